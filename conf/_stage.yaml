@@ -1,0 +1,15 @@
+# What the generator's and the classifier's training have in common.
+rounds: 10
+local_epochs: null
+fraction: 1.0
+batch_size: 64
+optimizer: adam
+learning_rate: 0.001
+schedule: constant
+keep_optimizer: false
+strategy:
+  name: fedavg
+  mu: 0.01
+  momentum: 0.9
+  learning_rate: null
+load: null

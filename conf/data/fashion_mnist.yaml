@@ -1,0 +1,3 @@
+defaults: [_named_images, _self_]
+
+name: fashion_mnist

@@ -1,0 +1,34 @@
+# @package _global_
+# Cho (2024), GenFL. Adam, the network's sizes and the synthetic set's size are our choices.
+defaults:
+  - override /data: mnist
+  - override /partition: dirichlet
+  - override /generator: cvae
+  - override /downstream: exquisitenet
+
+data:
+  binarize: true
+
+generator:
+  rounds: 20
+  local_epochs: 2
+  batch_size: 32
+  learning_rate: 0.001
+  schedule: constant
+  skew_remedy: none
+  model:
+    latents: 16
+    hidden: 256
+    kl_weight: 1.0
+    prior_components: 0
+
+downstream:
+  rounds: 10
+  local_epochs: 2
+  batch_size: 32
+  learning_rate: 0.001
+  schedule: constant
+  synthetic: pretrain
+  pretrain_epochs: 5
+  noise: 0.0
+  refit_head: false

@@ -1,0 +1,3 @@
+defaults: [/_stage@_here_, _self_]
+
+skew_remedy: none

@@ -1,0 +1,2 @@
+name: column
+by: null

@@ -1,0 +1,4 @@
+name: dirichlet
+num_clients: 10
+alpha: 0.1
+by: null

@@ -1,0 +1,2 @@
+name: iid
+num_clients: 10

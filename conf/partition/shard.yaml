@@ -1,0 +1,3 @@
+name: shard
+num_clients: 10
+by: null

@@ -1,0 +1,5 @@
+defaults: [local, _self_]
+
+name: ray
+workers: null
+address: null

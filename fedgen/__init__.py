@@ -1,0 +1,9 @@
+"""Train generative models across sites that cannot pool their data.
+
+The names in `__all__` are the whole public API. Every submodule is private and may change.
+"""
+
+from fedgen.api.runs import load, run
+from fedgen.errors import FedgenError
+
+__all__ = ["FedgenError", "load", "run"]

@@ -1,0 +1,5 @@
+import sys
+
+from fedgen.cli import main
+
+sys.exit(main())

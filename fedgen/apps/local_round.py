@@ -1,0 +1,87 @@
+"""A client's side of one training round."""
+
+from collections.abc import Callable
+from typing import cast
+
+from fedgen.apps.site import Site
+from fedgen.compute import seeded
+from fedgen.config.settings import DownstreamSettings, StageSettings
+from fedgen.errors import FedgenError
+from fedgen.federation.strategies import strategy_type
+from fedgen.federation.wire import Payload
+from fedgen.models.base import Generator, Tensors
+from fedgen.models.replay import with_noise, with_replay
+from fedgen.models.tensors import prefixed, under
+from fedgen.schema.examples import Batch, Examples
+from fedgen.training import Plan, train
+
+_MIN_POOL_PER_CLASS = 200
+
+
+def train_round(site: Site) -> Payload:
+    fields = site.request.fields
+    name, number = fields["stage"], int(fields["round"])
+    stage = site.settings.stage(name)
+    plan = Plan(
+        fields.get("epochs", stage.local_epochs),
+        stage.batch_size,
+        fields.get("learning_rates") or stage.learning_rates(number),
+        stage.optimizer,
+    )
+    model, kept = site.model(), site.store.before(name, number)
+    shared = under("shared.", site.request.tensors)
+    rule = strategy_type(stage.strategy.name).local_rule(
+        stage.strategy, model, shared, under("rule.", kept)
+    )
+    prepare = _preparation(site, stage)
+
+    weights, losses = {}, dict[str, float]()
+    trained: Tensors = {}
+    moments = under("optimizer.", kept)
+    for prefix, part in model.parts().items():
+        examples = model.examples_for(prefix, site.train)
+        if not len(examples):
+            continue
+        with seeded(site.settings.seed, name, number, site.index, prefix):
+            outcome = train(
+                part,
+                examples,
+                plan,
+                prepare=prepare,
+                correct=rule.correct,
+                optimizer_state=under(prefix, moments),
+            )
+        weights[prefix] = len(examples)
+        trained |= prefixed(prefix, part.state_dict())
+        if stage.keep_optimizer:
+            moments |= prefixed(prefix, outcome.optimizer_state)
+        for objective, loss in outcome.losses.items():
+            losses[objective] = losses.get(objective, 0.0) + loss * len(examples) / len(site.train)
+
+    extra = rule.finish()
+    if keep := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
+        site.store.save(name, number, keep)
+    tensors = prefixed("model.", trained) | prefixed("extra.", extra)
+    return Payload({"weights": weights, "losses": losses}, tensors)
+
+
+def _preparation(site: Site, stage: StageSettings) -> Callable[[Batch], Batch]:
+    if not isinstance(stage, DownstreamSettings):
+        return lambda batch: batch
+    if stage.synthetic != "replay":
+        return lambda batch: with_noise(batch, stage.noise)
+    pool, classes = _replay_pool(site), len(site.schema.labels)
+    return lambda batch: with_noise(with_replay(batch, pool, classes), stage.noise)
+
+
+def _replay_pool(site: Site) -> Examples:
+    """The generator arrives once. The site draws its own samples then, and keeps those."""
+    if state := under("parcel.", site.request.tensors):
+        generator = cast(Generator, site.build(site.request.fields["generator"], state))
+        count = max(2 * len(site.train), _MIN_POOL_PER_CLASS * len(site.schema.labels))
+        with seeded(site.settings.seed, "replay", site.index):
+            pool = generator.draw(count).labelled()
+        site.store.save("replay", 0, {"features": pool.features[pool.rows], "labels": pool.labels})
+    if not (stored := site.store.before("replay", 1)):
+        raise FedgenError("The site has lost its synthetic examples, and will be sent them again.")
+    return Examples.of(stored["features"], stored["labels"])

@@ -1,0 +1,1 @@
+"""Private. One module a subcommand, with `HELP`, `configure(parser)` and `execute(args)`."""

@@ -1,0 +1,47 @@
+"""`fedgen sample`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from fedgen.api.runs import load
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+
+HELP = "draw synthetic rows or images from a trained generator"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="RUN_OR_FILE")
+    parser.add_argument("-n", type=int, required=True, help="how many")
+    parser.add_argument(
+        "-o",
+        dest="output",
+        type=Path,
+        required=True,
+        metavar="OUT",
+        help="tables: .csv, .parquet or .xlsx; images: .npz, a .png grid or a folder",
+    )
+    parser.add_argument("--seed", type=int, help="the same seed gives the same samples")
+    parser.add_argument(
+        "--where",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="fix a column; images have the column `label`",
+    )
+
+
+def execute(args: Namespace) -> None:
+    where: dict[str, str] = {}
+    for condition in args.where:
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise FedgenError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        if where.setdefault(column, value) != value:
+            raise FedgenError(f"--where gives {column} two values.")
+    model = load(args.model)
+    if not hasattr(model, "sample"):
+        raise FedgenError(f"{args.model} holds a classifier. Sample from generator.safetensors.")
+    model._write_samples(args.output.expanduser(), args.n, where, args.seed)
+    log.info("Wrote %d samples to %s", args.n, args.output)

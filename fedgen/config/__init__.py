@@ -1,0 +1,1 @@
+"""Private. Typed settings, composed by Hydra and checked before any work starts."""

@@ -1,0 +1,84 @@
+"""Keys that the user left unset adapt to those that were set. Only explicit conflicts fail."""
+
+from collections.abc import Set
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedgen.errors import FedgenError
+
+Tree = dict[str, Any]
+
+
+def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
+    """The partition and models that suit the data, where no experiment chose them."""
+    data = tree["data"]
+    if data["modality"] == "images":
+        choices = {"partition": "dirichlet", "generator": "cvae", "downstream": "cnn"}
+    else:
+        downstream = "mlp" if data["target"] is not None else "none"
+        choices = {"partition": "iid", "generator": "autoregressive", "downstream": downstream}
+        if "partition.by" in typed_keys:
+            choices["partition"] = "shard"
+        if "partition.alpha" in typed_keys:
+            choices["partition"] = "dirichlet"
+        is_folder = data.get("path") and Path(data["path"]).expanduser().is_dir()
+        if is_folder and not any(key.startswith("partition.") for key in typed_keys):
+            choices["partition"] = "files"
+    if tree["runtime"]["name"] == "superlink":
+        choices["partition"] = "files"
+    return {group: choice for group, choice in choices.items() if group not in tree}
+
+
+def adapt(tree: Tree, explicit: Set[str]) -> Tree:
+    for stage in ("generator", "downstream"):
+        if tree[stage]["name"] == "none":
+            if typed := sorted(key for key in explicit if key.startswith(f"{stage}.")):
+                raise FedgenError(f"{typed[0]} has no effect with {stage}=none.")
+            tree[stage] = None
+        elif tree["partition"]["name"] == "centralized":
+            _set_unless_typed(tree, explicit, stage, "keep_optimizer", True)
+            _set_unless_typed(tree, explicit, stage, "fraction", 1.0)
+    if tree["generator"] is None and tree["downstream"] is None:
+        raise FedgenError("generator=none and downstream=none leave nothing to train.")
+    if tree["partition"]["name"] == "centralized":
+        tree["partition"]["num_clients"] = 1
+    if tree["downstream"] is not None:
+        _adapt_downstream(tree, explicit)
+    _adapt_data(tree["data"])
+    return tree
+
+
+def _set_unless_typed(tree: Tree, explicit: Set[str], group: str, key: str, value: object) -> None:
+    if f"{group}.{key}" not in explicit:
+        tree[group][key] = value
+
+
+def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
+    downstream = tree["downstream"]
+    if tree["data"]["modality"] == "tables" and tree["data"]["target"] is None:
+        raise FedgenError(f"downstream={downstream['name']} needs data.target=COLUMN to predict.")
+    if tree["generator"] is None:
+        _set_unless_typed(tree, explicit, "downstream", "synthetic", "none")
+        if downstream["synthetic"] != "none":
+            raise FedgenError(
+                f"downstream.synthetic={downstream['synthetic']} needs a generator, "
+                "but generator=none."
+            )
+    # Without replay a run is a baseline, and gets none of the default recipe's help.
+    if downstream["synthetic"] != "replay":
+        _set_unless_typed(tree, explicit, "downstream", "refit_head", False)
+        _set_unless_typed(tree, explicit, "downstream", "noise", 0.0)
+
+
+def _adapt_data(data: Tree) -> None:
+    """Inline the columns file, so that `config.yaml` pins it and sites need not have it."""
+    if not isinstance(data.get("columns"), str):
+        return
+    path = Path(data["columns"]).expanduser()
+    try:
+        # BaseLoader keeps `00501`, `no` and `2020` as the text that was typed.
+        data["columns"] = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise FedgenError(f"Cannot read data.columns={path}: {error}") from None

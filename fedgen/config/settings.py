@@ -1,0 +1,165 @@
+"""The settings of a run. Their defaults live in `conf/`, or here where every choice shares one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from fedgen.errors import FedgenError
+
+Modality = Literal["images", "tables"]
+# Absolute, because Ray workers and Flower's processes have other working directories.
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Portion = Annotated[float, Field(gt=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class DataSettings(Section):
+    name: str
+    modality: Modality
+    root: AbsolutePath | None = None
+    path: AbsolutePath | None = None
+    test_path: AbsolutePath | None = None
+    target: str | None = None
+    columns: dict[str, dict[str, Any]] | None = None
+    holdout: Share = 0.0
+    validation: Share = 0.0
+    min_count: PositiveInt = 5
+    binarize: bool = False
+    image_size: PositiveInt | None = None
+
+    @property
+    def is_users_own(self) -> bool:
+        return self.name in ("table", "image_folder")
+
+
+class PartitionSettings(Section):
+    name: Literal["iid", "shard", "dirichlet", "centralized", "column", "files"]
+    num_clients: PositiveInt | None = None
+    alpha: PositiveFloat = 0.1
+    by: str | None = None
+
+
+class StrategySettings(Section):
+    name: Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam"] = "fedavg"
+    mu: NonNegativeFloat = 0.01
+    momentum: Share = 0.9
+    learning_rate: PositiveFloat | None = None
+
+
+class StageSettings(Section):
+    """How one model is trained across the clients."""
+
+    name: str
+    model: dict[str, Any] = {}
+    rounds: NonNegativeInt
+    local_epochs: PositiveInt | None = None
+    fraction: Portion = 1.0
+    batch_size: PositiveInt
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: PositiveFloat
+    schedule: Literal["constant", "linear"] = "constant"
+    keep_optimizer: bool = False
+    strategy: StrategySettings = StrategySettings()
+    load: AbsolutePath | None = None
+
+    def learning_rates(self, round_number: int) -> tuple[float, float]:
+        """The rate at the start and at the end of a round."""
+        if self.schedule == "constant":
+            return self.learning_rate, self.learning_rate
+        step = self.learning_rate / self.rounds
+        left = self.rounds - round_number
+        return step * (left + 1), step * left
+
+
+class GeneratorSettings(StageSettings):
+    rounds: PositiveInt
+    skew_remedy: Literal["none", "class_experts", "site_tuning"] = "none"
+
+
+class DownstreamSettings(StageSettings):
+    synthetic: Literal["none", "pretrain", "replay"]
+    synthetic_size: PositiveInt | None = None
+    pretrain_epochs: PositiveInt
+    noise: NonNegativeFloat = 0.0
+    refit_head: bool = False
+
+
+class EvaluationSettings(Section):
+    generator: bool = True
+    every: NonNegativeInt = 0
+    samples: PositiveInt | None = None
+
+
+class RuntimeSettings(Section):
+    name: Literal["local", "ray", "superlink"]
+    threads: PositiveInt = 1
+    quorum: Portion = 0.5
+    timeout: PositiveFloat = 3600
+    join_timeout: PositiveFloat = 60
+    workers: PositiveInt | None = None
+    address: str | None = None
+    bundle: AbsolutePath | None = None
+
+
+class PrivacySettings(Section):
+    name: Literal["none"]
+
+
+class Settings(Section):
+    seed: NonNegativeInt
+    output_dir: AbsolutePath
+    device: Literal["cpu", "cuda"]
+    data: DataSettings
+    partition: PartitionSettings
+    generator: GeneratorSettings | None
+    downstream: DownstreamSettings | None
+    evaluation: EvaluationSettings
+    runtime: RuntimeSettings
+    privacy: PrivacySettings
+    # The keys that the user typed. The rest may adapt to them.
+    explicit: frozenset[str] = Field(default=frozenset(), exclude=True)
+
+    def stage(self, name: str) -> StageSettings:
+        stage = {"generator": self.generator, "downstream": self.downstream}[name]
+        if stage is None:
+            raise FedgenError(f"This run has no {name} stage.")
+        return stage
+
+    def changed(self, section: str, **values: Any) -> "Settings":
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+
+SectionType = TypeVar("SectionType", bound=BaseModel)
+
+
+def parse(kind: type[SectionType], values: Mapping[str, Any], prefix: str = "") -> SectionType:
+    """Validate `values`, and report every problem at once by its dotted key."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors():
+            key = prefix + ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                lines.append(f"{key}: no such setting.")
+            elif problem["type"] == "missing":
+                lines.append(f"{key}: must be set.")
+            else:
+                lines.append(f"{key}={problem['input']}: {problem['msg']}.")
+        raise FedgenError("\n".join(lines)) from None

@@ -1,0 +1,1 @@
+"""Private. Sources of rows, and how they are dealt to clients."""

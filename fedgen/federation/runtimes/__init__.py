@@ -1,0 +1,1 @@
+"""Private. Flower grids that simulate the clients."""

@@ -1,0 +1,69 @@
+"""Starts the two apps on the runtime that the settings choose."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from fedgen.apps import client, server
+from fedgen.apps.site import forget_data
+from fedgen.config.settings import Settings
+from fedgen.errors import FedgenError
+from fedgen.federation.runtimes.grid import SimulatedGrid, server_context
+from fedgen.federation.runtimes.local import LocalGrid
+from fedgen.preflight import preflight
+from fedgen.progress import log
+from fedgen.report.scores import scores_section
+from fedgen.runs.folder import RunFolder
+
+
+def start(settings: Settings) -> RunFolder:
+    folder = RunFolder(settings.output_dir)
+    folder.start(preflight(settings), requested=settings)
+    _execute(folder)
+    return folder
+
+
+def resume(path: Path) -> RunFolder:
+    folder = RunFolder(path.expanduser().absolute())
+    folder.key()
+    if folder.is_finished:
+        raise FedgenError(f"{path} is finished, so there is nothing to resume.")
+    _execute(folder)
+    return folder
+
+
+def sweep(jobs: Sequence[Settings]) -> None:
+    """Run again, a sweep skips its finished jobs and resumes the one that was interrupted."""
+    folders = [RunFolder(job.output_dir) for job in jobs]
+    for job, folder in zip(jobs, folders, strict=True):
+        folder.check_same_job(job)
+    checked = [
+        job if f.has_progress else preflight(job) for job, f in zip(jobs, folders, strict=True)
+    ]
+    for number, (job, folder) in enumerate(zip(jobs, folders, strict=True)):
+        done = " is finished already" if folder.is_finished else ""
+        log.info("Job %d of %d: %s%s", number + 1, len(jobs), folder.path.name, done)
+        if not folder.has_progress:
+            folder.start(checked[number], requested=job)
+        if not folder.is_finished:
+            _execute(folder)
+
+
+def _execute(folder: RunFolder) -> None:
+    try:
+        with _grid(folder.settings()) as grid:
+            server.app(grid, server_context({"run-folder": str(folder.path)}))
+    finally:
+        forget_data()
+    for key, value, _ in scores_section(folder.metrics()).rows:
+        log.info("  %-32s %s", key, value)
+    log.info("Report: %s", folder.report)
+
+
+def _grid(settings: Settings) -> AbstractContextManager[SimulatedGrid]:
+    clients = settings.partition.num_clients or 1
+    if settings.runtime.name == "local":
+        return nullcontext(LocalGrid(client.app, clients))
+    from fedgen.federation.runtimes.ray_pool import ray_grid  # Ray takes a second to import.
+
+    return ray_grid(client.app, clients, settings)

@@ -1,0 +1,1 @@
+"""Private. Functions from data to numbers."""

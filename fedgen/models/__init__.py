@@ -1,0 +1,1 @@
+"""Private. Networks, their losses and their samplers. No model owns a loop."""

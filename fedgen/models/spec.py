@@ -1,0 +1,59 @@
+"""Names a model in messages and stored files, by a stable kind and never by an import path."""
+
+from typing import Any, Literal
+
+from fedgen.config.settings import GeneratorSettings, Section, StageSettings, parse
+from fedgen.errors import FedgenError
+from fedgen.lookup import find_module
+from fedgen.models.base import ImageGenerator, Model
+from fedgen.models.experts import ClassExperts
+from fedgen.schema.base import Schema
+
+_PACKAGES = {"generator": "fedgen.models.generators", "downstream": "fedgen.models.classifiers"}
+
+
+class ModelSpec(Section):
+    role: Literal["generator", "downstream"]
+    kind: str
+    options: dict[str, Any] = {}
+    class_experts: bool = False
+
+    @classmethod
+    def of(cls, stage: StageSettings) -> "ModelSpec":
+        if isinstance(stage, GeneratorSettings):
+            experts = stage.skew_remedy == "class_experts"
+            spec = cls(
+                role="generator", kind=stage.name, options=stage.model, class_experts=experts
+            )
+        else:
+            spec = cls(role="downstream", kind=stage.name, options=stage.model)
+        # Spelled out in full, so that a stored model does not depend on a later default.
+        return spec.model_copy(update={"options": spec.parsed_options().model_dump(mode="json")})
+
+    @property
+    def model_type(self) -> type[Model]:
+        return find_module(_PACKAGES[self.role], self.kind, f"{self.role} model").MODEL
+
+    def parsed_options(self) -> Section:
+        return parse(self.model_type.Options, self.options, f"{self.role}.model.")
+
+    def check(self, modality: str) -> None:
+        model_type = self.model_type
+        if modality not in model_type.modalities:
+            raise FedgenError(
+                f"{self.role}={self.kind} is for {model_type.modalities[0]}, "
+                f"but the data are {modality}."
+            )
+        if self.class_experts and not (
+            issubclass(model_type, ImageGenerator) and model_type.labelled
+        ):
+            raise FedgenError(
+                "generator.skew_remedy=class_experts needs a class-conditional image generator, "
+                f"which {self.kind} is not."
+            )
+
+    def build(self, schema: Schema) -> Model:
+        self.check(schema.modality)
+        if self.class_experts:
+            return ClassExperts(schema, self.parsed_options(), self.model_type)
+        return self.model_type(schema, self.parsed_options())

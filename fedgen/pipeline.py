@@ -1,0 +1,66 @@
+"""A run, from the first message to the report. A started folder continues where it stopped."""
+
+import math
+import shutil
+import time
+
+from flwr.serverapp import Grid
+
+from fedgen.compute import threads
+from fedgen.config.settings import Settings
+from fedgen.errors import FedgenError
+from fedgen.federation.sites import Sites, Traffic
+from fedgen.models.spec import ModelSpec
+from fedgen.report.run import write_report
+from fedgen.runs.folder import SIMULATED_SITES, RunFolder
+from fedgen.scoring import generator_scoring
+from fedgen.scoring.evaluator import Evaluator
+from fedgen.scoring.findings import Findings
+from fedgen.stages.agree import agree_schema
+from fedgen.stages.downstream import train_downstream
+from fedgen.stages.generator import train_generator
+from fedgen.stages.run import Run
+
+_MAX_DEFAULT_EPOCHS = 10
+
+
+def run_pipeline(grid: Grid, folder: RunFolder) -> None:
+    settings = folder.settings()
+    with folder.locked(), threads(settings.runtime.threads):
+        if folder.is_finished:
+            raise FedgenError(f"{folder.path} holds a finished run.")
+        started = time.monotonic()
+        checkpoint = folder.rewind()
+        sites = Sites(grid, settings, folder.key())
+        sites.greet(settings.partition.num_clients or 1)
+        sites.settings = settings = _with_epochs(settings, sum(c.rows for c in sites.clients))
+        folder.write_settings(settings)
+        schema = agree_schema(sites)
+        if checkpoint is not None:
+            sites.traffic = Traffic(**checkpoint.traffic, missed={})
+        run = Run(settings, folder, sites, schema, Evaluator(sites, schema), checkpoint)
+
+        findings = Findings()
+        generator = train_generator(run) if settings.generator else None
+        if generator is not None and settings.evaluation.generator:
+            with findings.attempt("generator.scores"):
+                generator_scoring(settings).score(generator, run.evaluator, findings)
+        if settings.downstream:
+            classifier = train_downstream(run, generator)
+            run.evaluator.score_downstream(classifier, findings)
+
+        findings.metrics |= {f"run.{name}": value for name, value in sites.traffic.totals().items()}
+        findings.metrics["run.seconds"] = round(time.monotonic() - started, 1)
+        write_report(folder, findings.metrics, findings.sections, run.evaluator.split_table())
+        folder.finish(findings.metrics)
+        # Simulated clients' state is of use only for resuming.
+        shutil.rmtree(folder.path / SIMULATED_SITES, ignore_errors=True)
+
+
+def _with_epochs(settings: Settings, rows: int) -> Settings:
+    for role in ("generator", "downstream"):
+        stage = getattr(settings, role)
+        if stage is not None and stage.local_epochs is None:
+            epochs = math.ceil(ModelSpec.of(stage).model_type.examples_per_round / rows)
+            settings = settings.changed(role, local_epochs=min(epochs, _MAX_DEFAULT_EPOCHS))
+    return settings

@@ -1,0 +1,30 @@
+"""Each score in one line. A module `glossary_*` beside this one adds its `MEANINGS`."""
+
+import importlib
+
+from fedgen.lookup import module_names
+
+MEANINGS = {
+    "downstream.accuracy": "Share of unseen real rows that the classifier labels correctly.",
+    "downstream.client_accuracy": "The clients' own accuracies, weighted by their sizes.",
+    "downstream.macro_f1": "F1 averaged over the classes, so that rare ones count fully.",
+    "downstream.auc": "Chance that a class's row is ranked above another's. 0.5 is guessing.",
+    "generator.cas": "Accuracy on real images of a CNN that saw only synthetic ones.",
+    "generator.nearer_train": "Share of samples nearer to a training image than to a held-out "
+    "one. About 0.5 is good; well above it means memorising.",
+    "generator.nearest_train": "Median pixel distance to the nearest training image.",
+    "generator.nearest_holdout": "The same to the nearest held-out image. The two should agree.",
+    "generator.samples_per_class": "Samples of each class, as labelled by a CNN.",
+    "run.exchanges": "Times that the server wrote to the clients and waited.",
+    "run.bytes_down": "Bytes sent to all clients.",
+    "run.bytes_up": "Bytes sent by all clients.",
+    "run.seconds": "Time from the first message to the report.",
+}
+
+
+def meanings() -> dict[str, str]:
+    merged = dict(MEANINGS)
+    for name in module_names(__package__):
+        if name.startswith("glossary_"):
+            merged |= importlib.import_module(f"{__package__}.{name}").MEANINGS
+    return merged

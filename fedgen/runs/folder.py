@@ -1,0 +1,144 @@
+"""The folder of one run. `metrics.json` is written last, and marks the run as finished."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from fedgen.config.settings import Settings, parse
+from fedgen.errors import FedgenError
+from fedgen.files import write_atomically
+from fedgen.models.base import Tensors
+from fedgen.runs.checkpoint import Checkpoint
+from fedgen.runs.tensor_file import check_version
+
+FORMAT_VERSION = 1
+# Where simulated clients keep their state while the run lasts.
+SIMULATED_SITES = ".fedgen-sites"
+_ROLES = ("generator", "downstream")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.report = path / "report.html"
+        self._identity = path / "run.json"
+        self._config = path / "config.yaml"
+        self._history = path / "history.jsonl"
+        self._checkpoint = path / "checkpoint.safetensors"
+        self._metrics = path / "metrics.json"
+
+    @property
+    def is_started(self) -> bool:
+        return self._identity.exists()
+
+    @property
+    def is_finished(self) -> bool:
+        return self._metrics.exists()
+
+    @property
+    def has_progress(self) -> bool:
+        return self.is_finished or self._checkpoint.exists()
+
+    def check_same_job(self, requested: Settings) -> None:
+        if self.has_progress and self._read_identity()["request"] != _digest(requested):
+            raise FedgenError(
+                f"{self.path} holds a run with other settings. Choose another output_dir."
+            )
+
+    def check_unused(self) -> None:
+        """A run that failed before its first round has nothing to lose, and may be replaced."""
+        if self.is_finished:
+            raise FedgenError(f"{self.path} holds a finished run. Choose another output_dir.")
+        if self._checkpoint.exists():
+            raise FedgenError(
+                f"{self.path} holds an unfinished run. Continue it with `fedgen resume`, "
+                "or choose another output_dir."
+            )
+        names = (self._config, self._history, self.report, *map(self.model, _ROLES))
+        if not self.is_started and (taken := [path for path in names if path.exists()]):
+            raise FedgenError(f"{taken[0]} would be overwritten. Choose another output_dir.")
+
+    def start(self, settings: Settings, *, requested: Settings) -> None:
+        self.check_unused()
+        with self.locked():
+            for role in _ROLES:
+                self.model(role).unlink(missing_ok=True)
+            identity = {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex}
+            identity["request"] = _digest(requested)
+            write_atomically(self._identity, json.dumps(identity))
+            self.write_settings(settings)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.path / ".lock", blocking=False):
+                yield
+        except Timeout:
+            raise FedgenError(f"Another run is writing to {self.path}.") from None
+
+    def key(self) -> str:
+        """Names this run at the sites, and stays the same when it is resumed."""
+        return self._read_identity()["key"]
+
+    def _read_identity(self) -> dict[str, Any]:
+        if not self.is_started:
+            raise FedgenError(f"{self.path} is not a run folder: it has no run.json.")
+        identity = json.loads(self._identity.read_bytes())
+        check_version(self.path, identity["format_version"], FORMAT_VERSION)
+        return identity
+
+    def write_settings(self, settings: Settings) -> None:
+        tree = settings.model_dump(mode="json")
+        write_atomically(self._config, yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
+
+    def settings(self) -> Settings:
+        self.key()
+        return parse(
+            Settings, yaml.safe_load(self._config.read_bytes()) | {"output_dir": self.path}
+        )
+
+    def model(self, role: str) -> Path:
+        return self.path / f"{role}.safetensors"
+
+    def append_history(self, line: dict[str, Any]) -> None:
+        with self._history.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+
+    def history(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self._history_lines()]
+
+    def save_checkpoint(
+        self, stage: str, number: int, model: Tensors, strategy: Tensors, traffic: dict[str, int]
+    ) -> None:
+        lines = len(self._history_lines())
+        Checkpoint(stage, number, lines, traffic, model, strategy).save(self._checkpoint)
+
+    def rewind(self) -> Checkpoint | None:
+        """The last checkpoint, if any, with the history cut back to it."""
+        checkpoint = Checkpoint.load(self._checkpoint) if self._checkpoint.exists() else None
+        kept = self._history_lines()[: checkpoint.history_lines if checkpoint else 0]
+        write_atomically(self._history, b"".join(kept))
+        return checkpoint
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        write_atomically(self._metrics, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
+
+    def metrics(self) -> dict[str, Any]:
+        return json.loads(self._metrics.read_bytes())
+
+    def _history_lines(self) -> list[bytes]:
+        return self._history.read_bytes().splitlines(True) if self._history.exists() else []
+
+
+def _digest(settings: Settings) -> str:
+    """Of what decides a run's result, before the data filled anything in."""
+    text = settings.model_dump_json(exclude={"output_dir", "runtime"}, exclude_defaults=True)
+    return hashlib.sha256(text.encode()).hexdigest()

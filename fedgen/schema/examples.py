@@ -1,0 +1,45 @@
+"""Encoded rows, ready for a model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    features: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`features[rows]` with `labels`. Subsets share `features`, which may be mapped from disk.
+
+    Data without a target has the label 0 throughout. An unknown label is -1.
+    """
+
+    features: Tensor
+    labels: Tensor
+    rows: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, labels: Tensor) -> "Examples":
+        return cls(features, labels, torch.arange(len(labels)))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def subset(self, selection: Tensor) -> "Examples":
+        return Examples(self.features, self.labels[selection], self.rows[selection])
+
+    def labelled(self) -> "Examples":
+        return self.subset(self.labels >= 0)
+
+    def batch(self, indices: Tensor, device: torch.device) -> Batch:
+        return Batch(self.features[self.rows[indices]].to(device), self.labels[indices].to(device))
+
+    def in_order(self, device: torch.device, size: int = 256) -> Iterator[Batch]:
+        for start in range(0, len(self), size):
+            yield self.batch(torch.arange(start, min(start + size, len(self))), device)

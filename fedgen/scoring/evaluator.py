@@ -1,0 +1,133 @@
+"""The real rows that scores come from.
+
+For simulated splits the evaluator reads the data itself, beside the ServerApp and for scoring
+only. Where sites have their own files it has at most a test set, and asks them for sums.
+"""
+
+import operator
+from dataclasses import asdict
+from functools import cached_property, reduce
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fedgen.data.rows import Rows
+from fedgen.data.sites import SimulatedSplit
+from fedgen.data.sources import source_of
+from fedgen.federation.aggregate import check_tensors
+from fedgen.federation.rounds import model_request
+from fedgen.federation.sites import Client, Sites
+from fedgen.federation.wire import Payload
+from fedgen.metrics.classification import Tally, dealt_accuracy
+from fedgen.models.classifier import Classifier
+from fedgen.models.spec import ModelSpec
+from fedgen.schema.base import Schema
+from fedgen.schema.examples import Examples
+from fedgen.scoring.findings import Findings
+
+NO_REAL_ROWS = "There is no test set, and no site keeps a holdout (that takes 50 rows)."
+
+
+class Evaluator:
+    def __init__(self, sites: Sites, schema: Schema) -> None:
+        self.sites, self.schema, self.settings = sites, schema, sites.settings
+        # With a remote cluster, the GPUs may all be on other machines.
+        self.device = torch.device(self.settings.device if torch.cuda.is_available() else "cpu")
+        self.train_rows = sum(client.rows for client in sites.clients)
+        self.holders = [client for client in sites.clients if client.holdout_rows]
+        has_files = self.settings.partition.name == "files"
+        self.split = None if has_files else SimulatedSplit(self.settings)
+        # Read now, so that a bad test file is refused before any training.
+        self.test_rows = self._read_test()
+        self.test = None if self.test_rows is None else schema.encode(self.test_rows).labelled()
+
+    @cached_property
+    def train(self) -> Examples | None:
+        return None if self.split is None else self.schema.encode(self.split.pooled().train)
+
+    @cached_property
+    def unseen(self) -> Examples | None:
+        """Real rows at hand that no model trained on."""
+        if self.test is not None or self.split is None or not self.holders:
+            return self.test
+        return self.schema.encode(self.split.pooled().holdout).labelled()
+
+    def tally(self, spec: ModelSpec, classifier: Classifier) -> Tally | None:
+        """On the test set, else on the holdouts together."""
+        if self.unseen is not None:
+            return _nonempty(Tally.of(classifier.logits(self.unseen), self.unseen.labels))
+        return _pooled(self._site_tallies(spec, classifier))
+
+    def score_round(self, spec: ModelSpec, classifier: Classifier) -> dict[str, float]:
+        tally = self.tally(spec, classifier)
+        return {} if tally is None else {"accuracy": tally.accuracy()}
+
+    def score_downstream(self, classifier: Classifier, findings: Findings) -> None:
+        spec = ModelSpec.of(self.settings.stage("downstream"))
+        with findings.attempt("downstream.accuracy"):
+            tally = self.tally(spec, classifier)
+            findings.record("downstream.accuracy", tally and tally.accuracy(), NO_REAL_ROWS)
+            findings.record("downstream.macro_f1", tally and tally.macro_f1(), NO_REAL_ROWS)
+            why_not = "The real rows are all of one class." if tally else NO_REAL_ROWS
+            findings.record("downstream.auc", tally and tally.auc(), why_not)
+        with findings.attempt("downstream.client_accuracy"):
+            accuracy = self._client_accuracy(spec, classifier)
+            findings.record("downstream.client_accuracy", accuracy, NO_REAL_ROWS)
+
+    def split_table(self) -> pd.DataFrame:
+        """Training rows by client and stratum. Sites with their own files tell only their size."""
+        names = [client.name for client in self.sites.clients]
+        if self.split is None:
+            return pd.DataFrame({"rows": [client.rows for client in self.sites.clients]}, names)
+        strata = self.split.strata()
+        counts = self._counts(strata.codes, len(strata.names))
+        table = pd.DataFrame(counts, names, list(strata.names))
+        # A rare value, such as a name, must not reach the run folder.
+        return table.loc[:, table.sum() >= self.settings.data.min_count]
+
+    def _read_test(self) -> Rows | None:
+        data = self.settings.data
+        if self.split is not None and self.split.validation is not None:
+            return self.split.validation
+        if self.split is None and data.test_path is None:
+            return None
+        return source_of(data).load_test(data)
+
+    def _client_accuracy(self, spec: ModelSpec, classifier: Classifier) -> float | None:
+        if tallies := self._site_tallies(spec, classifier):
+            accuracies = [tally.accuracy() for tally in tallies.values()]
+            return float(np.average(accuracies, weights=[client.rows for client in tallies]))
+        if self.split is None or self.test is None:
+            return None
+        correct = classifier.logits(self.test).argmax(1) == self.test.labels
+        labels = self.schema.encode(self.split.rows).labels.numpy()
+        counts = self._counts(labels, len(self.schema.labels))
+        return dealt_accuracy(correct.numpy(), self.test.labels.numpy(), counts)
+
+    def _counts(self, codes: np.ndarray, size: int) -> np.ndarray:
+        assert self.split is not None
+        by_client = (codes[indices] for indices in self.split.train_indices)
+        return np.stack([np.bincount(own[own >= 0], minlength=size) for own in by_client])
+
+    def _site_tallies(self, spec: ModelSpec, classifier: Classifier) -> dict[Client, Tally]:
+        if not self.holders:
+            return {}
+        no_logits = torch.zeros(0, len(self.schema.labels))
+        blank = asdict(Tally.of(no_logits, torch.zeros(0, dtype=torch.int64)))
+
+        def read(client: Client, reply: Payload) -> Tally:
+            check_tensors(reply.tensors, blank)
+            return Tally(**reply.tensors)
+
+        request = model_request(spec, classifier)
+        tallies = self.sites.ask("evaluate.classifier", request, read, clients=self.holders)
+        return {client: tally for client, tally in tallies.items() if tally.rows}
+
+
+def _nonempty(tally: Tally) -> Tally | None:
+    return tally if tally.rows else None
+
+
+def _pooled(tallies: dict[Client, Tally]) -> Tally | None:
+    return reduce(operator.add, tallies.values()) if tallies else None

@@ -1,0 +1,32 @@
+"""The scores and pictures that a run collects for `metrics.json` and its report."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from fedgen.progress import log
+from fedgen.report.page import Section
+
+
+@dataclass
+class Findings:
+    metrics: dict[str, Any] = field(default_factory=dict)
+    sections: list[Section] = field(default_factory=list)
+
+    def record(self, key: str, value: float | None, why_not: str = "It is undefined here.") -> None:
+        """A score that cannot be computed is null, and `KEY.reason` says why."""
+        if value is None or not math.isfinite(value):
+            self.metrics |= {key: None, f"{key}.reason": why_not}
+        else:
+            self.metrics[key] = value
+
+    @contextmanager
+    def attempt(self, key: str) -> Iterator[None]:
+        """Hours of training are never lost to a score."""
+        try:
+            yield
+        except Exception as error:
+            log.warning("Could not compute %s: %s", key, error)
+            self.record(key, None, f"{type(error).__name__}: {error}")

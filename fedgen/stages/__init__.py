@@ -1,0 +1,1 @@
+"""Private. The steps of a run, as the server takes them."""

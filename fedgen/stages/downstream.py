@@ -1,0 +1,54 @@
+"""The classifier is pre-trained on synthetic examples, then trained across the clients."""
+
+from functools import partial
+from typing import cast
+
+from fedgen.compute import seeded
+from fedgen.config.settings import DownstreamSettings
+from fedgen.federation.rounds import refit
+from fedgen.models.base import Generator
+from fedgen.models.classifier import Classifier
+from fedgen.models.replay import with_noise
+from fedgen.progress import log
+from fedgen.runs.model_file import save_model
+from fedgen.stages.run import Run
+from fedgen.training import Plan, train
+
+_MIN_SYNTHETIC_SIZE = 10_000
+
+
+def train_downstream(run: Run, generator: Generator | None) -> Classifier:
+    if finished := run.finished_model("downstream"):
+        return cast(Classifier, finished)
+    settings, spec = run.settings.downstream, run.spec("downstream")
+    assert settings is not None
+    classifier = cast(Classifier, run.initial_model("downstream"))
+
+    def score(number: int) -> dict[str, float]:
+        return run.evaluator.score_round(spec, classifier)
+
+    if generator and settings.synthetic != "none" and not run.checkpoint_of("downstream"):
+        _pretrain(run, settings, classifier, generator)
+        run.folder.append_history({"stage": "pretrain", "round": 0, **score(0)})
+    if generator and settings.synthetic == "replay":
+        parcel, named = generator.state_dict(), run.spec("generator").model_dump()
+        run.federate("downstream", classifier, score, parcel, generator=named)
+    else:
+        run.federate("downstream", classifier, score)
+    if settings.refit_head:
+        refit(run.sites, spec, classifier)
+    save_model(run.folder.model("downstream"), spec, classifier)
+    return classifier
+
+
+def _pretrain(
+    run: Run, settings: DownstreamSettings, classifier: Classifier, generator: Generator
+) -> None:
+    size = settings.synthetic_size or max(run.evaluator.train_rows, _MIN_SYNTHETIC_SIZE)
+    log.info("Pre-training on %d synthetic examples", size)
+    rate = settings.learning_rate
+    rates = (rate, rate if settings.schedule == "constant" else 0.0)
+    plan = Plan(settings.pretrain_epochs, settings.batch_size, rates, settings.optimizer)
+    with seeded(run.settings.seed, "downstream", "pretrain"):
+        synthetic = generator.draw(size).labelled()
+        train(classifier, synthetic, plan, prepare=partial(with_noise, deviation=settings.noise))

@@ -1,0 +1,32 @@
+"""The generator is trained across the clients."""
+
+from typing import cast
+
+from fedgen.federation.rounds import refit
+from fedgen.models.base import Generator
+from fedgen.runs.model_file import save_model
+from fedgen.scoring import generator_scoring
+from fedgen.stages.run import Run
+from fedgen.stages.site_tuning import tune_at_sites
+
+
+def train_generator(run: Run) -> Generator:
+    if finished := run.finished_model("generator"):
+        return cast(Generator, finished)
+    settings, spec = run.settings.generator, run.spec("generator")
+    assert settings is not None
+    generator = cast(Generator, run.initial_model("generator"))
+
+    def score(number: int) -> dict[str, float]:
+        every = run.settings.evaluation.every
+        if not every or number % every:
+            return {}
+        return generator_scoring(run.settings).score_round(generator, run.evaluator)
+
+    if settings.load is None:
+        run.federate("generator", generator, score)
+        if settings.skew_remedy == "site_tuning":
+            tune_at_sites(run, generator)
+        refit(run.sites, spec, generator)
+    save_model(run.folder.model("generator"), spec, generator)
+    return generator

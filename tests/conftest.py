@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import settings
+
+import fedgen
+from fedgen.cli import main
+from fedgen.offline import silence_telemetry
+
+silence_telemetry()
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# A whole GenFL job on `digits` in a few seconds.
+QUICK = [
+    "partition.num_clients=3",
+    "partition.alpha=0.5",
+    "generator.rounds=2",
+    "generator.local_epochs=1",
+    "generator.model.hidden=32",
+    "downstream.rounds=2",
+    "downstream.local_epochs=1",
+    "downstream.synthetic_size=500",
+    "evaluation.generator=false",
+]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_data_root(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEDGEN_DATA", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def quick():
+    return list(QUICK)
+
+
+@pytest.fixture(scope="session")
+def quick_run(tmp_path_factory):
+    return fedgen.run(*QUICK, f"output_dir={tmp_path_factory.mktemp('quick')}")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process, and return its exit code and all that it printed."""
+
+    def call(*arguments):
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return code, printed.out + printed.err
+
+    return call
