@@ -17,3 +17,4 @@ evaluation:
   generator: true
   every: 0
   samples: null
+  judge: none

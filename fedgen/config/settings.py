@@ -104,6 +104,7 @@ class EvaluationSettings(Section):
     generator: bool = True
     every: NonNegativeInt = 0
     samples: PositiveInt | None = None
+    judge: Literal["none", "cnn", "resnet18", "resnet50"] = "none"
 
 
 class RuntimeSettings(Section):
