@@ -1,0 +1,4 @@
+defaults: [_tables, _self_]
+
+name: adult
+root: null

@@ -1,0 +1,103 @@
+"""The rows of a delimited text file or a workbook, as text."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import clevercsv
+
+from fedgen.data.tables.cells import spelled
+from fedgen.data.tables.layout import Row
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+
+# Given every code page, the detector takes Western text for Baltic or Central European.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_DELIMITERS = [",", ";", "\t", "|"]
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 100_000
+_LONGEST_CELL = 2**24
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
+
+
+def text_rows(path: Path) -> tuple[Iterator[Row], str]:
+    """The rows, and the delimiter."""
+    decoded = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise FedgenError(f"{path} is not text that fedgen can decode. Save it as CSV in UTF-8.")
+    if hint := _EXCEL_HINT.match(text):
+        delimiter, text = hint[1], text[hint.end() - 1 :]
+    else:
+        lines = filter(str.strip, io.StringIO(text[:_SNIFFED_CHARACTERS], newline=None))
+        sample = "".join(itertools.islice(lines, _SNIFFED_LINES))
+        dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS) if sample else None
+        delimiter = (dialect and dialect.delimiter) or ("\t" if path.suffix == ".tsv" else ",")
+    return _split(text.rstrip("\x1a"), delimiter, path), delimiter
+
+
+def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    # A strict reader would also refuse a space after a closing quote. So a last line of our own
+    # shows whether a quote was left open: it is then swallowed.
+    lines = itertools.chain(io.StringIO(text, newline=None), ["\0"])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if cells == ["\0"]:
+                return
+            if cells and cells[-1].endswith("\0"):
+                break
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error:
+        pass
+    raise FedgenError(f'{path}, line {line}: a quote (") is opened and never closed.')
+
+
+def sheet_rows(path: Path) -> list[Row]:
+    """Of the visible sheet with the most cells. A formula gives the value that was saved."""
+    import openpyxl
+
+    with warnings.catch_warnings(), path.open("rb") as file:
+        warnings.simplefilter("ignore")  # About styles and extensions, which are not read.
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        sheets = {s.title: _rows_of(s) for s in book.worksheets if s.sheet_state == "visible"}
+    sizes = {title: sum(len(row.cells) for row in rows) for title, rows in sheets.items() if rows}
+    if not sizes:
+        return []
+    title = max(sizes, key=sizes.__getitem__)
+    if len(sizes) > 1:
+        log.warning("%s has %d sheets. Reading only the largest, %r.", path, len(sizes), title)
+    width = max(len(row.cells) for row in sheets[title])
+    for row in sheets[title]:
+        row.cells.extend([""] * (width - len(row.cells)))
+    return sheets[title]
+
+
+def _rows_of(sheet: Any) -> list[Row]:
+    sheet.reset_dimensions()  # Some programs record a wrong size.
+    rows = []
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        texts = [_cell_text(cell) for cell in cells]
+        while texts and not texts[-1]:
+            texts.pop()
+        if texts:
+            rows.append(Row(number, texts))
+    return rows
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    # A postcode is often the number 501, shown as 00501.
+    if type(value) is int and len(cell.number_format) > 1 and not cell.number_format.strip("0"):
+        return str(value).zfill(len(cell.number_format))
+    # Excel shows 15 digits, and hides the rounding errors beyond them.
+    return spelled(float(f"{value:.15g}") if isinstance(value, float) else value)

@@ -1,0 +1,72 @@
+"""Numbers as people write them: `1,234.5`, `1.234,5`, `1 234`, `$12`, `15%`, `(3.5)`."""
+
+import math
+import re
+from collections.abc import Callable
+
+import pandas as pd
+
+from fedgen.data.tables.cells import exact_numbers
+
+Number = int | float
+
+_UNIT = r"[$€£¥₹%]|R\$|US\$|USD|EUR|GBP|CHF"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+(]?) ?(?P<before>{_UNIT})? ?(?P<inner>[-(]?)(?P<digits>[\d.,][\d.,' ]*?)"
+    rf"(?P<exponent>[eE][-+]?\d+)?(?P<close>\))? ?(?P<after>{_UNIT})?(?P<end>[-)]?)",
+    re.ASCII,
+)
+_PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u202f": " "})
+_CODE = re.compile(r"0\d+|0\d+\.\d+|\d{20,}")
+
+
+def _reader(point: str, group: str) -> Callable[[str], Number | None]:
+    plain = re.compile(rf"[-+]?\d+(\{point}\d+)?", re.ASCII)
+    # Groups of two are India's: 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    digits = re.compile(rf"({grouped}|\d*)(?:\{point}(\d*))?")
+
+    def read(text: str) -> Number | None:
+        if simple := plain.fullmatch(text):
+            return _finite(text.replace(point, "."), whole=not simple[1])
+        dressed = _DRESSED.fullmatch(text.translate(_PLAIN_SIGNS))
+        parts = dressed and digits.fullmatch(dressed["digits"])
+        if not dressed or not parts or not (parts[1] or parts[2]):
+            return None
+        signs = "".join(dressed[name] or "" for name in ("sign", "inner", "close", "end"))
+        if signs not in ("", "+", "-", "()"):
+            return None
+        number = ("" if signs in ("", "+") else "-") + re.sub(r"\D", "", parts[1])
+        decimals = (f".{parts[2]}" if parts[2] else "") + (dressed["exponent"] or "")
+        return _finite(number + decimals, whole=not decimals)
+
+    return read
+
+
+# The two ways to read a number, by the `format` that chooses one.
+READERS = {"decimal-point": _reader(".", ","), "decimal-comma": _reader(",", ".")}
+
+
+def is_number(text: str) -> bool:
+    return any(read(text) is not None for read in READERS.values())
+
+
+def is_code(text: str) -> bool:
+    """Digits that would not survive as a number, such as `00501`."""
+    return _CODE.fullmatch(text) is not None
+
+
+def units(texts: list[str]) -> set[str]:
+    return set(re.findall(_UNIT, "\n".join(texts)))
+
+
+def number_series(values: list[Number | None]) -> pd.Series:
+    if all(value is None or (isinstance(value, int) and abs(value) < 2**63) for value in values):
+        return exact_numbers(pd.Series(values, dtype="Int64"))
+    return pd.Series(values, dtype="float64")
+
+
+def _finite(text: str, *, whole: bool) -> Number | None:
+    if not math.isfinite(number := float(text)):
+        return None
+    return int(text) if whole and len(text) < 40 else number

@@ -1,0 +1,180 @@
+"""From a file's cells to each column's kind and values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_dtype
+
+from fedgen.data.tables import dates, numbers
+from fedgen.data.tables.cells import as_text, is_text, means_missing, spread
+from fedgen.data.tables.columns import MAX_CATEGORIES, NUMERIC, ColumnSpec, Kind, column_key
+from fedgen.data.tables.identifiers import integers_are_identifiers, text_is_identifier
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+
+Reader = Callable[[str], Any]
+_SAMPLE = 200
+# A column of many numbers and a few words is a column of numbers with mistakes in it.
+_MOSTLY, _MANY_VALUES = 0.9, 15
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as its source gave it. See `cells.py` for the columns of `frame`."""
+
+    frame: pd.DataFrame
+    origin: str
+    specs: Mapping[str, ColumnSpec] = field(default_factory=dict)
+    # Each row's line in a text file, or its row in a sheet.
+    lines: np.ndarray | None = None
+    delimiter: str = ","
+
+    def spec(self, name: str) -> ColumnSpec:
+        return self.specs.get(column_key(name), ColumnSpec())
+
+    def guess(self, name: str) -> tuple[Kind, pd.Series]:
+        if declared := self.spec(name).kind:
+            return declared, self.read(name, declared)
+        kind = self._family(name)
+        values = self.read(name, kind) if kind != "category" else None
+        if values is not None and kind == "number" and (values.dropna() % 1 == 0).all():
+            kind = "id" if integers_are_identifiers(name, values) else "integer"
+        elif kind == "category" and text_is_identifier(name, self.frame[name]):
+            kind = "id"
+        return kind, self.read(name, kind) if values is None or kind == "id" else values
+
+    def read(self, name: str, kind: Kind) -> pd.Series:
+        cells = self.frame[name]
+        if kind in ("drop", "empty"):
+            return pd.Series(np.full(len(cells), None))
+        if kind in ("category", "id"):
+            return self._read_text(name, as_text(cells), kind)
+        if not is_text(cells) and is_datetime64_dtype(cells) == (kind == "date"):
+            return cells
+        return self._read_ordered(name, as_text(cells), kind)
+
+    def _family(self, name: str) -> Kind:
+        cells = self.frame[name]
+        if not is_text(cells):
+            typed: Kind = "date" if is_datetime64_dtype(cells) else "number"
+            return typed if cells.count() else "empty"
+        texts = [text for text in cells.cat.categories if not means_missing(text)]
+        if not texts:
+            return "empty"
+        sample = texts[:: max(1, len(texts) // _SAMPLE)]
+        tests: dict[Kind, Reader] = {"number": numbers.is_number, "date": dates.is_date}
+        for kind, fits in tests.items():
+            fitting = sum(map(fits, sample))
+            if fitting == len(sample) or fitting >= max(_MANY_VALUES, _MOSTLY * len(sample)):
+                are_codes = any(map(numbers.is_code, texts)) or all(
+                    text.startswith("+") and len(text) > 9 and "." not in text for text in sample
+                )
+                return "category" if kind == "number" and are_codes else kind
+        return "category"
+
+    def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
+        texts = list(cells.cat.categories)
+        if kind == "category" and len(texts) > MAX_CATEGORIES:
+            raise FedgenError(
+                f"Column {name!r} of {self.origin} has {len(texts):,} categories, and the limit is "
+                f"{MAX_CATEGORIES:,}. Give it `kind: id` or `kind: drop` in data.columns."
+            )
+        # pandas writes 10 as 10.0 in a column that has gaps.
+        if all(text.endswith(".0") and text[:-2].isdigit() for text in texts):
+            declared = self.spec(name).values or ()
+            texts = [text if text in declared else text[:-2] for text in texts]
+        return pd.Series(np.array([*texts, None], dtype=object)[cells.cat.codes.to_numpy()])
+
+    def _read_ordered(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
+        texts = list(cells.cat.categories)
+        if kind in NUMERIC and len(units := numbers.units(texts)) > 1 and not self.spec(name).kind:
+            raise FedgenError(
+                f"Column {name!r} of {self.origin} mixes {' and '.join(sorted(units))}. "
+                "Convert it to one unit, or give it `kind: category` in data.columns."
+            )
+        readings = self._readings(name, texts, kind)
+        values = readings[self._choose(name, cells, readings)]
+        if unread := [i for i, v in enumerate(values) if v is None and not means_missing(texts[i])]:
+            self._report_unread(name, cells, unread, kind)
+        series = dates.date_series if kind == "date" else numbers.number_series
+        return spread(cells, series(values))
+
+    def _readings(self, name: str, texts: list[str], kind: Kind) -> dict[str, list[Any]]:
+        """By format, the different readings that make sense of the most values."""
+        readers: Mapping[str, Reader] = dates.READERS if kind == "date" else numbers.READERS
+        declared = self.spec(name).format or ""
+        if kind == "date" and "%" in declared:
+            readers = {declared: dates.declared_reader(declared)}
+        best: dict[str, list[Any]] = {}
+        for spelling, read in readers.items():
+            values = [read(text) for text in texts]
+            gaps, fewest = values.count(None), next(iter(best.values()), values).count(None)
+            if gaps < fewest:
+                best = {}
+            if gaps <= fewest and values not in best.values():
+                best[spelling] = values
+        return best
+
+    def _choose(self, name: str, cells: pd.Series, readings: dict[str, list[Any]]) -> str:
+        """Between 1.234 and 1234, or 1 February and 2 January."""
+        if len(readings) == 1:
+            return next(iter(readings))
+        first, second = readings.values()
+        index = next(i for i, value in enumerate(first) if value != second[i])
+        text = cells.cat.categories[index]
+        if "decimal-point" in readings:
+            # Semicolons are the mark of places where 1.234 may be a thousand and more.
+            is_plain = self.delimiter == "," or (self.delimiter != ";" and "." in text)
+            usual = {"decimal-point"} if is_plain else set()
+        else:
+            usual = {"%d/%m/%Y"} if "." in text[:3] else set()
+        for hint in ({self.spec(name).format}, self._formats_in_use, usual):
+            if len(chosen := readings.keys() & hint) == 1:
+                return chosen.pop()
+        either = " or ".join(str(v[index]).removesuffix(" 00:00:00") for v in (first, second))
+        formats = " or ".join(f"`format: '{spelling}'`" for spelling in readings)
+        raise FedgenError(
+            f"{self._locate(name, cells, index)} could be {either}. "
+            f"Give the column {formats} in data.columns."
+        )
+
+    @cached_property
+    def _formats_in_use(self) -> set[str]:
+        """What the columns that can be read in only one way say about the file."""
+        found = set()
+        for _, cells in self.frame.items():
+            texts = list(cells.cat.categories[: 10 * _SAMPLE]) if is_text(cells) else []
+            texts = [text for text in texts if not means_missing(text)]
+            for readers in (numbers.READERS, dates.READERS):
+                fit = [key for key, read in readers.items() if None not in map(read, texts)]
+                found.update(fit if len(fit) == 1 else ())
+        return found
+
+    def _report_unread(self, name: str, cells: pd.Series, unread: list[int], kind: Kind) -> None:
+        rows = int(cells.cat.codes.isin(unread).sum())
+        noun = "date" if kind == "date" else "number"
+        if self.spec(name).kind is not None and rows <= cells.count() / 2:
+            log.warning(
+                "Column %r of %s: %d cells are not a %s, and count as missing.",
+                *(name, self.origin, rows, noun),
+            )
+            return
+        cure = (
+            "Check the column's kind and format in data.columns."
+            if self.spec(name).kind
+            else f"Correct it, or in data.columns give the column `kind: {noun}` "
+            "(such cells then count as missing) or `kind: category`."
+        )
+        raise FedgenError(
+            f"{self._locate(name, cells, unread[0])} cannot be read as a {noun} like the rest of "
+            f"the column ({rows} of {cells.count()} cells cannot). {cure}"
+        )
+
+    def _locate(self, name: str, cells: pd.Series, index: int) -> str:
+        row = int((cells.cat.codes == index).to_numpy().argmax())
+        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.origin}, {place}, column {name!r}: {cells.cat.categories[index][:40]!r}"

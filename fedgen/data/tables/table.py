@@ -1,0 +1,127 @@
+"""Rows of a table, with each column parsed as its kind."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fedgen.data.rows import Strata
+from fedgen.data.tables.cells import from_values, spelled
+from fedgen.data.tables.columns import (
+    MODELLED,
+    NUMERIC,
+    Kind,
+    column_key,
+    common_kind,
+    find_column,
+)
+from fedgen.data.tables.parsing import Cells
+from fedgen.errors import FedgenError
+
+# A column of numbers or dates with more values than this is grouped into tenths.
+_MAX_STRATA = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`frame` holds text or None, float64 (Int64 where that would lose digits) and datetime64."""
+
+    frame: pd.DataFrame
+    kinds: dict[str, Kind]
+    # The pandas dtypes of a DataFrame or a Parquet file, so that output can look like it.
+    dtypes: dict[str, str] = field(default_factory=dict)
+    target: str | None = None
+    cells: Cells | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def origin(self) -> str:
+        return "the table" if self.cells is None else self.cells.origin
+
+    def column(self, name: str) -> str:
+        """The header that a user means by `name`."""
+        return find_column(name, self.kinds, self.origin)
+
+    def take(self, indices: np.ndarray) -> Self:
+        cells = self.cells and replace(
+            self.cells,
+            frame=self.cells.frame.take(indices).reset_index(drop=True),
+            lines=None if self.cells.lines is None else self.cells.lines[indices],
+        )
+        return replace(self, frame=self.frame.take(indices).reset_index(drop=True), cells=cells)
+
+    def as_kinds(self, kinds: Mapping[str, Kind]) -> Self:
+        """These columns, under these names and in this order, read again where a kind differs.
+
+        Other columns are left out. One that no model reads, such as an identifier, may be absent.
+        """
+        own = {column_key(name): name for name in self.kinds}
+        columns, found = {}, {}
+        for name, kind in kinds.items():
+            if column_key(name) not in own and kind not in MODELLED:
+                columns[name] = pd.Series(np.full(len(self), None))
+                continue
+            found[name] = source = own.get(column_key(name)) or self.column(name)
+            if kind == self.kinds[source] or {kind, self.kinds[source]} == set(NUMERIC):
+                columns[name] = self.frame[source].reset_index(drop=True)
+            else:
+                columns[name] = self._cells_of(source).read(source, kind)
+        renamed = {source: name for name, source in found.items()}
+        cells = self.cells and replace(
+            self.cells, frame=self.cells.frame.filter(list(renamed)).rename(columns=renamed)
+        )
+        dtypes = {name: self.dtypes[old] for name, old in found.items() if old in self.dtypes}
+        frame, target = pd.DataFrame(columns), renamed.get(self.target or "")
+        return replace(
+            self, frame=frame, kinds=dict(kinds), dtypes=dtypes, target=target, cells=cells
+        )
+
+    def strata(self, by: str | None, rng: np.random.Generator) -> Strata:
+        name = self.column(by) if by is not None else self.target or self._drawn_column(rng)
+        values, kind = self.frame[name], self.kinds[name]
+        if kind in ("drop", "empty"):
+            raise FedgenError(f"partition.by={name}: that column is empty or dropped.")
+        if kind in (*NUMERIC, "date") and values.nunique() > _MAX_STRATA:
+            tenths = np.ceil(values.rank(method="min", pct=True).astype("float64") * 10)
+            codes, distinct = pd.factorize(tenths, sort=True)
+            names = [f"tenth {tenth:02.0f}" for tenth in distinct]
+        else:
+            codes, distinct = pd.factorize(values, sort=True)
+            names = [spelled(value) for value in distinct]
+        if kind == "id":  # The names reach the report.
+            names = [f"group {number:0{len(str(len(names)))}}" for number in range(len(names))]
+        if (codes < 0).any():
+            codes, names = codes + 1, ["(missing)", *names]
+        return Strata(codes.astype(np.int64), tuple(names))
+
+    def _drawn_column(self, rng: np.random.Generator) -> str:
+        categories = [name for name, kind in self.kinds.items() if kind == "category"]
+        varied = [name for name in categories if self.frame[name].nunique() > 1]
+        choices = varied or [name for name, kind in self.kinds.items() if kind in MODELLED]
+        if not choices:
+            raise FedgenError(f"{self.origin} has only identifiers and empty columns.")
+        return choices[rng.integers(len(choices))]
+
+    def _cells_of(self, name: str) -> Cells:
+        if self.cells is not None and name in self.cells.frame:
+            return self.cells
+        return Cells(pd.DataFrame({name: from_values(self.frame[name])}), self.origin)
+
+
+def stack(tables: Sequence[Table], origin: str) -> Table:
+    """Several files with the same columns as one table, under the first one's headers."""
+    first = tables[0]
+    for table in tables[1:]:
+        for name in table.kinds:
+            first.column(name)
+    kinds = {
+        name: common_kind(table.kinds[table.column(name)] for table in tables)
+        for name in first.kinds
+    }
+    frame = pd.concat([table.as_kinds(kinds).frame for table in tables], ignore_index=True)
+    specs = {} if first.cells is None else first.cells.specs
+    return Table(frame, kinds, first.dtypes, cells=Cells(frame[[]], origin, specs))
