@@ -50,3 +50,27 @@ def cli(capsys):
         return code, printed.out + printed.err
 
     return call
+
+
+@pytest.fixture
+def run_with_mod(tmp_path_factory):
+    """Run the real apps in this process, with a Flower mod around the ClientApp."""
+    from fedgen.apps import client
+    from fedgen.config.compose import compose
+    from fedgen.federation.runtimes.local import LocalGrid
+    from fedgen.pipeline import run_pipeline
+    from fedgen.preflight import preflight
+    from fedgen.runs.folder import RunFolder
+
+    def run(mod, *overrides):
+        folder = RunFolder(tmp_path_factory.mktemp("run"))
+        settings = preflight(compose(["runtime=local", f"output_dir={folder.path}", *overrides]))
+        folder.start(settings, requested=settings)
+
+        def app(message, context):
+            return mod(message, context, client.app)
+
+        run_pipeline(LocalGrid(app, settings.partition.num_clients), folder)
+        return folder
+
+    return run

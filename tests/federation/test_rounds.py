@@ -1,0 +1,165 @@
+"""The real apps, with a Flower mod between them that records or spoils messages."""
+
+import pytest
+import torch
+from flwr.app import Message
+from safetensors.torch import load_file
+
+from fedgen import FedgenError
+from fedgen.federation.wire import Payload
+from fedgen.models.tensors import under
+
+PLAIN = ["generator=none", "partition=iid", "partition.num_clients=4", "downstream.local_epochs=1"]
+
+
+def spoil(clients, change):
+    def mod(message, context, call_next):
+        reply = call_next(message, context)
+        if message.metadata.message_type != "train":
+            return reply
+        payload = Payload.from_content(reply.content)
+        if context.node_config["partition-id"] in clients:
+            change(payload)
+        return Message(payload.to_content(), reply_to=message)
+
+    return mod
+
+
+def not_a_number(payload):
+    payload.tensors["model.head.bias"][0] = torch.nan
+
+
+def wrong_shape(payload):
+    payload.tensors["model.head.bias"] = torch.zeros(1)
+
+
+def no_weight(payload):
+    payload.fields["weights"] = {"": 0}
+
+
+def record(exchanged):
+    def mod(message, context, call_next):
+        reply = call_next(message, context)
+        if message.metadata.message_type == "train":
+            request, answer = (Payload.from_content(m.content) for m in (message, reply))
+            exchanged.append((context.node_config["partition-id"], request, answer))
+        return reply
+
+    return mod
+
+
+def test_bad_replies_are_left_out_and_reported(run_with_mod):
+    folder = run_with_mod(spoil({1}, not_a_number), *PLAIN, "downstream.rounds=1")
+    others = [
+        run_with_mod(spoil({1}, change), *PLAIN, "downstream.rounds=1")
+        for change in (wrong_shape, no_weight)
+    ]
+    weights = load_file(folder.model("downstream"))
+    assert all(tensor.isfinite().all() for tensor in weights.values())
+    for run in (folder, *others):
+        (line,) = run.history()
+        assert (line["clients"], list(line["missed"])) == (3, ["client 1"])
+        assert "Missed rounds" in run.report.read_text()
+        torch.testing.assert_close(load_file(run.model("downstream")), weights, rtol=0, atol=0)
+
+
+def test_too_few_good_replies_fail_the_run(run_with_mod):
+    with pytest.raises(FedgenError, match=r"Only 1 of 4 clients.*NaN"):
+        run_with_mod(spoil({0, 1, 2}, not_a_number), *PLAIN)
+
+
+def test_the_model_is_the_weighted_mean_of_a_seeded_sample(run_with_mod):
+    overrides = ["generator=none", "downstream.local_epochs=1", "downstream.fraction=0.3"]
+    first, second = [], []
+    folder = run_with_mod(record(first), *overrides, "downstream.rounds=3")
+    run_with_mod(record(second), *overrides, "downstream.rounds=3")
+    chosen = [client for client, _, _ in first]
+    assert chosen == [client for client, _, _ in second]
+    assert len(chosen) == 9
+    assert len(set(chosen)) > 3
+
+    replies = [reply for _, _, reply in first[-3:]]
+    sizes = torch.tensor([reply.fields["weights"][""] for reply in replies])
+    biases = torch.stack([reply.tensors["model.head.bias"] for reply in replies])
+    final = load_file(folder.model("downstream"))["head.bias"]
+    torch.testing.assert_close(final, (sizes / sizes.sum()) @ biases)
+
+
+def test_each_site_receives_the_generator_once(run_with_mod, quick):
+    exchanged = []
+    run_with_mod(record(exchanged), *quick)
+    parcels = [
+        (request.fields["round"], client)
+        for client, request, _ in exchanged
+        if under("parcel.", request.tensors)
+    ]
+    assert sorted(parcels) == [(1, 0), (1, 1), (1, 2)]
+
+
+class TestStrategies:
+    """With one full-batch SGD step a round, each strategy has a closed form."""
+
+    RATE = 0.1
+    ONE_STEP = (
+        *PLAIN,
+        "downstream.optimizer=sgd",
+        f"downstream.learning_rate={RATE}",
+        "downstream.schedule=constant",
+        "downstream.batch_size=2000",
+    )
+
+    def trace(self, run_with_mod, name, *overrides):
+        """The head's bias before each round and at the end, and each round's replies."""
+        exchanged = []
+        strategy = f"downstream.strategy.name={name}"
+        folder = run_with_mod(
+            record(exchanged), *self.ONE_STEP, "downstream.rounds=2", strategy, *overrides
+        )
+        rounds = [sorted(exchanged[i : i + 4], key=lambda item: item[0]) for i in (0, 4)]
+        states = [messages[0][1].tensors["model.head.bias"] for messages in rounds]
+        states.append(load_file(folder.model("downstream"))["head.bias"])
+        return states, [[reply for _, _, reply in messages] for messages in rounds]
+
+    def mean(self, replies, name="model.head.bias"):
+        sizes = torch.tensor([reply.fields["weights"][""] for reply in replies])
+        return (sizes / sizes.sum()) @ torch.stack([reply.tensors[name] for reply in replies])
+
+    def test_momentum_carries_the_last_change_on(self, run_with_mod):
+        states, replies = self.trace(run_with_mod, "fedavgm")
+        expected = self.mean(replies[1]) + 0.9 * (states[1] - states[0])
+        torch.testing.assert_close(states[2], expected)
+
+    def test_adam_normalises_the_change(self, run_with_mod):
+        states, replies = self.trace(run_with_mod, "fedadam")
+        change = self.mean(replies[0]) - states[0]
+        step = 0.01 * 0.1 * change / (0.1 * change.abs() + 1e-3)
+        torch.testing.assert_close(states[1], states[0] + step)
+
+    def test_scaffold_swaps_a_clients_last_gradient_for_the_mean(self, run_with_mod):
+        states, corrected = self.trace(run_with_mod, "scaffold")
+        _, plain = self.trace(run_with_mod, "fedavg")
+        own = (states[0] - plain[0][2].tensors["model.head.bias"]) / self.RATE
+        shared = (states[0] - states[1]) / self.RATE
+        expected = plain[1][2].tensors["model.head.bias"] - self.RATE * (shared - own)
+        torch.testing.assert_close(corrected[1][2].tensors["model.head.bias"], expected)
+
+    def test_fedprox_pulls_the_second_step_back(self, run_with_mod):
+        two_steps = "downstream.local_epochs=2"
+        states, pulled = self.trace(run_with_mod, "fedprox", two_steps, "downstream.strategy.mu=5")
+        _, free = self.trace(run_with_mod, "fedavg", two_steps)
+        _, first = self.trace(run_with_mod, "fedavg")
+        pull = self.RATE * 5 * (self.mean(first[0]) - states[0])
+        torch.testing.assert_close(self.mean(pulled[0]), self.mean(free[0]) - pull)
+
+    def test_batch_norm_buffers_stay_out_of_the_server_optimiser(self, run_with_mod):
+        exchanged = []
+        folder = run_with_mod(
+            record(exchanged),
+            *self.ONE_STEP,
+            "downstream=exquisitenet",
+            "downstream.rounds=1",
+            "downstream.strategy.name=fedadam",
+        )
+        final, name = load_file(folder.model("downstream")), "stages.0.widen.norm.running_var"
+        mean = self.mean([reply for _, _, reply in exchanged], f"model.{name}")
+        torch.testing.assert_close(final[name], mean)
