@@ -1,17 +1,34 @@
 """The size, classes and preprocessing that all sites' images share."""
 
-from typing import Any, Self
+from collections import defaultdict
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from PIL import Image
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from torch import Tensor
 
 from fedgen.config.settings import DataSettings
-from fedgen.data.images import ImageSet
+from fedgen.data.folders import pictures
+from fedgen.data.images import Images
 from fedgen.errors import FedgenError
+from fedgen.progress import log
 from fedgen.schema.base import Ask, Json, Schema
 from fedgen.schema.examples import Examples
+
+# Without `data.image_size`, larger images shrink to this: time and memory grow with its square.
+MAX_DEFAULT_SIDE = 64
+
+
+class _Summary(BaseModel):
+    """All that a site tells about its images."""
+
+    classes: list[int] | list[str]
+    channels: Literal[1, 3]
+    # Images by height and by width, 1 first, once shrunk to the default limit.
+    heights: list[int] = Field(min_length=MAX_DEFAULT_SIDE, max_length=MAX_DEFAULT_SIDE)
+    widths: list[int] = Field(min_length=MAX_DEFAULT_SIDE, max_length=MAX_DEFAULT_SIDE)
 
 
 class ImageSchema(Schema):
@@ -21,27 +38,51 @@ class ImageSchema(Schema):
     shape: tuple[PositiveInt, PositiveInt, PositiveInt]
     classes: tuple[int, ...] | tuple[str, ...]
     binarize: bool
+    # Whether images of any size and colour are fitted to `shape`, as a user's own files are.
+    resize: bool = False
 
     @classmethod
-    def answer(cls, question: Json, rows: ImageSet, data: DataSettings) -> Json:
-        return {"shape": list(rows.pixels.shape[1:]), "classes": list(rows.classes)}
+    def answer(cls, question: Json, rows: Images, data: DataSettings) -> Json:
+        shapes = rows.shapes()
+        sides = shapes[:, 1:].double()
+        sides *= (MAX_DEFAULT_SIDE / sides.amax(1, keepdim=True)).clamp(max=1)
+        heights, widths = (
+            side.bincount(minlength=MAX_DEFAULT_SIDE + 1)[1:].tolist()
+            for side in sides.round().clamp(min=1).long().T
+        )
+        channels, classes = int(shapes[:, 0].max()), list(rows.classes)
+        return {"classes": classes, "channels": channels, "heights": heights, "widths": widths}
 
     @classmethod
     def agree(cls, ask: Ask, data: DataSettings) -> Self:
-        answers = list(ask({}).values())
-        classes = sorted({name for answer in answers for name in answer["classes"]})
-        return cls(shape=answers[0]["shape"], classes=tuple(classes), binarize=data.binarize)
+        """Every site's classes, colour if any image has it, and the median height and width."""
+        sites = [_summary(name, answer) for name, answer in ask({}).items()]
+        shape = (
+            max(site.channels for site in sites),
+            data.image_size or _median([site.heights for site in sites]),
+            data.image_size or _median([site.widths for site in sites]),
+        )
+        classes: Any = tuple(sorted({name for site in sites for name in site.classes}))
+        if data.is_users_own:
+            log.info("Images: %d classes, %s pixels", len(classes), "x".join(map(str, shape)))
+            _warn_of_spellings(classes, sites)
+        return cls(shape=shape, classes=classes, binarize=data.binarize, resize=data.is_users_own)
 
     @property
     def labels(self) -> tuple[int, ...] | tuple[str, ...]:
         return self.classes
 
-    def encode(self, rows: ImageSet) -> Examples:
+    def encode(self, rows: Images) -> Examples:
         ids = {name: number for number, name in enumerate(self.classes)}
+        if unknown := [str(name) for name in rows.classes if name not in ids]:
+            log.warning("No site trains on %s, so those images are left out", ", ".join(unknown))
         agreed_ids = torch.tensor([ids.get(name, -1) for name in rows.classes])
-        return Examples.of(self._preprocess(rows.pixels), agreed_ids[rows.labels])
+        pixels, indices = rows.fitted(self.shape, self.binarize)
+        return Examples(pixels, agreed_ids[rows.labels], indices)
 
     def encode_inputs(self, inputs: Any) -> Tensor:
+        if self.resize:
+            return self._preprocess(self._fitted(inputs))
         images = np.asarray(inputs)
         channels, height, width = self.shape
         given = f"{images.dtype} of shape {images.shape}"
@@ -53,12 +94,15 @@ class ImageSchema(Schema):
         return self._preprocess(torch.from_numpy(images.transpose(0, 3, 1, 2).copy()))
 
     def check_serves(self, agreed: Self) -> None:
-        for field in ("shape", "classes", "binarize"):
+        # Users' files are fitted to whatever shape the loaded model has.
+        for field in ("classes", "binarize", *(() if agreed.resize else ("shape",))):
             if getattr(self, field) != getattr(agreed, field):
                 raise FedgenError(
                     f"The loaded model has {field}={getattr(self, field)}, "
                     f"but this run's data have {field}={getattr(agreed, field)}."
                 )
+        if self.shape != agreed.shape:
+            log.warning("Images take the loaded model's shape %s, not %s", self.shape, agreed.shape)
 
     def from_intensities(self, intensities: Tensor) -> Tensor:
         """Encode a generator's output, (N, C * H * W) or (N, C, H, W) in [0, 1]."""
@@ -66,7 +110,48 @@ class ImageSchema(Schema):
         return self._preprocess(pixels.reshape(-1, *self.shape))
 
     def _preprocess(self, pixels: Tensor) -> Tensor:
-        return (pixels > 127).to(torch.uint8) * 255 if self.binarize else pixels
+        return pictures.binarized(pixels) if self.binarize else pixels
+
+    def _fitted(self, inputs: Any) -> Tensor:
+        """Each image goes the way that a file with those pixels went."""
+        fitted = np.empty((len(inputs), *self.shape), np.uint8)
+        for number, image in enumerate(inputs):
+            picture = image if isinstance(image, Image.Image) else _picture(np.asarray(image))
+            fitted[number] = pictures.fitted(pictures.plain(picture), self.shape)
+        return torch.from_numpy(fitted)
+
+
+def _picture(pixels: np.ndarray) -> Image.Image:
+    is_image = pixels.ndim in (2, 3) and np.atleast_3d(pixels).shape[2] <= 4 < pixels.shape[1]
+    if pixels.dtype != np.uint8 or not is_image:
+        raise FedgenError(
+            "Expected uint8 images of shape (N, H, W) or (N, H, W, C), but one is "
+            f"{pixels.dtype} of shape {pixels.shape}. Pass a single image as [image]."
+        )
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _summary(site: str, answer: Json) -> _Summary:
+    try:
+        return _Summary.model_validate(answer)
+    except ValidationError:
+        raise FedgenError(f"{site} did not describe images. Check its data and version.") from None
+
+
+def _median(counts: list[list[int]]) -> int:
+    running = np.sum(counts, axis=0).cumsum()
+    return int(np.searchsorted(running, running[-1] / 2)) + 1
+
+
+def _warn_of_spellings(classes: tuple[str, ...], sites: list[_Summary]) -> None:
+    """`A` and `a` may be two classes, but hardly if no site has both."""
+    alike = defaultdict(set)
+    for name in classes:
+        alike[str(name).strip().casefold()].add(name)
+    for names in alike.values():
+        if len(names) > 1 and not any(names <= set(site.classes) for site in sites):
+            spellings = " and ".join(map(repr, sorted(names)))
+            log.warning("%s count as different classes. If they are one, rename them.", spellings)
 
 
 SCHEMA = ImageSchema

@@ -1,0 +1,51 @@
+"""A user's own images: class folders, perhaps under `train/` and `test/`, or one tree a site."""
+
+from pathlib import Path
+
+import torch
+
+from fedgen.config.settings import DataSettings
+from fedgen.data.folders import layout
+from fedgen.data.folders.folder import ImageFolder
+from fedgen.data.images import ImageFiles
+from fedgen.data.sources import data_root
+from fedgen.errors import FedgenError
+
+
+def load_train(data: DataSettings) -> ImageFiles:
+    train, _ = layout.split_parts(_checked(data.path, "data.path"))
+    return _load(train, data)
+
+
+def load_test(data: DataSettings) -> ImageFiles | None:
+    if data.test_path is None:
+        _, test = layout.split_parts(_checked(data.path, "data.path"))
+        return None if test is None else _load(test, data)
+    given = _checked(data.test_path, "data.test_path")
+    return _load(layout.split_parts(given)[1] or given, data)
+
+
+def site_paths(data: DataSettings) -> list[Path]:
+    folder = _checked(data.path, "data.path")
+    sites = layout.sub_folders(folder)
+    is_split = layout.split_parts(folder)[0] != folder
+    if is_split or not any(map(layout.sub_folders, sites)):
+        raise FedgenError(
+            f"partition=files needs one folder a site, as in {folder / 'SITE/CLASS/1.png'}. "
+            "To split one set of class folders, use partition=iid, shard or dirichlet."
+        )
+    return sites
+
+
+def _load(path: Path, data: DataSettings) -> ImageFiles:
+    folder = ImageFolder(path, data_root(data))
+    return ImageFiles(folder, torch.arange(len(folder.labels)))
+
+
+def _checked(path: Path | None, key: str) -> Path:
+    if path is None:
+        raise FedgenError(f"data=image_folder needs {key}=FOLDER, with one folder a class in it.")
+    if not path.is_dir():
+        problem = "is a file" if path.exists() else "does not exist"
+        raise FedgenError(f"{key}={path} {problem}. Give a folder with one folder a class in it.")
+    return path
