@@ -7,6 +7,7 @@ from pathlib import Path
 from fedgen.apps import client, server
 from fedgen.apps.site import forget_data
 from fedgen.config.settings import Settings
+from fedgen.deploy.bundle import with_bundle_sites
 from fedgen.errors import FedgenError
 from fedgen.federation.runtimes.grid import SimulatedGrid, server_context
 from fedgen.federation.runtimes.local import LocalGrid
@@ -18,7 +19,7 @@ from fedgen.runs.folder import RunFolder
 
 def start(settings: Settings) -> RunFolder:
     folder = RunFolder(settings.output_dir)
-    folder.start(preflight(settings), requested=settings)
+    folder.start(_checked(settings), requested=settings)
     _execute(folder)
     return folder
 
@@ -38,7 +39,7 @@ def sweep(jobs: Sequence[Settings]) -> None:
     for job, folder in zip(jobs, folders, strict=True):
         folder.check_same_job(job)
     checked = [
-        job if f.has_progress else preflight(job) for job, f in zip(jobs, folders, strict=True)
+        job if f.has_progress else _checked(job) for job, f in zip(jobs, folders, strict=True)
     ]
     for number, (job, folder) in enumerate(zip(jobs, folders, strict=True)):
         done = " is finished already" if folder.is_finished else ""
@@ -49,15 +50,29 @@ def sweep(jobs: Sequence[Settings]) -> None:
             _execute(folder)
 
 
+def _checked(settings: Settings) -> Settings:
+    is_deployed = settings.runtime.name == "superlink"
+    return preflight(with_bundle_sites(settings) if is_deployed else settings)
+
+
 def _execute(folder: RunFolder) -> None:
+    if folder.settings().runtime.name == "superlink":
+        from fedgen.deploy.submit import submit  # Flower's command line is slow to import.
+
+        submit(folder)
+    else:
+        _simulate(folder)
+    for key, value, _ in scores_section(folder.metrics()).rows:
+        log.info("  %-32s %s", key, value)
+    log.info("Report: %s", folder.report)
+
+
+def _simulate(folder: RunFolder) -> None:
     try:
         with _grid(folder.settings()) as grid:
             server.app(grid, server_context({"run-folder": str(folder.path)}))
     finally:
         forget_data()
-    for key, value, _ in scores_section(folder.metrics()).rows:
-        log.info("  %-32s %s", key, value)
-    log.info("Report: %s", folder.report)
 
 
 def _grid(settings: Settings) -> AbstractContextManager[SimulatedGrid]:

@@ -1,11 +1,13 @@
 """The ServerApp."""
 
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from fedgen.apps.coordinated import coordinator, relayed_log, with_real_sites
 from fedgen.config.compose import compose
 from fedgen.errors import FedgenError
 from fedgen.pipeline import run_pipeline
@@ -20,11 +22,11 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     """`run-folder` names a folder that fedgen has prepared. `flwr run` gives `overrides`."""
     if prepared := context.run_config.get("run-folder"):
-        folder = RunFolder(Path(str(prepared)))
+        with relayed_log() if coordinator() else nullcontext():
+            run_pipeline(grid, RunFolder(Path(str(prepared))))
     else:
         show_log()
-        folder = _start(shlex.split(str(context.run_config["overrides"])))
-    run_pipeline(grid, folder)
+        run_pipeline(grid, _start(shlex.split(str(context.run_config["overrides"]))))
 
 
 def _start(overrides: list[str]) -> RunFolder:
@@ -36,7 +38,12 @@ def _start(overrides: list[str]) -> RunFolder:
             "Under `flwr run` the working directory is the SuperLink's. Give an absolute path: "
             "--run-config 'overrides=\"output_dir=/ABSOLUTE/PATH\"'."
         )
-    settings = compose(overrides)
+    if found := coordinator():
+        bundle, sites = found
+        settings = compose([*overrides, "runtime=superlink", f"runtime.bundle={bundle}"])
+        settings = with_real_sites(settings, sites)
+    else:
+        settings = compose(overrides)
     folder = RunFolder(settings.output_dir)
     folder.start(preflight(settings), requested=settings)
     return folder

@@ -1,0 +1,71 @@
+"""`fedgen deploy`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from fedgen.progress import log
+
+HELP = "set up and run real sites over TLS"
+
+
+def configure(parser: ArgumentParser) -> None:
+    steps = parser.add_subparsers(required=True, metavar="STEP")
+
+    def step(name: str, action: object, folder: str, summary: str) -> ArgumentParser:
+        command = steps.add_parser(name, help=summary, description=summary)
+        command.add_argument("folder", type=lambda text: Path(text).expanduser(), metavar=folder)
+        command.set_defaults(step=action)
+        return command
+
+    init = step("init", _init, "DIR", "write one bundle for the coordinator and one for each site")
+    init.add_argument("--host", required=True, help="the name or address that sites will reach")
+    init.add_argument("--port", type=int, required=True, help="the one port that sites will reach")
+    init.add_argument("--sites", required=True, metavar="A,B,C", help="the sites' names")
+    step("coordinator", _coordinator, "DIR/coordinator", "serve the sites until stopped")
+    site = step("site", _site, "DIR/SITE", "take part with this site's data until stopped")
+    site.add_argument(
+        "--data",
+        type=Path,
+        required=True,
+        metavar="FILE_OR_FOLDER",
+        help="a table, or a folder of images",
+    )
+    step("key", _key, "DIR/SITE", "make a key that only this site has ever held")
+
+
+def execute(args: Namespace) -> None:
+    args.step(args)
+
+
+def _init(args: Namespace) -> None:
+    from fedgen.deploy.create import create_bundles
+
+    coordinator, *sites = create_bundles(args.folder, args.host, args.port, args.sites.split(","))
+    log.info("Keep this bundle, and run:\n  fedgen deploy coordinator %s", coordinator)
+    log.info("Hand each site its own bundle, privately. It runs:")
+    for site in sites:
+        log.info("  fedgen deploy site %s --data FILE_OR_FOLDER", site)
+
+
+def _coordinator(args: Namespace) -> None:
+    from fedgen.deploy.coordinator import run_coordinator
+
+    run_coordinator(args.folder)
+
+
+def _site(args: Namespace) -> None:
+    from fedgen.deploy.site import run_site
+
+    run_site(args.folder, args.data)
+
+
+def _key(args: Namespace) -> None:
+    from fedgen.deploy.bundle import SiteBundle
+    from fedgen.deploy.create import create_own_key
+
+    public = create_own_key(SiteBundle.load(args.folder))
+    log.info(
+        "Hand %s to the coordinator, who puts it in the bundle as sites/%s and restarts.",
+        public,
+        public.name,
+    )

@@ -1,0 +1,80 @@
+"""`fedgen deploy site`: keeps a SuperNode running until a signal comes."""
+
+import socket
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import tomli_w
+
+from fedgen.deploy.bundle import SiteBundle
+from fedgen.deploy.executor import RuntimeApi, execute_client_apps
+from fedgen.deploy.joining import wait_until_admitted
+from fedgen.deploy.keys import LOOPBACK, TlsFiles, public_half, write_private
+from fedgen.deploy.processes import service, start_child, stop_children
+from fedgen.deploy.site_data import check_data
+from fedgen.progress import log
+
+_PRELOAD = ("flwr.supernode.runtime.run_clientapp", "flwr.supernode.cli", "flwr.supernode.main")
+_RESTART_SECONDS = 2
+
+
+def run_site(path: Path, data: Path) -> None:
+    site = SiteBundle.load(path)
+    public_half(site.key)
+    data = data.expanduser().absolute()
+    with site.in_use(site.key), service(site.flower_home, _PRELOAD):
+        node_config = {
+            "partition-id": site.index,
+            "site-name": site.name,
+            "data-path": str(data),
+            "data-kind": check_data(data, site.state),
+            "state-dir": str(site.state),
+        }
+        while True:
+            wait_until_admitted(site)
+            api, arguments = _prepare_supernode(site, node_config)
+            supernode = start_child(_supernode, arguments)
+            log.info(
+                "Joining %s as %s (SuperNode process %s).", site.address, site.name, supernode.pid
+            )
+            execute_client_apps(supernode, api)
+            stop_children()
+            log.warning("The SuperNode ended, and will restart.")
+            time.sleep(_RESTART_SECONDS)
+
+
+def _prepare_supernode(
+    site: SiteBundle, node_config: Mapping[str, object]
+) -> tuple[RuntimeApi, list[str]]:
+    """The local port has TLS and a secret, so that other users can neither use nor mimic it."""
+    folder = site.flower_home
+    write_private(folder / "node-config.toml", tomli_w.dumps(node_config))
+    tls = TlsFiles(folder)
+    tls.create()
+    with socket.create_server((LOOPBACK, 0)) as unused:
+        port = unused.getsockname()[1]
+    api = RuntimeApi(f"{LOOPBACK}:{port}", tls.authority.read_bytes())
+    write_private(folder / "executor.secret", api.secret)
+    options = {
+        "superlink": site.address,
+        "root-certificates": site.tls.authority,
+        "auth-supernode-private-key": site.key,
+        "node-config": folder / "node-config.toml",
+        "isolation": "process",
+        "superexec-auth-secret-file": folder / "executor.secret",
+        "host": LOOPBACK,
+        "port": port,
+        "ssl-ca-certfile": tls.authority,
+        "ssl-certfile": tls.certificate,
+        "ssl-keyfile": tls.key,
+    }
+    return api, [f"--{name}={value}" for name, value in options.items()]
+
+
+def _supernode(arguments: list[str]) -> None:
+    from flwr.supernode.cli import flower_supernode
+
+    sys.argv = ["flower-supernode", *arguments]
+    flower_supernode()
