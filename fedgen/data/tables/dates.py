@@ -15,6 +15,7 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)")
+_COMPACT = re.compile(r"(\d{4})()(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?"
@@ -65,7 +66,13 @@ def declared_reader(pattern: str) -> Callable[[str], datetime | None]:
 
 
 def is_date(text: str) -> bool:
-    return any(read(text) is not None for read in READERS.values())
+    """Digits alone are a date only where the column is known to hold dates."""
+    return not text.isdigit() and any(read(text) is not None for read in READERS.values())
+
+
+def is_numbered_day(text: str) -> bool:
+    """20240131, or a spreadsheet's 45322."""
+    return text.isdecimal() and _read_day(text, True) is not None
 
 
 def date_series(values: list[datetime | None]) -> pd.Series:
@@ -75,7 +82,9 @@ def date_series(values: list[datetime | None]) -> pd.Series:
 
 @lru_cache(maxsize=2**16)
 def _read_day(text: str, day_first: bool) -> datetime | None:
-    if match := _YEAR_FIRST.fullmatch(text):
+    if re.fullmatch(r"\d{5}", text):  # A spreadsheet's count of days.
+        return datetime(1899, 12, 30) + timedelta(days=int(text))
+    if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
         return _day(match[1], int(match[3]), int(match[4]))
     if match := _YEAR_LAST.fullmatch(text):
         first, second = int(match[1]), int(match[3])

@@ -30,8 +30,9 @@ def text_rows(path: Path) -> tuple[Iterator[Row], str]:
     decoded = charset_normalizer.from_bytes(
         path.read_bytes(), cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    if decoded is None:
         raise FedgenError(f"{path} is not text that fedgen can decode. Save it as CSV in UTF-8.")
+    text = str(decoded).replace("\0", "")  # Fixed-width exports pad with these.
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:

@@ -49,14 +49,14 @@ _FEW_VALUES = 50
 def text_is_identifier(header: str, cells: pd.Series) -> bool:
     texts = cells.cat.categories
     rows, distinct = int(cells.count()), len(texts)
-    if _header_tells(header, rows, distinct):
+    if header_tells(header, rows, distinct):
         return True
     sample = [text[:200] for text in texts[:: max(1, distinct // _SAMPLE)]]
     if _share(_PERSONAL_VALUE, sample) >= 0.5:
         return True
     words = sum(len(text.split()) for text in sample) / len(sample)
     varied = distinct > _FEW_VALUES or distinct > rows / 2
-    if varied and words >= (2 if _TEXT_HEADER.fullmatch(_words(header)) else 6):
+    if varied and words >= (2 if _TEXT_HEADER.fullmatch(header_words(header)) else 6):
         return True
     if distinct >= _ENOUGH_ROWS and _share(_FULL_NAME, sample) >= 0.9:
         return True
@@ -70,24 +70,24 @@ def integers_are_identifiers(header: str, values: pd.Series) -> bool:
     if low < 0:
         return False
     # `visit_number` counts from 1 again and again; `order_number` does not.
-    is_count = _words(header).endswith(("number", "no", "nr")) and high < min(rows / 2, 1000)
-    if _header_tells(header, rows, 1 if is_count else distinct):
+    is_count = header_words(header).endswith(("number", "no", "nr")) and high < min(rows / 2, 1000)
+    if header_tells(header, rows, 1 if is_count else distinct):
         return True
-    if rows < _ENOUGH_ROWS or distinct < rows or _QUANTITY_HEADER.fullmatch(_words(header)):
+    if rows < _ENOUGH_ROWS or distinct < rows or _QUANTITY_HEADER.fullmatch(header_words(header)):
         return False
     is_counter = high - low < 1.1 * rows
     return is_counter or (len(str(low)) == len(str(high)) >= 9)
 
 
-def _header_tells(header: str, rows: int, distinct: int) -> bool:
-    words = _words(header)
+def header_tells(header: str, rows: int, distinct: int) -> bool:
+    words = header_words(header)
     if _PERSONAL_HEADER.fullmatch(words):
         return True
     many = distinct > _FEW_VALUES or distinct > max(2, 0.8 * rows)
     return many and _SUSPECT_HEADER.fullmatch(words) is not None
 
 
-def _words(header: str) -> str:
+def header_words(header: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)
     return " ".join(re.findall(r"[^\W_]+|#", spaced.casefold()))
 

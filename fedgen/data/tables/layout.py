@@ -115,9 +115,9 @@ def _without_footer(rows: Iterator[Row], header: list[str], origin: str) -> Iter
 
 
 def _is_note(cells: list[str], record: list[str]) -> bool:
-    """One cell of prose, where a record has a number or more cells."""
-    is_prose = _count(cells) == 1 and " " in cells[0].strip()
-    return is_prose and (len(cells) < len(record) or " " not in record[0].strip())
+    """A line without separators, or one cell of prose where a record has a word or a number."""
+    is_prose = " " in cells[0].strip() and " " not in record[0].strip()
+    return _count(cells) == 1 and (len(cells) == 1 < len(record) or is_prose)
 
 
 def _gather(header: list[str], rows: Iterator[Row], origin: str) -> Grid:

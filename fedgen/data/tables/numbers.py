@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 
 import pandas as pd
@@ -10,13 +11,16 @@ from fedgen.data.tables.cells import exact_numbers
 
 Number = int | float
 
-_UNIT = r"[$€£¥₹%]|R\$|US\$|USD|EUR|GBP|CHF"
+_MONEY = r"[$€£¥₹]|R\$|US\$|USD|EUR|GBP|CHF"
+_MEASURE = r"(?<![A-Za-z])(?:%|°[CF]|mmHg|bpm|(?:mg|g|mmol)/d?[lL]|[mk]?g|[mck]m|m[lL]|lbs?|min)"
+_UNIT = f"{_MONEY}|{_MEASURE}"
 _DRESSED = re.compile(
-    rf"(?P<sign>[-+(]?) ?(?P<before>{_UNIT})? ?(?P<inner>[-(]?)(?P<digits>[\d.,][\d.,' ]*?)"
+    rf"(?P<sign>[-+(]?) ?(?P<before>{_MONEY})? ?(?P<inner>[-(]?)(?P<digits>[\d.,][\d.,' ]*?)"
     rf"(?P<exponent>[eE][-+]?\d+)?(?P<close>\))? ?(?P<after>{_UNIT})?(?P<end>[-)]?)",
     re.ASCII,
 )
-_PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u202f": " "})
+_PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
+_HAS_DIGIT = re.compile(r"\d")
 _CODE = re.compile(r"0\d+|0\d+\.\d+|\d{20,}")
 
 
@@ -29,7 +33,9 @@ def _reader(point: str, group: str) -> Callable[[str], Number | None]:
     def read(text: str) -> Number | None:
         if simple := plain.fullmatch(text):
             return _finite(text.replace(point, "."), whole=not simple[1])
-        dressed = _DRESSED.fullmatch(text.translate(_PLAIN_SIGNS))
+        dressed = _DRESSED.fullmatch(
+            unicodedata.normalize("NFKC", text[:100]).translate(_PLAIN_SIGNS)
+        )
         parts = dressed and digits.fullmatch(dressed["digits"])
         if not dressed or not parts or not (parts[1] or parts[2]):
             return None
@@ -57,7 +63,7 @@ def is_code(text: str) -> bool:
 
 
 def units(texts: list[str]) -> set[str]:
-    return set(re.findall(_UNIT, "\n".join(texts)))
+    return set(re.findall(_UNIT, "\n".join(filter(_HAS_DIGIT.search, texts))))
 
 
 def number_series(values: list[Number | None]) -> pd.Series:

@@ -1,4 +1,4 @@
-"""From a file's cells to each column's kind and values."""
+"""From a file's cells to the values of a column, given its kind."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,14 +12,11 @@ from pandas.api.types import is_datetime64_dtype
 from fedgen.data.tables import dates, numbers
 from fedgen.data.tables.cells import as_text, is_text, means_missing, spread
 from fedgen.data.tables.columns import MAX_CATEGORIES, NUMERIC, ColumnSpec, Kind, column_key
-from fedgen.data.tables.identifiers import integers_are_identifiers, text_is_identifier
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 
 Reader = Callable[[str], Any]
-_SAMPLE = 200
-# A column of many numbers and a few words is a column of numbers with mistakes in it.
-_MOSTLY, _MANY_VALUES = 0.9, 15
+_SAMPLE = 2_000
 
 
 @dataclass(frozen=True)
@@ -36,17 +33,6 @@ class Cells:
     def spec(self, name: str) -> ColumnSpec:
         return self.specs.get(column_key(name), ColumnSpec())
 
-    def guess(self, name: str) -> tuple[Kind, pd.Series]:
-        if declared := self.spec(name).kind:
-            return declared, self.read(name, declared)
-        kind = self._family(name)
-        values = self.read(name, kind) if kind != "category" else None
-        if values is not None and kind == "number" and (values.dropna() % 1 == 0).all():
-            kind = "id" if integers_are_identifiers(name, values) else "integer"
-        elif kind == "category" and text_is_identifier(name, self.frame[name]):
-            kind = "id"
-        return kind, self.read(name, kind) if values is None or kind == "id" else values
-
     def read(self, name: str, kind: Kind) -> pd.Series:
         cells = self.frame[name]
         if kind in ("drop", "empty"):
@@ -56,25 +42,6 @@ class Cells:
         if not is_text(cells) and is_datetime64_dtype(cells) == (kind == "date"):
             return cells
         return self._read_ordered(name, as_text(cells), kind)
-
-    def _family(self, name: str) -> Kind:
-        cells = self.frame[name]
-        if not is_text(cells):
-            typed: Kind = "date" if is_datetime64_dtype(cells) else "number"
-            return typed if cells.count() else "empty"
-        texts = [text for text in cells.cat.categories if not means_missing(text)]
-        if not texts:
-            return "empty"
-        sample = texts[:: max(1, len(texts) // _SAMPLE)]
-        tests: dict[Kind, Reader] = {"number": numbers.is_number, "date": dates.is_date}
-        for kind, fits in tests.items():
-            fitting = sum(map(fits, sample))
-            if fitting == len(sample) or fitting >= max(_MANY_VALUES, _MOSTLY * len(sample)):
-                are_codes = any(map(numbers.is_code, texts)) or all(
-                    text.startswith("+") and len(text) > 9 and "." not in text for text in sample
-                )
-                return "category" if kind == "number" and are_codes else kind
-        return "category"
 
     def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
         texts = list(cells.cat.categories)
@@ -147,7 +114,7 @@ class Cells:
         """What the columns that can be read in only one way say about the file."""
         found = set()
         for _, cells in self.frame.items():
-            texts = list(cells.cat.categories[: 10 * _SAMPLE]) if is_text(cells) else []
+            texts = list(cells.cat.categories[:_SAMPLE]) if is_text(cells) else []
             texts = [text for text in texts if not means_missing(text)]
             for readers in (numbers.READERS, dates.READERS):
                 fit = [key for key, read in readers.items() if None not in map(read, texts)]

@@ -19,6 +19,7 @@ from fedgen.data.tables.columns import (
     find_column,
     tidy,
 )
+from fedgen.data.tables.guessing import guess
 from fedgen.data.tables.layout import check_width, find_table
 from fedgen.data.tables.parsing import Cells
 from fedgen.data.tables.table import Table, stack
@@ -37,11 +38,16 @@ def read_table(
     source: Source,
     columns: Mapping[str, Any] | None = None,
     kinds: Mapping[str, Kind] | None = None,
+    *,
+    label: str = "the DataFrame",
 ) -> Table:
-    """`columns` is `data.columns`. With `kinds` nothing is guessed, as in `Table.as_kinds`."""
+    """`columns` is `data.columns`. With `kinds` nothing is guessed, as in `Table.as_kinds`.
+
+    Messages call a file by its path, and a DataFrame by `label`.
+    """
     specs = column_specs(columns)
     if isinstance(source, pd.DataFrame):
-        cells, dtypes = _frame_cells(source, "the DataFrame", specs)
+        cells, dtypes = _frame_cells(source, label, specs)
     elif not isinstance(source, str | os.PathLike):
         raise FedgenError(f"A table is a path or a DataFrame, not a {type(source).__name__}.")
     elif (path := Path(source).expanduser()).is_dir():
@@ -56,7 +62,7 @@ def read_table(
     for name in columns or {}:
         if specs[column_key(name)].kind != "drop":
             find_column(name, cells.frame, f"data.columns does not fit: {cells.origin}")
-    guesses = {name: cells.guess(name) for name in cells.frame}
+    guesses = {name: guess(cells, name) for name in cells.frame}
     frame = pd.DataFrame({name: values for name, (_, values) in guesses.items()})
     return Table(frame, {name: kind for name, (kind, _) in guesses.items()}, dtypes, cells=cells)
 

@@ -44,6 +44,8 @@ class Comparison:
     holdout: np.ndarray | None = None
     target: int | None = None
     seed: int = 0
+    # How many sites are audited at once. Their intervals are widened to hold together.
+    audits: int = 1
 
     @property
     def is_category(self) -> np.ndarray:

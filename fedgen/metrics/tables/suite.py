@@ -24,6 +24,7 @@ _MEASURES: dict[str, tuple[Callable[[Comparison], float | dict[str, float]], tup
     "privacy": (prediction.attribute_privacy, ("privacy",)),
 }
 MEASURES = tuple(_MEASURES)
+MAIN_KEYS = tuple(key for _, keys in _MEASURES.values() for key in keys)
 _PARTS_OF_FINAL = ("resemblance", "discriminability", "utility", "privacy")
 
 

@@ -1,0 +1,72 @@
+"""The kind of a column that the user did not declare."""
+
+import re
+
+import pandas as pd
+from pandas.api.types import is_datetime64_dtype
+
+from fedgen.data.tables import dates, numbers
+from fedgen.data.tables.cells import is_text, means_missing
+from fedgen.data.tables.columns import Kind
+from fedgen.data.tables.identifiers import (
+    header_tells,
+    header_words,
+    integers_are_identifiers,
+    text_is_identifier,
+)
+from fedgen.data.tables.parsing import Cells
+from fedgen.progress import log
+
+_SAMPLE = 200
+_DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
+# More different values than a scale such as 1, 2, 3, "4+" or a list of doses has.
+_MANY_VALUES = 15
+
+
+def guess(cells: Cells, name: str) -> tuple[Kind, pd.Series]:
+    """The kind, and the values read as that kind."""
+    kind = cells.spec(name).kind or _family(name, cells.frame[name])
+    if cells.spec(name).kind is None and kind == "category":
+        kind = "id" if text_is_identifier(name, cells.frame[name]) else kind
+    values = cells.read(name, kind)
+    if cells.spec(name).kind is None and kind == "number" and (values.dropna() % 1 == 0).all():
+        if integers_are_identifiers(name, values):
+            return "id", cells.read(name, "id")
+        kind = "integer"
+    if kind == "category":
+        _warn_of_spellings(cells, name, values)
+    return kind, values
+
+
+def _family(name: str, column: pd.Series) -> Kind:
+    if not is_text(column):
+        typed: Kind = "date" if is_datetime64_dtype(column) else "number"
+        return typed if column.count() else "empty"
+    texts = [text for text in column.cat.categories if not means_missing(text)]
+    if not texts:
+        return "empty"
+    sample = texts[:: max(1, len(texts) // _SAMPLE)]
+    is_varied = len(texts) > _MANY_VALUES or len(texts) > max(4, column.count() / 2)
+    # Many numbers and a few words are numbers with mistakes, which the reader will point out.
+    needed = len(sample) - max(1, len(sample) // 10) if is_varied else len(sample)
+    if sum(map(dates.is_date, sample)) >= needed:
+        return "date"
+    if _DATE_HEADER.search(header_words(name)) and all(map(dates.is_numbered_day, texts)):
+        return "date"
+    if header_tells(name, column.count(), len(texts)) and not all(map(numbers.is_number, texts)):
+        return "category"  # Invoice 536379 and its cancellation C536379.
+    if sum(map(numbers.is_number, sample)) < needed:
+        return "category"
+    are_phones = all(text.startswith("+") and len(text) > 9 and "." not in text for text in sample)
+    are_doses = not is_varied and any(text[-1].isalpha() for text in sample)
+    return "category" if are_phones or are_doses or any(map(numbers.is_code, texts)) else "number"
+
+
+def _warn_of_spellings(cells: Cells, name: str, values: pd.Series) -> None:
+    distinct = values.dropna().unique()
+    if len({text.casefold().rstrip(".") for text in distinct}) < len(distinct):
+        log.warning(
+            "Column %r of %s has values that differ only in case or a full stop. "
+            "They count as different categories.",
+            *(name, cells.origin),
+        )
