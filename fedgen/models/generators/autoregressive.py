@@ -1,0 +1,113 @@
+"""Each column is predicted from those before it, as in NADE (Larochelle and Murray, 2011).
+
+p(x) = prod_c p(x_c | h_c), with h_c = relu(sum of the embeddings of x_1 ... x_(c-1)).
+"""
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from fedgen.config.settings import Section
+from fedgen.models.base import Objective
+from fedgen.models.tabular import (
+    ColumnEmbedding,
+    Fixed,
+    TableGenerator,
+    barred,
+    choose,
+    number_features,
+    with_names,
+)
+from fedgen.schema.examples import Batch
+from fedgen.schema.tables.columns import Column, NumberColumn
+from fedgen.schema.tables.schema import TableSchema
+
+# A bin's own logit counts for less than the smooth part, and so is shrunk more.
+_OWN_WEIGHT = 0.5
+
+
+class Head(nn.Module):
+    """A column's logits. They start at the schema's counts, so training begins from there.
+
+    A number's also get -precision * (z - centre)^2 / 2 and a smooth curve, where z is the bin's
+    normal score. That finds a tight relation between two numbers from few rows.
+    """
+
+    prior: Tensor
+    features: Tensor
+
+    def __init__(self, column: Column, width: int) -> None:
+        super().__init__()
+        self.register_buffer("prior", (torch.tensor(column.counts) + 1e-3).log(), persistent=False)
+        self.sizes = [column.size]
+        if isinstance(column, NumberColumn):
+            self.register_buffer("features", number_features(column).T, persistent=False)
+            self.sizes += [1, 1, len(self.features) - 3]
+        self.linear = nn.Linear(width, sum(self.sizes))
+        nn.init.zeros_(self.linear.weight)
+        nn.init.zeros_(self.linear.bias)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        outputs = self.linear(hidden)
+        if len(self.sizes) == 1:
+            return outputs + self.prior
+        own, centre, sharpness, curve = outputs.split(self.sizes, dim=1)
+        precision = (sharpness.clamp(max=10) - 2).exp()
+        pull = precision * centre
+        weights = torch.cat([pull * centre / -2, pull, precision / -2, curve], dim=1)
+        return torch.addmm(self.prior, weights, self.features).add_(own, alpha=_OWN_WEIGHT)
+
+
+class Autoregressive(TableGenerator):
+    class Options(Section):
+        hidden: PositiveInt
+        shrinkage: NonNegativeFloat
+
+    def __init__(self, schema: TableSchema, options: Options) -> None:
+        super().__init__(schema, options)
+        # The target comes last, so that one head learns it from all the other columns.
+        self.order = sorted(range(len(schema.columns)), key=lambda i: i == schema.target_index)
+        columns = [schema.columns[index] for index in self.order]
+        self.heads = nn.ModuleList(Head(column, options.hidden) for column in columns)
+        self.embeddings = nn.ModuleList(
+            ColumnEmbedding(column, options.hidden) for column in columns[:-1]
+        )
+
+    def objectives(self) -> list[Objective]:
+        # A fixed prior on the weights: it keeps a small table from being learned by heart.
+        decay = self.options.shrinkage / self.schema.row_count
+        return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
+
+    def _loss(self, batch: Batch) -> Tensor:
+        """The negative log-likelihood of each row."""
+        codes = batch.features.T[self.order].long()
+        total = torch.zeros(len(batch.features), self.options.hidden, device=codes.device)
+        losses = []
+        for position, head in enumerate(self.heads):
+            if position:
+                total = total + self.embeddings[position - 1](codes[position - 1])
+            losses.append(F.cross_entropy(head(total.relu()), codes[position], reduction="none"))
+        return torch.stack(losses).sum(0)
+
+    def generate(self, attempts: int, fixed: Fixed) -> Tensor:
+        """At a fixed column, a row survives in proportion to the chance of the fixed code."""
+        total = torch.zeros(attempts, self.options.hidden, device=self.device)
+        drawn = torch.zeros(len(self.order), attempts, dtype=torch.int64, device=self.device)
+        for position, index in enumerate(self.order):
+            column, logits = self.schema.columns[index], self.heads[position](total.relu())
+            weights = logits.add_(barred(column, self.device)).softmax(1)
+            if index in fixed:
+                chances = weights[:, fixed[index]]
+                kept = torch.rand_like(chances) * chances.max() <= chances
+                total, drawn = total[kept], drawn[:, kept]
+                codes = drawn[index].fill_(fixed[index])
+            else:
+                codes = choose(weights)
+                drawn[index] = with_names(column, codes, logits)
+            if position < len(self.embeddings):
+                total += self.embeddings[position](codes)
+        return (drawn + torch.rand(drawn.shape, device=self.device).double()).T
+
+
+MODEL = Autoregressive

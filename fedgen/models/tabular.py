@@ -1,0 +1,89 @@
+"""What the table models share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from fedgen.models.base import Generator
+from fedgen.schema.examples import Examples
+from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn
+from fedgen.schema.tables.schema import TableSchema
+
+# The code that a column must have, by the column's index.
+Fixed = Mapping[int, int]
+
+_MAX_CHUNK_ROWS = 2048
+_BUMPS = torch.linspace(-2.5, 2.5, 9)
+
+
+class TableGenerator(Generator):
+    modalities = ("tables",)
+    schema: TableSchema
+
+    @abstractmethod
+    def generate(self, attempts: int, fixed: Fixed) -> Tensor:
+        """Encoded rows that have the `fixed` codes: `attempts` of them, less those rejected."""
+
+    @torch.no_grad()
+    def draw(self, count: int) -> Examples:
+        sizes = [min(_MAX_CHUNK_ROWS, count - done) for done in range(0, count, _MAX_CHUNK_ROWS)]
+        return self.schema.examples(torch.cat([self.generate(size, {}).cpu() for size in sizes]))
+
+
+def barred(column: Column, device: torch.device) -> Tensor:
+    """To add to logits: minus infinity for the codes that no row holds, and else 0."""
+    return torch.tensor([0.0 if count else -torch.inf for count in column.counts], device=device)
+
+
+def with_names(column: Column, codes: Tensor, logits: Tensor) -> Tensor:
+    """A category that no site could name is replaced by a named one that suits the row."""
+    if isinstance(column, CategoryColumn) and column.counts[column.unnamed]:
+        is_unnamed = codes == column.unnamed
+        named = choose(logits[is_unnamed, : column.missing].softmax(1))
+        return codes.masked_scatter(is_unnamed, named)
+    return codes
+
+
+def choose(weights: Tensor) -> Tensor:
+    """One index a row, in proportion to `weights`. Several times faster than `multinomial`."""
+    ends = weights.cumsum(1)
+    points = (1 - torch.rand(len(ends), 1, device=ends.device)) * ends[:, -1:]
+    return torch.searchsorted(ends, points).squeeze(1).clamp_(max=ends.shape[1] - 1)
+
+
+def number_features(column: NumberColumn) -> Tensor:
+    """For each code: 1, z, z^2 and smooth bumps along z, which is the bin's normal score.
+
+    They let what is learned about a bin carry over to its neighbours. "Missing" has all zeros.
+    """
+    counts = torch.tensor(column.counts[:-1], dtype=torch.float64) + 1e-3
+    ranks = (counts.cumsum(0) - counts / 2) / counts.sum()
+    scores = torch.special.ndtri(ranks).clamp(-3.5, 3.5).float()[:, None]
+    bumps = (-((scores - _BUMPS) / (_BUMPS[1] - _BUMPS[0])).square()).exp()
+    features = torch.cat([torch.ones_like(scores), scores, scores.square(), bumps], dim=1)
+    return torch.cat([features, torch.zeros_like(features[:1])])
+
+
+class ColumnEmbedding(nn.Module):
+    """A vector for each code. A number's also varies smoothly with its size."""
+
+    features: Tensor
+
+    def __init__(self, column: Column, width: int) -> None:
+        super().__init__()
+        self.codes = nn.Embedding(column.size, width)
+        self.smooth: nn.Linear | None = None
+        nn.init.normal_(self.codes.weight, std=0.1)
+        if isinstance(column, NumberColumn):
+            features = number_features(column)
+            features = torch.cat([features[:, 1:2], features[:, 3:]], dim=1)
+            self.register_buffer("features", features, persistent=False)
+            self.smooth = nn.Linear(features.shape[1], width, bias=False)
+            nn.init.normal_(self.smooth.weight, std=0.1)
+            nn.init.zeros_(self.codes.weight)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        vectors = self.codes(codes)
+        return vectors if self.smooth is None else vectors + self.smooth(self.features[codes])
