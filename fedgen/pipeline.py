@@ -29,8 +29,8 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
     with folder.locked(), threads(settings.runtime.threads):
         if folder.is_finished:
             raise FedgenError(f"{folder.path} holds a finished run.")
-        started = time.monotonic()
         checkpoint = folder.rewind()
+        started = time.monotonic() - sum(line.get("seconds", 0) for line in folder.history())
         sites = Sites(grid, settings, folder.key())
         sites.greet(settings.partition.num_clients or 1)
         sites.settings = settings = _with_epochs(settings, sum(c.rows for c in sites.clients))

@@ -13,7 +13,8 @@ from fedgen.runs.model_file import load_model
 def preflight(settings: Settings) -> Settings:
     """Refuse what cannot run, and fill in what the models and the data decide."""
     RunFolder(settings.output_dir).check_unused()
-    if settings.runtime.address is None:
+    # With a cluster or real sites, the GPUs may all be on other machines.
+    if settings.runtime.address is None and settings.runtime.name != "superlink":
         find_device(settings.device)
     for role in ("generator", "downstream"):
         if getattr(settings, role) is not None:

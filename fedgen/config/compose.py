@@ -44,6 +44,8 @@ def _settings(overrides: list[Override]) -> Settings:
     groups = {folder.name for folder in CONF.iterdir() if folder.is_dir()}
     choices = {o.key: _checked_choice(o) for o in overrides if o.key in groups}
     values = [o for o in overrides if o.key not in groups]
+    if choices.get("runtime") == "superlink" and "experiment" not in choices:
+        choices.setdefault("data", "table")  # Real sites serve their own files.
 
     # The data decide which partition and models suit, so they are composed first.
     tree = _compose_groups(choices)

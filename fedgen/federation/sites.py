@@ -119,7 +119,7 @@ class Sites:
         self.traffic.missed = missed
 
         if everyone and missed:
-            raise FedgenError("\n".join(list(dict.fromkeys(missed.values()))[:3]))
+            raise FedgenError(_distinct_failures(missed))
         for name, reason in missed.items():
             log.warning("Left out %s: %s", name, reason)
         needed = math.ceil(len(messages) * self.settings.runtime.quorum)
@@ -146,6 +146,13 @@ class Sites:
 def _introduced(node: Client, reply: Payload) -> Client | None:
     """A node beyond the run's number of clients answers nothing."""
     return replace(node, **reply.fields) if reply.fields else None
+
+
+def _distinct_failures(missed: Mapping[str, str]) -> str:
+    first: dict[str, str] = {}
+    for name, reason in missed.items():
+        first.setdefault(reason, name)
+    return "\n".join(f"{name}: {reason}" for reason, name in list(first.items())[:3])
 
 
 def _size(message: Message) -> int:

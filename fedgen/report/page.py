@@ -36,6 +36,7 @@ h1 { margin-bottom: 0; }
 h2 { margin: 2rem 0 0; border-bottom: 1px solid #d5dae1; }
 p { color: #525c6b; margin: .3rem 0 .6rem; }
 img { max-width: 100%; vertical-align: top; margin: .2rem; }
+.wide { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; vertical-align: top; padding: .25rem 1.2rem .25rem 0;
          border-bottom: 1px solid #edf0f3; }
@@ -49,12 +50,12 @@ pre { background: #f4f6f8; padding: 1rem; overflow-x: auto; }
 <h2>{{ section.title }}</h2>
 {% if section.note %}<p>{{ section.note }}</p>{% endif %}
 {% if section.rows %}
-<table>
+<div class="wide"><table>
 <tr>{% for cell in section.header %}<th>{{ cell }}</th>{% endfor %}</tr>
 {% for row in section.rows %}
 <tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>
 {% endfor %}
-</table>
+</table></div>
 {% endif %}
 {% for image in section.images %}
 <img alt="{{ section.title }}" src="data:image/png;base64,{{ base64(image) }}">

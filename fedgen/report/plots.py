@@ -1,7 +1,7 @@
 """Pictures for reports, as PNG bytes."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import matplotlib
@@ -31,15 +31,27 @@ def plot(png: io.BytesIO, width: float = 4.8, height: float = 3.0) -> Iterator[A
         figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
 
 
-def curves(title: str, lines: Mapping[str, tuple[Sequence[float], Sequence[float]]]) -> bytes:
-    with plot(png := io.BytesIO()) as axes:
-        for label, (rounds, values) in lines.items():
-            axes.plot(rounds, values, marker="o" if len(rounds) <= 30 else "", ms=3, label=label)
+def curves(title: str, trials: Mapping[str, pd.DataFrame]) -> bytes:
+    """Each frame has a row a round and a column a trial. The band is one standard deviation."""
+    with plot(png := io.BytesIO(), 4.8, 3.0 + 0.17 * len(trials)) as axes:
+        for label, values in trials.items():
+            mean, spread = values.mean(axis=1), values.std(axis=1)
+            (line,) = axes.plot(mean, marker="o" if len(mean) <= 30 else "", ms=3, label=label)
+            axes.fill_between(mean.index, mean - spread, mean + spread, fc=line.get_c(), alpha=0.2)
         axes.set(title=title, xlabel="round")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.25)
-        if len(lines) > 1:
-            axes.legend(fontsize=7)
+        if len(trials) > 1:
+            axes.figure.legend(loc="outside lower left", fontsize=8, frameon=False)
+    return png.getvalue()
+
+
+def bars(title: str, means: pd.Series, deviations: pd.Series) -> bytes:
+    with plot(png := io.BytesIO(), 9.6, 0.8 + 0.25 * len(means)) as axes:
+        drawn = axes.barh(list(means.index), means, xerr=deviations.fillna(0), color="#7ba7d1")
+        axes.bar_label(drawn, fmt="%.3g", padding=4)
+        axes.invert_yaxis()
+        axes.set(title=title)
     return png.getvalue()
 
 

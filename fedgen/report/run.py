@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,12 +10,10 @@ import yaml
 
 from fedgen.report import plots
 from fedgen.report.page import Section, write_page
-from fedgen.report.scores import scores_section
+from fedgen.report.scores import log_scores, scores_section
 from fedgen.runs.folder import RunFolder
 
 _BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed")
-
-Series = dict[tuple[str, str], tuple[list[float], list[float]]]
 
 
 def write_report(
@@ -22,8 +21,8 @@ def write_report(
 ) -> None:
     settings, history = folder.settings(), folder.history()
     curves = [
-        plots.curves(f"{stage}: {name}", {name: line})
-        for (stage, name), line in series(history).items()
+        plots.curves(f"{stage}: {name}", {name: values.to_frame()})
+        for (stage, name), values in series(history).items()
     ]
     sections = [scores_section(metrics), *extra]
     if not split.empty:
@@ -46,13 +45,21 @@ def write_report(
     write_page(folder.report, "fedgen run", f"{subtitle}  seed={settings.seed}", sections)
 
 
-def series(history: Sequence[Mapping[str, Any]]) -> Series:
-    """Rounds and values, by stage and figure."""
-    lines: Series = defaultdict(lambda: ([], []))
+def ensure_report(folder: RunFolder) -> Path:
+    """A finished run keeps its own report, whose pictures of real rows cannot be drawn again."""
+    metrics = folder.metrics() if folder.is_finished else {}
+    if not (folder.is_finished and folder.report.exists()):
+        write_report(folder, metrics, [], pd.DataFrame())
+    log_scores(metrics)
+    return folder.report
+
+
+def series(history: Sequence[Mapping[str, Any]]) -> dict[tuple[str, str], pd.Series]:
+    """Values by round, for each stage and figure."""
+    lines: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for line in history:
         stage = "downstream" if line["stage"] == "pretrain" else line["stage"]
         for name, value in line.items():
             if name not in _BOOKKEEPING:
-                lines[stage, name][0].append(line["round"])
-                lines[stage, name][1].append(value)
-    return lines
+                lines[stage, name][line["round"]] = value
+    return {key: pd.Series(values, dtype=float) for key, values in lines.items()}

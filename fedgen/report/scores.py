@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fedgen.progress import log
 from fedgen.report.glossary import meanings
 from fedgen.report.page import Section
 
 
-def formatted(value: Any) -> str:
+def formatted(value: Any, digits: int = 4) -> str:
     if value is None:
         return "none"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{value:,.0f}" if abs(value) >= 10**digits else f"{value:.{digits}g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
@@ -23,3 +24,8 @@ def scores_section(metrics: Mapping[str, Any]) -> Section:
         if not key.endswith(".reason")
     ]
     return Section("Scores", header=("Score", "Value", "Meaning"), rows=rows)
+
+
+def log_scores(metrics: Mapping[str, Any]) -> None:
+    for key, value, _ in scores_section(metrics).rows:
+        log.info("  %-32s %s", key, value)

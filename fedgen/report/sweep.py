@@ -1,0 +1,143 @@
+"""The report of a sweep: runs that differ only in their seed are trials of one setting."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fedgen.errors import FedgenError
+from fedgen.files import write_atomically
+from fedgen.progress import log
+from fedgen.report import plots
+from fedgen.report.glossary import meanings
+from fedgen.report.page import Section, write_page
+from fedgen.report.run import series
+from fedgen.report.scores import formatted
+from fedgen.runs.folder import RunFolder
+
+_HEADLINES = (
+    "downstream.accuracy",
+    "generator.cas",
+    "generator.classifier_score",
+    "generator.final",
+)
+_MAX_LINES = 6
+
+
+def write_sweep_report(root: Path) -> Path:
+    """Write `report.html`, `summary.csv` (a line a setting) and `runs.csv` (a line a run)."""
+    runs = _finished_runs(root)
+    settings = distinguishing(pd.DataFrame([_flat_settings(run) for run in runs]).fillna(""))
+    scores = pd.DataFrame([_numbers(run) for run in runs]).dropna(axis=1, how="all")
+    keys = [settings[key] for key in settings]
+    grouped = scores.groupby(keys, sort=False)
+    means, deviations, trials = grouped.mean(), grouped.std(), grouped.size().rename("trials")
+
+    beside = [means.add_suffix(".mean"), deviations.add_suffix(".std")]
+    summary = pd.concat([trials, pd.concat(beside, axis=1).sort_index(axis=1)], axis=1)
+    _write_csv(root / "summary.csv", summary.reset_index())
+    identity = [{"run": str(r.path.relative_to(root)), "seed": r.settings().seed} for r in runs]
+    _write_csv(root / "runs.csv", pd.concat([pd.DataFrame(identity), settings, scores], axis=1))
+
+    explained = meanings()
+    sections = [*_tables(means, deviations, trials), *_bars(means, deviations)]
+    sections += _curves(runs, settings)
+    glossary = [(key, explained.get(key, "")) for key in scores]
+    sections.append(Section("Meanings", header=("Score", "Meaning"), rows=glossary))
+    note = f"{len(runs)} runs. Each figure is the mean ± standard deviation over its trials."
+    write_page(page := root / "report.html", "fedgen sweep", note, sections)
+    return page
+
+
+def distinguishing(settings: pd.DataFrame) -> pd.DataFrame:
+    """The few keys that tell the rows apart. A key that merely follows from others is left out."""
+    kept: list[str] = []
+    groups = 1
+    for key in sorted(settings, key=lambda key: "." in key):
+        if (count := len(settings[[*kept, key]].drop_duplicates())) > groups:
+            kept, groups = [*kept, key], count
+    return settings[kept or ["data"]]
+
+
+def _finished_runs(root: Path) -> list[RunFolder]:
+    def in_job_order(path: Path) -> tuple[Path, int, str]:
+        number = path.name.partition("_")[0]
+        return path.parent, int(number) if number.isdecimal() else 0, path.name
+
+    runs = []
+    for path in sorted((file.parent for file in root.rglob("run.json")), key=in_job_order):
+        if RunFolder(path).is_finished:
+            runs.append(RunFolder(path))
+        else:
+            log.warning("Left out %s, which is not finished.", path)
+    if not runs:
+        raise FedgenError(f"There is no finished run in {root}.")
+    return runs
+
+
+def _flat_settings(run: RunFolder) -> dict[str, str]:
+    tree = run.settings().model_dump(mode="json", exclude={"seed", "output_dir", "runtime"})
+    tree = {key: {"name": "none"} if value is None else value for key, value in tree.items()}
+    flat = pd.json_normalize(tree).iloc[0]
+    return {str(k).removesuffix(".name"): str(v) for k, v in flat.items()}
+
+
+def _numbers(run: RunFolder) -> dict[str, float]:
+    return {key: value for key, value in run.metrics().items() if isinstance(value, int | float)}
+
+
+def _write_csv(path: Path, table: pd.DataFrame) -> None:
+    # A setting may hold a user's column name, which a spreadsheet must not take for a formula.
+    write_atomically(path, table.replace(r"^([=+@\t\r-])", r"'\1", regex=True).to_csv(index=False))
+
+
+def _labels(settings: pd.DataFrame) -> list[str]:
+    return [
+        " ".join(f"{key}={value}" for key, value in row.items() if value)
+        for row in settings.to_dict("records")
+    ]
+
+
+def _tables(means: pd.DataFrame, deviations: pd.DataFrame, trials: pd.Series) -> Iterator[Section]:
+    """One table for each family of scores, such as `generator.*`."""
+
+    def cell(mean: float, deviation: float) -> str:
+        spread = "" if pd.isna(deviation) else f"\N{NBSP}±\N{NBSP}{formatted(float(deviation), 2)}"
+        return "" if pd.isna(mean) else formatted(float(mean)) + spread
+
+    for family in dict.fromkeys(key.partition(".")[0] for key in means):
+        table = trials.reset_index()
+        for key in (key for key in means if key.startswith(f"{family}.")):
+            table[key.partition(".")[2]] = list(map(cell, means[key], deviations[key]))
+        yield Section(family.capitalize(), header=list(table), rows=table.to_numpy().tolist())
+
+
+def _bars(means: pd.DataFrame, deviations: pd.DataFrame) -> Iterator[Section]:
+    labels = _labels(means.index.to_frame())
+    means, deviations = means.set_axis(labels), deviations.set_axis(labels)
+    shown = {key: means[key].notna() for key in _HEADLINES if key in means}
+    if pictures := [
+        plots.bars(k, means[k][rows], deviations[k][rows]) for k, rows in shown.items()
+    ]:
+        yield Section("Final scores", images=pictures)
+
+
+def _curves(runs: Sequence[RunFolder], settings: pd.DataFrame) -> Iterator[Section]:
+    """The first keys choose a section, until a plot has few enough lines to read."""
+    depth = 0
+    while len(settings.iloc[:, depth:].drop_duplicates()) > _MAX_LINES:
+        if depth == len(settings.columns) - 1:
+            break
+        depth += 1
+    titles = _labels(settings.iloc[:, :depth]) or [""] * len(runs)
+    lines: dict = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    for run, title, label in zip(runs, titles, _labels(settings.iloc[:, depth:]), strict=True):
+        for (stage, name), values in series(run.history()).items():
+            lines[title][f"{stage}: {name}"][label].append(values)
+    for title, figures in lines.items():
+        pictures = [
+            plots.curves(name, {k: pd.concat(v, axis=1).sort_index() for k, v in trials.items()})
+            for name, trials in figures.items()
+        ]
+        yield Section(f"Rounds {title}".strip(), images=pictures)

@@ -1,0 +1,71 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import yaml
+
+from fedgen.runs.folder import RunFolder
+
+
+@pytest.fixture
+def sweep(quick_run, tmp_path):
+    """Copies of one real run, edited to have known settings and scores."""
+
+    def add(name, accuracy, **changes):
+        folder = shutil.copytree(quick_run.path, tmp_path / name)
+        config = yaml.safe_load((folder / "config.yaml").read_text())
+        for key, value in changes.items():
+            config[key] = config[key] | value if isinstance(value, dict) else value
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+        scores = {"downstream.accuracy": accuracy, "generator.cas": None}
+        (folder / "metrics.json").write_text(json.dumps(scores))
+        return folder
+
+    return add
+
+
+def test_trials_of_one_setting_give_a_mean_and_a_deviation(sweep, cli, tmp_path):
+    plain = {"generator": None, "downstream": {"synthetic": "none"}}
+    sweep("2_a", 0.6, seed=0)
+    sweep("3_b", 0.8, seed=1)
+    sweep("10_c", 0.3, **plain)
+    sweep("11_d", 0.5, partition={"alpha": 9.0}, **plain)
+    (sweep("12_e", 0.0, seed=2) / "metrics.json").unlink()
+    code, printed = cli("report", tmp_path)
+    assert code == 0
+    assert "12_e, which is not finished" in printed
+
+    summary = pd.read_csv(tmp_path / "summary.csv")
+    assert summary.iloc[:, :3].to_dict("list") == {
+        "generator": ["cvae", "none", "none"],
+        "partition.alpha": [0.5, 0.5, 9.0],
+        "trials": [2, 1, 1],
+    }
+    assert summary["downstream.accuracy.mean"].tolist() == pytest.approx([0.7, 0.3, 0.5])
+    assert summary["downstream.accuracy.std"][0] == pytest.approx(0.1 * 2**0.5)
+    assert pd.read_csv(tmp_path / "runs.csv")["run"].tolist() == ["2_a", "3_b", "10_c", "11_d"]
+    assert "0.7\N{NBSP}±\N{NBSP}0.14" in (tmp_path / "report.html").read_text()
+
+
+def test_a_users_text_stays_text(sweep, cli, tmp_path):
+    sweep("a", 0.5, partition={"by": "=1+1"})
+    sweep("b", 0.5, partition={"by": "<b>$x^$</b>"})
+    assert cli("report", tmp_path)[0] == 0
+    assert pd.read_csv(tmp_path / "summary.csv")["partition.by"][0] == "'=1+1"
+    assert "&lt;b&gt;$x^$" in (tmp_path / "report.html").read_text()
+
+
+def test_one_run_keeps_its_report_and_an_unfinished_one_gets_its_curves(sweep, cli):
+    folder = RunFolder(sweep("run", 0.25))
+    before = folder.report.read_bytes()
+    assert "0.25" in cli("report", folder.path)[1]
+    assert folder.report.read_bytes() == before
+    (folder.path / "metrics.json").unlink()
+    folder.report.unlink()
+    assert cli("report", folder.path)[0] == 0
+    assert "<h2>Rounds" in folder.report.read_text()
+
+
+def test_a_folder_without_runs_is_refused(cli, tmp_path):
+    assert cli("report", tmp_path) == (1, f"Error: There is no finished run in {tmp_path}.\n")
