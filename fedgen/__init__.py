@@ -3,7 +3,8 @@
 The names in `__all__` are the whole public API. Every submodule is private and may change.
 """
 
+from fedgen.api.evaluate import evaluate
 from fedgen.api.runs import load, run
 from fedgen.errors import FedgenError
 
-__all__ = ["FedgenError", "load", "run"]
+__all__ = ["FedgenError", "evaluate", "load", "run"]

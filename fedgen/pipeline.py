@@ -49,6 +49,7 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
             classifier = train_downstream(run, generator)
             run.evaluator.score_downstream(classifier, findings)
 
+        findings.metrics |= {f"privacy.{k}": v for k, v in (run.privacy_spent() or {}).items()}
         findings.metrics |= {f"run.{name}": value for name, value in sites.traffic.totals().items()}
         findings.metrics["run.seconds"] = round(time.monotonic() - started, 1)
         write_report(folder, findings.metrics, findings.sections, run.evaluator.split_table())
@@ -62,5 +63,6 @@ def _with_epochs(settings: Settings, rows: int) -> Settings:
         stage = getattr(settings, role)
         if stage is not None and stage.local_epochs is None:
             epochs = math.ceil(ModelSpec.of(stage).model_type.examples_per_round / rows)
-            settings = settings.changed(role, local_epochs=min(epochs, _MAX_DEFAULT_EPOCHS))
+            most = 1 if stage.strategy.name == "fedsgd" else _MAX_DEFAULT_EPOCHS
+            settings = settings.changed(role, local_epochs=min(epochs, most))
     return settings

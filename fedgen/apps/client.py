@@ -11,6 +11,7 @@ from fedgen.apps.guard import guard
 from fedgen.apps.local_round import train_round
 from fedgen.apps.site import Site
 from fedgen.compute import seeded, threads
+from fedgen.errors import FedgenError
 from fedgen.federation.wire import Payload
 from fedgen.metrics.classification import Tally
 from fedgen.models.base import Tensors
@@ -18,6 +19,7 @@ from fedgen.models.classifier import Classifier
 from fedgen.models.tensors import prefixed
 from fedgen.schema import schema_type
 from fedgen.scoring import generator_scoring
+from fedgen.training import PLAIN
 
 
 def hello(site: Site) -> Payload:
@@ -30,6 +32,10 @@ def hello(site: Site) -> Payload:
 def describe(site: Site) -> Payload:
     data, question = site.settings.data, site.request.fields["question"]
     return Payload(schema_type(data.modality).answer(question, site.rows.train, data))
+
+
+def train(site: Site) -> Payload:
+    return train_round(site, site.train, PLAIN, site.settings.seed)
 
 
 def add_up_rows(site: Site) -> Payload:
@@ -56,7 +62,15 @@ def _handler(answer: Callable[[Site], Payload]) -> Callable[[Message, Context], 
     def handle(message: Message, context: Context) -> Message:
         site = Site(context.node_config, Payload.from_content(message.content))
         with threads(site.settings.runtime.threads):
-            return Message(answer(site).to_content(), reply_to=message)
+            if site.settings.privacy.name == "dp":
+                from fedgen.apps.private import answer_privately  # Opacus is slow to import.
+
+                reply = answer_privately(site, message.metadata.message_type)
+            elif site.max_epsilon is None:
+                reply = answer(site)
+            else:
+                raise FedgenError("This site has --max-epsilon, and joins only with privacy=dp.")
+        return Message(reply.to_content(), reply_to=message)
 
     return handle
 
@@ -65,6 +79,6 @@ app = ClientApp(mods=[guard])
 app.query("hello")(_handler(hello))
 app.query("schema")(_handler(describe))
 app.query("sums")(_handler(add_up_rows))
-app.train()(_handler(train_round))
+app.train()(_handler(train))
 app.evaluate("classifier")(_handler(score_classifier))
 app.evaluate("generator")(_handler(score_generator))

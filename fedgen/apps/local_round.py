@@ -9,16 +9,16 @@ from fedgen.config.settings import DownstreamSettings, StageSettings
 from fedgen.errors import FedgenError
 from fedgen.federation.strategies import strategy_type
 from fedgen.federation.wire import Payload
-from fedgen.models.base import Generator, Tensors
+from fedgen.models.base import Generator
 from fedgen.models.replay import with_noise, with_replay
 from fedgen.models.tensors import prefixed, under
 from fedgen.schema.examples import Batch, Examples
-from fedgen.training import Plan, train
+from fedgen.training import Descent, Plan, train
 
 _MIN_POOL_PER_CLASS = 200
 
 
-def train_round(site: Site) -> Payload:
+def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -> Payload:
     fields = site.request.fields
     name, number = fields["stage"], int(fields["round"])
     stage = site.settings.stage(name)
@@ -33,16 +33,15 @@ def train_round(site: Site) -> Payload:
     rule = strategy_type(stage.strategy.name).local_rule(
         stage.strategy, model, shared, under("rule.", kept)
     )
-    prepare = _preparation(site, stage)
+    plan, prepare = rule.plan(plan), _preparation(site, stage)
 
     weights, losses = {}, dict[str, float]()
-    trained: Tensors = {}
     moments = under("optimizer.", kept)
     for prefix, part in model.parts().items():
-        examples = model.examples_for(prefix, site.train)
-        if not len(examples):
+        examples = model.examples_for(prefix, rows)
+        if not descent.steps(examples, plan):
             continue
-        with seeded(site.settings.seed, name, number, site.index, prefix):
+        with seeded(seed, name, number, site.index, prefix):
             outcome = train(
                 part,
                 examples,
@@ -50,17 +49,18 @@ def train_round(site: Site) -> Payload:
                 prepare=prepare,
                 correct=rule.correct,
                 optimizer_state=under(prefix, moments),
+                descent=descent,
             )
         weights[prefix] = len(examples)
-        trained |= prefixed(prefix, part.state_dict())
         if stage.keep_optimizer:
             moments |= prefixed(prefix, outcome.optimizer_state)
         for objective, loss in outcome.losses.items():
-            losses[objective] = losses.get(objective, 0.0) + loss * len(examples) / len(site.train)
+            losses[objective] = losses.get(objective, 0.0) + loss * len(examples) / len(rows)
 
     extra = rule.finish()
     if keep := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
         site.store.save(name, number, keep)
+    trained = {k: v for k, v in model.state_dict().items() if k.startswith(tuple(weights))}
     tensors = prefixed("model.", trained) | prefixed("extra.", extra)
     return Payload({"weights": weights, "losses": losses}, tensors)
 

@@ -43,7 +43,7 @@ def _cached(key: tuple[object, ...], make: Callable[[], Value]) -> Value:
 class Site:
     """A real site's node configuration has `site-name`, `data-path` and `state-dir`.
 
-    Those come from its operator, and no message can change them.
+    It may have `max-epsilon`. All those come from its operator, and no message can change them.
     """
 
     def __init__(self, node_config: Mapping[str, Any], request: Payload) -> None:
@@ -52,8 +52,8 @@ class Site:
         self.settings = parse(Settings, request.fields["settings"])
         self.device = find_device(self.settings.device)
         self._node = node_config
-        self._run = str(request.fields["run"])
-        if not self._run.isalnum():
+        self.run_key = str(request.fields["run"])
+        if not self.run_key.isalnum():
             raise FedgenError("The run's key must be letters and digits: it names a folder.")
 
     @property
@@ -69,14 +69,23 @@ class Site:
             return str(self._node["site-name"])
         return self._paths()[self.index].name if self._has_own_files else f"client {self.index}"
 
+    @property
+    def max_epsilon(self) -> float | None:
+        return float(self._node["max-epsilon"]) if "max-epsilon" in self._node else None
+
     @cached_property
     def store(self) -> SiteStore:
         root = Path(self._node.get("state-dir", self.settings.output_dir / SIMULATED_SITES))
-        return SiteStore(root / self._run / str(self.index))
+        return SiteStore(root / self.run_key / str(self.index))
+
+    @property
+    def ledger_folder(self) -> Path:
+        """A real site's holds all its runs. A simulated site's lasts for one."""
+        return Path(self._node.get("state-dir", self.store.folder)) / "privacy-ledger"
 
     @property
     def rows(self) -> SiteRows:
-        return _cached((self._run, self.index, "rows"), self._read)
+        return _cached((self.run_key, self.index, "rows"), self._read)
 
     @cached_property
     def schema(self) -> Schema:
@@ -84,12 +93,15 @@ class Site:
 
     @property
     def train(self) -> Examples:
-        key = (self._run, self.index, "train")
-        return _cached(key, lambda: self.schema.encode(self.rows.train))
+        return self.encoded("train", type(self.schema).encode)
+
+    def encoded(self, name: str, encode: Callable[[Any, Any], Examples]) -> Examples:
+        key = (self.run_key, self.index, name)
+        return _cached(key, lambda: encode(self.schema, self.rows.train))
 
     @property
     def holdout(self) -> Examples:
-        key = (self._run, self.index, "holdout")
+        key = (self.run_key, self.index, "holdout")
         return _cached(key, lambda: self.schema.encode(self.rows.holdout))
 
     def model(self) -> Model:
@@ -107,10 +119,10 @@ class Site:
         return self.settings.partition.name == "files"
 
     def _paths(self) -> list[Path]:
-        return _cached((self._run, "paths"), lambda: site_paths(self.settings.data))
+        return _cached((self.run_key, "paths"), lambda: site_paths(self.settings.data))
 
     def _split(self) -> SimulatedSplit:
-        return _cached((self._run, "split"), lambda: SimulatedSplit(self.settings))
+        return _cached((self.run_key, "split"), lambda: SimulatedSplit(self.settings))
 
     def _read(self) -> SiteRows:
         data, seed = self.settings.data, self.settings.seed

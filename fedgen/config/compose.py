@@ -13,13 +13,11 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from fedgen.config.adapt import adapt, default_choices
+from fedgen.config.location import CONF
 from fedgen.config.overrides import Override, expand_sweep
+from fedgen.config.private import check_private, private_defaults
 from fedgen.config.settings import Settings, parse
 from fedgen.errors import FedgenError
-
-_PACKAGE = Path(__file__).parents[1]
-# Inside the package in a wheel; beside it in a checkout and in a Flower app bundle.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 Tree = dict[str, Any]
 
@@ -58,7 +56,13 @@ def _settings(overrides: list[Override]) -> Settings:
 
     explicit = frozenset(override.key for override in overrides)
     tree["output_dir"] = tree["output_dir"] or _fresh_folder()
-    return parse(Settings, adapt(tree, explicit) | {"explicit": explicit})
+    is_private = tree["privacy"]["name"] == "dp"
+    for key, value in private_defaults(tree, explicit).items() if is_private else ():
+        _place(tree, key, value)
+    settings = parse(Settings, adapt(tree, explicit) | {"explicit": explicit})
+    if is_private:
+        check_private(settings)
+    return settings
 
 
 def _fresh_folder() -> Path:
@@ -95,11 +99,16 @@ def _assign(tree: Tree, override: Override) -> None:
         raise FedgenError(_unknown_key(tree, override.key))
     if leaf in ("name", "modality") and len(parents) == 1:
         raise FedgenError(f"{override.key} cannot be set. Choose with {parents[0]}=NAME.")
+    _place(tree, override.key, override.value())
+
+
+def _place(tree: Tree, key: str, value: object) -> None:
+    *parents, leaf = key.split(".")
     for parent in parents:
         if not isinstance(tree.get(parent), dict):
             tree[parent] = {}
         tree = tree[parent]
-    tree[leaf] = override.value()
+    tree[leaf] = value
 
 
 def _leaves(tree: Tree, prefix: str = "") -> Iterator[str]:

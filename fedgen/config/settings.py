@@ -56,7 +56,7 @@ class PartitionSettings(Section):
 
 
 class StrategySettings(Section):
-    name: Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam"] = "fedavg"
+    name: Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedsgd"] = "fedavg"
     mu: NonNegativeFloat = 0.01
     momentum: Share = 0.9
     learning_rate: PositiveFloat | None = None
@@ -119,7 +119,18 @@ class RuntimeSettings(Section):
 
 
 class PrivacySettings(Section):
-    name: Literal["none"]
+    name: Literal["none", "dp"]
+    epsilon: PositiveFloat | None = None
+    delta: Annotated[float, Field(gt=0, lt=1)] | None = None
+    sample_rate: Portion = 0.1
+    generator_clip: PositiveFloat = 1.0
+    downstream_clip: PositiveFloat = 1.0
+
+    @property
+    def budget(self) -> tuple[float, float]:
+        if self.epsilon is None or self.delta is None:
+            raise FedgenError("privacy=dp needs privacy.epsilon and privacy.delta.")
+        return self.epsilon, self.delta
 
 
 class Settings(Section):

@@ -48,6 +48,8 @@ class Sites:
         self.traffic = Traffic()
         self.clients: list[Client] = []
         self.schema: dict[str, Any] | None = None
+        # The most that any site has spent on this run, by its own ledger.
+        self.epsilon_spent = 0.0
 
     def greet(self, count: int) -> None:
         """Ask the nodes who they are. Node ids are random, so they cannot order the clients."""
@@ -113,7 +115,10 @@ class Sites:
                 missed[client.name] = reply.error.reason or f"error {reply.error.code}"
             else:
                 try:
-                    good[client] = read(client, Payload.from_content(reply.content))
+                    payload = Payload.from_content(reply.content)
+                    spent = float(payload.fields.pop("epsilon_spent", 0))
+                    self.epsilon_spent = max(self.epsilon_spent, spent)
+                    good[client] = read(client, payload)
                 except (ValueError, KeyError, TypeError, SafetensorError) as error:
                     missed[client.name] = f"bad reply: {error}"
         self.traffic.missed = missed

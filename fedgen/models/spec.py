@@ -17,6 +17,8 @@ class ModelSpec(Section):
     kind: str
     options: dict[str, Any] = {}
     class_experts: bool = False
+    # In the file of a model that was trained with privacy=dp: `epsilon_spent` and `delta`.
+    privacy: dict[str, float] | None = None
 
     @classmethod
     def of(cls, stage: StageSettings) -> "ModelSpec":

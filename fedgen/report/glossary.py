@@ -15,6 +15,9 @@ MEANINGS = {
     "generator.nearest_train": "Median pixel distance to the nearest training image.",
     "generator.nearest_holdout": "The same to the nearest held-out image. The two should agree.",
     "generator.samples_per_class": "Samples of each class, as labelled by a CNN.",
+    "privacy.epsilon_spent": "The most that any site spent. It covers the model files and the "
+    "sites' messages, but no score or picture here that comes from real rows.",
+    "privacy.delta": "The chance that the bound on epsilon fails.",
     "run.exchanges": "Times that the server wrote to the clients and waited.",
     "run.bytes_down": "Bytes sent to all clients.",
     "run.bytes_up": "Bytes sent by all clients.",

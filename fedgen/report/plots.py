@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import matplotlib
 import numpy as np
@@ -11,7 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _STYLE = {
     "text.parse_math": False,  # A user's `$` is text.
@@ -67,7 +70,7 @@ def heat_map(counts: pd.DataFrame) -> bytes:
     return png.getvalue()
 
 
-def image_grid(pixels: Tensor, columns: int) -> bytes:
+def image_grid(pixels: "Tensor", columns: int) -> bytes:
     """uint8 (N, C, H, W), row by row. Small images are enlarged by a whole factor."""
     count, channels, height, width = pixels.shape
     zoom = max(1, 56 // max(height, width))

@@ -21,7 +21,8 @@ def scores_section(metrics: Mapping[str, Any]) -> Section:
     rows = [
         (key, formatted(value), metrics.get(f"{key}.reason") or explained.get(key, ""))
         for key, value in metrics.items()
-        if not key.endswith(".reason")
+        # A site's own scores have a section of their own.
+        if not key.endswith(".reason") and not key.startswith("site.")
     ]
     return Section("Scores", header=("Score", "Value", "Meaning"), rows=rows)
 

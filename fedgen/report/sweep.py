@@ -41,9 +41,11 @@ def write_sweep_report(root: Path) -> Path:
     _write_csv(root / "runs.csv", pd.concat([pd.DataFrame(identity), settings, scores], axis=1))
 
     explained = meanings()
+    shown = [key for key in scores if not key.startswith("site.")]
+    means, deviations = means[shown], deviations[shown]
     sections = [*_tables(means, deviations, trials), *_bars(means, deviations)]
     sections += _curves(runs, settings)
-    glossary = [(key, explained.get(key, "")) for key in scores]
+    glossary = [(key, explained.get(key, "")) for key in shown]
     sections.append(Section("Meanings", header=("Score", "Meaning"), rows=glossary))
     note = f"{len(runs)} runs. Each figure is the mean ± standard deviation over its trials."
     write_page(page := root / "report.html", "fedgen sweep", note, sections)

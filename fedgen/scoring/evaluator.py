@@ -26,7 +26,7 @@ from fedgen.schema.base import Schema
 from fedgen.schema.examples import Examples
 from fedgen.scoring.findings import Findings
 
-NO_REAL_ROWS = "There is no test set, and no site keeps a holdout (that takes 50 rows)."
+NO_REAL_ROWS = "There is no test set, and no site scores a holdout (that takes 50 rows, and no DP)."
 
 
 class Evaluator:
@@ -49,7 +49,11 @@ class Evaluator:
     @cached_property
     def unseen(self) -> Examples | None:
         """Real rows at hand that no model trained on."""
-        if self.test is not None or self.split is None or not self.holders:
+        if (
+            self.test is not None
+            or self.split is None
+            or not any(map(len, self.split.holdout_indices))
+        ):
             return self.test
         return self.schema.encode(self.split.pooled().holdout).labelled()
 

@@ -16,7 +16,12 @@ def agree_schema(sites: Sites) -> Schema:
         return {client.name: answer for client, answer in answers.items()}
 
     settings = sites.settings
-    schema = schema_type(settings.data.modality).agree(ask, settings.data)
+    if settings.privacy.name == "dp":
+        from fedgen.privacy.schemas import private_agreement  # Opacus is slow to import.
+
+        schema = private_agreement(settings.data.modality).agree(ask, settings)
+    else:
+        schema = schema_type(settings.data.modality).agree(ask, settings.data)
     for role in ("generator", "downstream"):
         stage = getattr(settings, role)
         if stage is not None and stage.load is not None:

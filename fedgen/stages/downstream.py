@@ -10,7 +10,6 @@ from fedgen.models.base import Generator
 from fedgen.models.classifier import Classifier
 from fedgen.models.replay import with_noise
 from fedgen.progress import log
-from fedgen.runs.model_file import save_model
 from fedgen.stages.run import Run
 from fedgen.training import Plan, train
 
@@ -37,7 +36,7 @@ def train_downstream(run: Run, generator: Generator | None) -> Classifier:
         run.federate("downstream", classifier, score)
     if settings.refit_head:
         refit(run.sites, spec, classifier)
-    save_model(run.folder.model("downstream"), spec, classifier)
+    run.save("downstream", classifier)
     return classifier
 
 

@@ -4,7 +4,6 @@ from typing import cast
 
 from fedgen.federation.rounds import refit
 from fedgen.models.base import Generator
-from fedgen.runs.model_file import save_model
 from fedgen.scoring import generator_scoring
 from fedgen.stages.run import Run
 from fedgen.stages.site_tuning import tune_at_sites
@@ -28,5 +27,5 @@ def train_generator(run: Run) -> Generator:
         if settings.skew_remedy == "site_tuning":
             tune_at_sites(run, generator)
         refit(run.sites, spec, generator)
-    save_model(run.folder.model("generator"), spec, generator)
+    run.save("generator", generator)
     return generator

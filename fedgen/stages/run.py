@@ -12,7 +12,7 @@ from fedgen.models.base import Model, Tensors
 from fedgen.models.spec import ModelSpec
 from fedgen.runs.checkpoint import Checkpoint
 from fedgen.runs.folder import RunFolder
-from fedgen.runs.model_file import load_model
+from fedgen.runs.model_file import load_model, save_model
 from fedgen.schema.base import Schema
 from fedgen.scoring.evaluator import Evaluator
 
@@ -37,6 +37,15 @@ class Run:
             with seeded(self.settings.seed, role, "initial"):
                 model = self.spec(role).build(self.schema)
         return model.to(self.evaluator.device).eval()
+
+    def privacy_spent(self) -> dict[str, float] | None:
+        if self.settings.privacy.name == "none":
+            return None
+        return {"epsilon_spent": self.sites.epsilon_spent, "delta": self.settings.privacy.budget[1]}
+
+    def save(self, role: str, model: Model) -> None:
+        spec = self.spec(role).model_copy(update={"privacy": self.privacy_spent()})
+        save_model(self.folder.model(role), spec, model)
 
     def finished_model(self, role: str) -> Model | None:
         """What this stage stored before the run was interrupted."""

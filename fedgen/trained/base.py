@@ -27,6 +27,11 @@ class TrainedModel:
     def __repr__(self) -> str:
         return f"<fedgen {self._spec.role}: {self._spec.kind}>"
 
+    @property
+    def privacy(self) -> dict[str, float] | None:
+        """`epsilon_spent` and `delta` at each site, or None if trained without `privacy=dp`."""
+        return None if self._spec.privacy is None else dict(self._spec.privacy)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file that `fedgen.load` reads anywhere."""
         save_model(Path(path).expanduser(), self._spec, self._model)

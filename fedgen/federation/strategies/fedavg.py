@@ -20,6 +20,7 @@ from fedgen.federation.wire import Payload
 from fedgen.models.base import Model, Tensors
 from fedgen.models.tensors import prefixed, under
 from fedgen.progress import log
+from fedgen.training import Plan
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class LocalRule:
         self.shared = shared  # from the server
         self.memory = memory  # from this client's last round, and kept for its next
 
+    def plan(self, plan: Plan) -> Plan:
+        return plan
+
     def correct(self, parameters: Sequence[nn.Parameter]) -> None:
         """Change these parameters' gradients before a step."""
 
@@ -60,6 +64,7 @@ class FedAvg(Strategy):
         self.settings = sites.settings.stage(stage)
         self.parts = list(model.parts())
         self.parameter_names = [name for name, _ in model.named_parameters()]
+        self.round = 0
         self.memory: Tensors = {}  # checkpointed with the model
         # Tensors that each client is sent until it has answered once.
         self.parcel: Tensors = {}
@@ -88,7 +93,7 @@ class FedAvg(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._state = wire.unpack(arrays)
+        self.round, self._state = server_round, wire.unpack(arrays)
         tensors = prefixed("model.", self._state) | prefixed("shared.", self.shared())
         fields = json.loads(str(config["task"])) | {"stage": self.stage, "round": server_round}
         chosen = self.sample(server_round)

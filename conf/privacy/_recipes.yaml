@@ -1,0 +1,33 @@
+# The models that privacy=dp covers, and the defaults that each gets under it. A model may be listed
+# only if it has one objective, one loss value a record, and no layer that mixes records.
+any_generator:
+  generator.rounds: 200
+  generator.schedule: linear
+  generator.skew_remedy: none
+  generator.keep_optimizer: false
+any_downstream:
+  downstream.rounds: 50
+  downstream.synthetic: pretrain
+  downstream.refit_head: false
+  downstream.keep_optimizer: false
+
+autoregressive:
+  generator.learning_rate: 0.02
+  generator.model.hidden: 64
+tvae:
+  generator.learning_rate: 0.01
+vae: &vae
+  generator.learning_rate: 0.01
+  generator.model.hidden: 64
+  generator.model.latents: 8
+  generator.model.prior_components: 0
+cvae: *vae
+conv_cvae:
+  generator.learning_rate: 0.005
+  generator.model.prior_components: 0
+diffusion:
+  generator.learning_rate: 0.003
+cnn:
+  downstream.learning_rate: 0.002
+mlp:
+  downstream.learning_rate: 0.003

@@ -1,0 +1,63 @@
+"""What `privacy=dp` changes in the other settings, and what it refuses."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import yaml
+
+from fedgen.config.location import CONF
+from fedgen.config.settings import Settings
+from fedgen.errors import FedgenError
+
+_ROLES = ("generator", "downstream")
+
+
+@cache
+def _recipes() -> dict[str, dict[str, Any]]:
+    return yaml.safe_load((CONF / "privacy" / "_recipes.yaml").read_bytes())
+
+
+def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str, Any]:
+    """Values by dotted key, for the keys that the user left unset."""
+    defaults: dict[str, Any] = {}
+    if tree["partition"]["name"] == "files":
+        defaults["data.holdout"] = 0.0
+    for role in _ROLES:
+        if tree[role]["name"] != "none":
+            defaults |= _recipes()[f"any_{role}"] | _recipes().get(tree[role]["name"], {})
+            strategy = "fedavg" if f"{role}.local_epochs" in explicit else "fedsgd"
+            defaults |= {f"{role}.strategy.name": strategy, f"{role}.local_epochs": None}
+    if tree["generator"]["name"] == "none":
+        defaults |= {"downstream.rounds": 200}
+    return {key: value for key, value in defaults.items() if key not in explicit}
+
+
+def check_private(settings: Settings) -> None:
+    if problems := list(_problems(settings)):
+        raise FedgenError("\n".join(f"privacy=dp cannot cover {text}" for text in problems))
+
+
+def _problems(settings: Settings) -> Iterator[str]:
+    if settings.partition.name == "files" and settings.data.holdout:
+        yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
+    for role in _ROLES:
+        if (stage := getattr(settings, role)) is None:
+            continue
+        if stage.name not in _recipes():
+            covered = ", ".join(name for name in _recipes() if not name.startswith("any_"))
+            yield (
+                f"{role}={stage.name}. It needs a gradient for each record, which batch norm and "
+                f"a GAN's two losses do not give. It covers: {covered}."
+            )
+        if stage.load is not None:
+            yield f"{role}.load: what that model took from the rows is not in this run's budget."
+        if stage.model.get("prior_components"):
+            yield f"{role}.model.prior_components: the prior is fitted from exact sums. Set 0."
+    generator, downstream = settings.generator, settings.downstream
+    if generator and generator.skew_remedy != "none":
+        yield f"generator.skew_remedy={generator.skew_remedy}: it reads rows uncharged. Set none."
+    if downstream and downstream.refit_head:
+        yield "downstream.refit_head: the head is fitted from exact sums. Set false."
+    if downstream and downstream.synthetic == "replay":
+        yield "downstream.synthetic=replay: a record would count twice in a batch. Use pretrain."

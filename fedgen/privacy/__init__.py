@@ -1,0 +1,1 @@
+"""Private. Record-level differential privacy at a site: clipping, noise and accounting."""

@@ -1,0 +1,59 @@
+"""The two mechanisms behind every summary that leaves a site."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import norm
+
+from fedgen.config.settings import PrivacySettings
+from fedgen.privacy.budget import THRESHOLD_SHARE, Release, summary_release
+from fedgen.privacy.entropy import with_gaussian_noise
+
+
+@dataclass
+class Summaries:
+    """Adds noise, and notes in `releases` what that must be charged."""
+
+    privacy: PrivacySettings
+    releases: list[Release] = field(default_factory=list)
+
+    def histograms(self, name: str, counts: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
+        """For cells that are public. A row must count at most once in each histogram."""
+        self._charge(name)
+        deviation = self.deviation(name, len(counts))
+        return {key: _noisy(cells, deviation).round().tolist() for key, cells in counts.items()}
+
+    def frequent_values(self, name: str, cells: pd.DataFrame) -> dict[str, list[str]]:
+        """Each column's values that many rows hold, by weighted set union (Gopi et al., 2020).
+
+        A value that one row alone holds has a weight of at most 1, and the threshold is so high
+        that any of that row's values passes with a chance of at most its share of delta.
+        """
+        self._charge(name)
+        deviation = self.deviation(name, 1)
+        chance = THRESHOLD_SHARE * self.privacy.budget[1] / max(1, cells.shape[1])
+        threshold = 1 + deviation * norm.isf(chance)
+        return {
+            column: sorted(weights.index[_noisy(weights.to_numpy(), deviation) > threshold])
+            for column, weights in value_weights(cells).items()
+        }
+
+    def deviation(self, name: str, histograms: int) -> float:
+        return summary_release(name, *self.privacy.budget).noise * math.sqrt(histograms)
+
+    def _charge(self, name: str) -> None:
+        self.releases.append(summary_release(name, *self.privacy.budget))
+
+
+def value_weights(cells: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each row spreads an L2 norm of 1 over its cells that are not missing."""
+    shares = cells.notna().sum(axis=1).clip(lower=1) ** -0.5
+    return {str(name): shares.groupby(column).sum() for name, column in cells.items()}
+
+
+def _noisy(counts: np.ndarray, deviation: float) -> np.ndarray:
+    return with_gaussian_noise(torch.tensor(counts, dtype=torch.float64), deviation).numpy()

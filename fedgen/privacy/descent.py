@@ -1,0 +1,55 @@
+"""DP-SGD (Abadi et al., 2016), as a way of stepping in the one training loop."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from fedgen.config.settings import Settings
+from fedgen.models.base import Model, Objective
+from fedgen.privacy.budget import Release
+from fedgen.privacy.clipping import clipped_sum
+from fedgen.privacy.entropy import poisson_sample, with_gaussian_noise
+from fedgen.schema.examples import Batch, Examples
+from fedgen.training import Descent, Plan
+
+# Bounds the memory of per-record gradients.
+_CHUNK = 512
+
+
+def steps_a_round(settings: Settings, role: str) -> int:
+    stage = settings.stage(role)
+    if stage.strategy.name == "fedsgd":
+        return 1
+    return max(1, round((stage.local_epochs or 1) / settings.privacy.sample_rate))
+
+
+@dataclass(frozen=True)
+class PrivateDescent(Descent):
+    release: Release
+    clip: float
+    # The noisy count that the site has released. The true one is not public.
+    rows: int
+
+    def steps(self, examples: Examples, plan: Plan) -> int:
+        return self.release.steps
+
+    def batches(self, model: Model, examples: Examples, plan: Plan) -> Iterator[Batch]:
+        for _ in range(self.release.steps):
+            chosen = poisson_sample(len(examples), self.release.sample_rate)
+            yield examples.batch(chosen, model.device)
+
+    def backward(self, model: Model, objective: Objective, batch: Batch) -> Tensor:
+        """An empty batch gives noise alone. The loss is not released, and is given as 0."""
+        totals = {parameter: torch.zeros_like(parameter) for parameter in objective.parameters}
+        for start in range(0, len(batch.labels), _CHUNK):
+            chunk = Batch(*(part[start : start + _CHUNK] for part in batch))
+            clipped = clipped_sum(model, partial(objective.loss, chunk), self.clip)
+            for parameter, gradient in clipped.items():
+                totals[parameter] += gradient
+        for parameter, total in totals.items():
+            noisy = with_gaussian_noise(total, self.release.noise * self.clip)
+            parameter.grad = (noisy / (self.release.sample_rate * self.rows)).to(parameter.dtype)
+        return torch.zeros((), device=model.device)

@@ -1,0 +1,60 @@
+"""What a site has spent: one file a run, written before any reply leaves."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fedgen.config.settings import PrivacySettings
+from fedgen.errors import FedgenError
+from fedgen.files import write_atomically
+from fedgen.privacy.budget import Release, epsilon_of
+from fedgen.runs.tensor_file import check_version
+
+FORMAT_VERSION = 1
+# A cap on epsilon would mean nothing if a run could choose any delta.
+MAX_CAPPED_DELTA = 1e-5
+
+
+class Ledger:
+    def __init__(self, folder: Path, run: str, privacy: PrivacySettings) -> None:
+        self._path = folder / f"{run}.json"
+        self._epsilon, self._delta = privacy.budget
+        stored = _read(self._path) if self._path.exists() else {"delta": self._delta, "replies": {}}
+        if stored["delta"] != self._delta:
+            raise FedgenError("privacy.delta cannot change once a run has started.")
+        self.replies: dict[str, list[Release]] = {
+            key: [Release(*release) for release in releases]
+            for key, releases in stored["replies"].items()
+        }
+
+    def spent(self, *more: Release) -> float:
+        recorded = (release for releases in self.replies.values() for release in releases)
+        return epsilon_of([*recorded, *more], self._delta)
+
+    def check_cap(self, cap: float) -> None:
+        """The other runs' spending and this run's whole budget must fit."""
+        if self._delta > MAX_CAPPED_DELTA:
+            raise FedgenError("This site has --max-epsilon, and takes no privacy.delta above 1e-5.")
+        others = (path for path in self._path.parent.glob("[!.]*.json") if path != self._path)
+        left = cap - sum(_read(path)["epsilon_spent"] for path in others)
+        if self._epsilon > left + 1e-9:
+            raise FedgenError(
+                f"privacy.epsilon is above the {max(0, left):.3g} that --max-epsilon leaves here."
+            )
+
+    def record(self, reply: str, releases: Sequence[Release]) -> None:
+        """A reply that is sent again is not charged again."""
+        if reply in self.replies:
+            return
+        if (spent := self.spent(*releases)) > self._epsilon:
+            raise FedgenError("This reply would take the run past its privacy.epsilon.")
+        self.replies[reply] = list(releases)
+        entry = {"format_version": FORMAT_VERSION, "epsilon_spent": spent, "delta": self._delta}
+        write_atomically(self._path, json.dumps(entry | {"replies": self.replies}))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    stored = json.loads(path.read_bytes())
+    check_version(path, stored["format_version"], FORMAT_VERSION)
+    return stored

@@ -1,0 +1,76 @@
+"""The server's side of agreeing on the columns: four exchanges, or one if all are declared."""
+
+import numpy as np
+
+from fedgen.config.settings import Settings
+from fedgen.data.tables import column_key, column_specs
+from fedgen.data.tables.columns import find_column
+from fedgen.errors import FedgenError
+from fedgen.privacy.counts import Summaries
+from fedgen.privacy.tables.answers import RELEASES
+from fedgen.privacy.tables.drafts import Draft
+from fedgen.schema.base import Ask, Json
+from fedgen.schema.tables.schema import TableSchema
+
+# For a table whose columns are all declared, since its schema gets no count.
+_NOMINAL_ROWS = 10_000
+
+
+def agree(ask: Ask, settings: Settings) -> TableSchema:
+    data, noisy = settings.data, Summaries(settings.privacy)
+    headers = ask({"about": "header"})
+    names = _common_columns(headers)
+    target = data.target and find_column(data.target, names, "data.target: the shared table")
+
+    def summed(answers: dict[str, Json], key: str, release: str) -> tuple[Json, float]:
+        """The sites' histograms added up, by column key, and the deviation of their noise."""
+        each = [{column_key(n): h for n, h in answer[key].items()} for answer in answers.values()]
+        totals = {name: np.sum([own[name] for own in each], axis=0) for name in each[0]}
+        return totals, noisy.deviation(release, len(totals)) * len(each) ** 0.5
+
+    specs, (looks, noise) = column_specs(data.columns), summed(headers, "looks", "kinds")
+    drafts = {
+        key: Draft.of(name, specs.get(key), looks.get(key), noise) for name, key in names.items()
+    }
+    open_drafts = [draft for draft in drafts.values() if not draft.is_declared]
+    counts: Json = {}
+    for about, (bins, values) in RELEASES.items() if open_drafts else ():
+        counted = [draft for draft in open_drafts if draft.edges is not None or not values]
+        named = [draft for draft in open_drafts if draft.kind == "category" and values]
+        answers = ask({"about": about, "counted": _questions(counted), "named": _questions(named)})
+        counts, noise = summed(answers, "counts", bins)
+        for draft in counted if values else ():
+            draft.narrow(counts[names[draft.name]], noise, is_first=about == "coarse")
+        for draft in named:
+            found = (answer["values"][draft.name] for answer in answers.values())
+            draft.values = sorted(set(draft.values).union(*found))
+
+    rows = max(1, round(np.median([c.sum() for c in counts.values()] or _NOMINAL_ROWS)))
+    columns = [draft.column(counts.get(key), noise, rows) for key, draft in drafts.items()]
+    learned = [column.name for column in columns if column.kind not in ("id", "empty")]
+    if not learned or (target and target not in learned):
+        raise FedgenError(
+            f"At privacy.epsilon={settings.privacy.epsilon:g} the sites have too few rows to show "
+            f"the values of {repr(target) if learned else 'any column'}. Declare `kind` with "
+            "`values`, or `min` and `max`, in data.columns."
+        )
+    return TableSchema(columns=tuple(columns), target=target)
+
+
+def _questions(drafts: list[Draft]) -> Json:
+    return {draft.name: draft.question() for draft in drafts}
+
+
+def _common_columns(headers: dict[str, Json]) -> dict[str, str]:
+    """The first site's names, each with its key."""
+    (first, header), *others = headers.items()
+    names = {name: column_key(name) for name in header["columns"]}
+    for site, other in others:
+        keys = {column_key(name): name for name in other["columns"]}
+        odd = [name for name, key in names.items() if key not in keys]
+        if odd := odd or [name for key, name in keys.items() if key not in names.values()]:
+            raise FedgenError(
+                f"The column {odd[0]!r} is at only one of {first} and {site}. Rename or add it, "
+                "or leave it out with `kind: drop` in data.columns."
+            )
+    return names

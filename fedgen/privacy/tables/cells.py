@@ -1,0 +1,85 @@
+"""Reads each cell by itself, because one row can tip the reader's guess about a whole column."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, time
+
+import numpy as np
+import pandas as pd
+
+from fedgen.data.tables import Kind, Table, dates, numbers
+from fedgen.data.tables.cells import as_text, is_text, means_missing
+from fedgen.data.tables.parsing import Cells
+from fedgen.errors import FedgenError
+from fedgen.schema.examples import Examples
+from fedgen.schema.tables.rounding import DAY
+from fedgen.schema.tables.schema import TableSchema
+
+# What a cell can look like: the kind that it speaks for, and the step that its values take.
+LOOKS: list[tuple[Kind, float]] = [
+    ("empty", 0),
+    ("category", 0),
+    ("date", DAY),
+    ("date", 1),
+    ("integer", 1),
+    *(("number", float(f"1e-{decimals}")) for decimals in (1, 2, 3, 4, 6, 9)),
+]
+_WHOLE = re.compile(r"(?<=\d)\.0$")
+
+
+def looks(table: Table, name: str) -> np.ndarray:
+    """How many rows have each of `LOOKS`."""
+    cells, source = _source(table, name)
+    text = as_text(cells.frame[source])
+    codes = np.array([*(LOOKS.index(_look(value)) for value in text.cat.categories), 0])
+    return np.bincount(codes[text.cat.codes.to_numpy()], minlength=len(LOOKS))
+
+
+def read(table: Table, kinds: Mapping[str, Kind]) -> pd.DataFrame:
+    """A cell that is not of its column's kind counts as missing."""
+    return pd.DataFrame(
+        {name: _column(*_source(table, name), kind) for name, kind in kinds.items()}
+    )
+
+
+def encode(schema: TableSchema, rows: Table) -> Examples:
+    return schema.encode(Table(read(rows, schema.column_kinds), schema.column_kinds))
+
+
+def _source(table: Table, name: str) -> tuple[Cells, str]:
+    source = table.column(name)
+    if table.cells is None or source not in table.cells.frame:
+        raise FedgenError("Under privacy=dp a table must be one file, not a folder of them.")
+    return table.cells, source
+
+
+def _column(cells: Cells, name: str, kind: Kind) -> pd.Series:
+    column = cells.frame[name]
+    if kind in ("category", "id"):
+        text, declared = as_text(column), cells.spec(name).values or ()
+        # pandas writes 10 as 10.0 in a column that has gaps.
+        values = [v if v in declared else _WHOLE.sub("", v) for v in text.cat.categories]
+        return pd.Series(np.array([*values, None], dtype=object)[text.cat.codes.to_numpy()])
+    if kind != "empty" and is_text(column) and cells.spec(name).kind is None:
+        fits = dates.is_date if kind == "date" else numbers.is_number
+        column = column.cat.remove_categories([v for v in column.cat.categories if not fits(v)])
+        cells = replace(cells, frame=cells.frame.assign(**{name: column}))
+    return cells.read(name, kind)
+
+
+def _look(text: str) -> tuple[Kind, float]:
+    if means_missing(text):
+        return "empty", 0
+    if dates.is_date(text):
+        moment: datetime = next(filter(None, (read(text) for read in dates.READERS.values())))
+        return "date", DAY if moment.time() == time() else 1
+    readings = [value for read in numbers.READERS.values() if (value := read(text)) is not None]
+    if not readings or numbers.is_code(text):
+        return "category", 0
+    # Of 1.234 and 1234 the finer, so that no digit is lost.
+    number = min(readings, key=abs)
+    for kind, step in LOOKS:
+        if kind in ("integer", "number") and round(number, round(-np.log10(step))) == number:
+            return kind, step
+    return LOOKS[-1]

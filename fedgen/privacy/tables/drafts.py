@@ -1,0 +1,111 @@
+"""One column at the server, while noisy counts narrow it down."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from fedgen.data.tables import ColumnSpec
+from fedgen.privacy.tables.answers import is_declared
+from fedgen.privacy.tables.cells import LOOKS
+from fedgen.privacy.tables.edges import public_edges, refined
+from fedgen.progress import log
+from fedgen.schema.base import Json
+from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
+from fedgen.schema.tables.declared import Declared
+from fedgen.schema.tables.rounding import DAY, on_grid
+
+# A count of this many deviations of its noise is taken to be real.
+_SURE = 3
+# Fewer words than this share among numbers are mistakes, and count as missing.
+_TEXT_SHARE = 0.05
+
+
+@dataclass
+class Draft:
+    name: str
+    kind: Any
+    is_declared: bool
+    step: float = 0.0
+    edges: np.ndarray | None = None
+    values: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, spec: ColumnSpec | None, looks: np.ndarray | None, noise: float) -> Self:
+        declared, kind = Declared.of(spec), spec and spec.kind
+        step = DAY if kind == "date" else 1.0
+        if looks is not None:
+            kind, step = _elected(looks, noise, kind)
+        elif kind == "number":
+            span = (declared.high or 0) - (declared.low or 0)
+            step = float(f"1e{math.floor(math.log10(span or 1)) - 4}")
+        if kind in ("category", "id"):
+            return cls(name, kind, is_declared(spec), values=list(declared.values or ()))
+        edges = public_edges(str(kind), step, declared.low, declared.high)
+        return cls(name, kind, is_declared(spec), step, edges)
+
+    def question(self) -> Json:
+        if self.edges is None:
+            return {"kind": self.kind, "values": self.values}
+        return {"kind": self.kind, "step": self.step, "edges": self.edges.tolist()}
+
+    def narrow(self, counts: np.ndarray, noise: float, *, is_first: bool) -> None:
+        assert self.edges is not None
+        if (edges := refined(self.edges, counts[:-2], noise)) is not None:
+            self.edges = edges
+        elif is_first:
+            self.kind, self.edges = "empty", None
+
+    def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
+        """A declared column has no counts: it starts out even, and training does the rest."""
+        if self.kind == "id":
+            return PlaceholderColumn(name=self.name, counts=(rows, rows / 100))
+        size = len(self.values) if self.edges is None else len(self.edges) - 1
+        if counts is None:
+            held, missing, unnamed = [rows / size] * size, rows / size / 100, 0.0
+        else:
+            held = counts[:-2].clip(min=noise / 4).round(1).tolist()
+            missing, unnamed = (float(n) if n > _SURE * noise else 0.0 for n in counts[-2:])
+        if self.edges is not None:
+            lows = on_grid(self.edges[:-1] * self.step, self.step)
+            highs = on_grid((self.edges[1:] - 1) * self.step, self.step)
+            bins: Json = {"lows": lows.tolist(), "highs": highs.tolist(), "step": self.step}
+            return NumberColumn(name=self.name, kind=self.kind, counts=(*held, missing), **bins)
+        if sum(held) <= unnamed / 4:
+            return self._withheld(unnamed, missing, rows)
+        if unnamed:
+            log.warning(
+                "In about %.0f%% of the rows, %r has a value that is too rare to pass the noisy "
+                "threshold. Samples have another in its place, unless you declare its `values`.",
+                *(100 * unnamed / rows, self.name),
+            )
+        values, held = tuple(self.values), [*held, missing, unnamed]
+        return CategoryColumn(name=self.name, values=values, counts=tuple(held))
+
+    def _withheld(self, unnamed: float, missing: float, rows: int) -> Column:
+        has_text = self.kind == "category" and unnamed > 0
+        log.warning(
+            "Too few values of %r stand out from the noise, so samples have %s there. If it is no "
+            "identifier, declare its `kind` with `values`, or `min` and `max`, in data.columns.",
+            *(self.name, "placeholders" if has_text else "nothing"),
+        )
+        if has_text:
+            return PlaceholderColumn(name=self.name, counts=(unnamed, missing))
+        return CategoryColumn(name=self.name, kind="empty", values=(), counts=(rows, 0))
+
+
+def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str, float]:
+    """The kind that most cells speak for, with the finest step that is surely in use."""
+    votes = {
+        (kind, step): count
+        for (kind, step), count in zip(LOOKS, looks, strict=True)
+        if kind != "empty" and declared in (None, kind, "number" if kind == "integer" else kind)
+    }
+    winner = max(votes, key=votes.__getitem__)
+    sure = {look: n for look, n in votes.items() if n > _SURE * noise} | {winner: votes[winner]}
+    if sure.get(("category", 0), -math.inf) >= _TEXT_SHARE * sum(sure.values()):
+        return "category", 0.0
+    alike = [look for look in sure if look[1] and (look[0] == "date") == (winner[0] == "date")]
+    kind, step = min(alike, key=lambda look: look[1], default=winner)
+    return declared or kind, step
