@@ -21,15 +21,15 @@ from fedgen.report.scores import formatted
 
 _MAX_PLOTS, _MAX_LEVELS, _BINS = 100, 12, 30
 _COLOURS = {"real": "#9aa5b4", "synthetic": "#d9631e"}
+# The heading of each score that a site compares, and its best value.
 _COMPARED = {
-    "shape_error": "Shape error",
-    "trend_error": "Trend error",
-    "detection_auc": "Detection AUC",
-    "tstr_auc": "Target AUC",
-    "tstr_r2": "Target R2",
-    "utility": "Utility",
+    "shape_error": ("Shape error", 0),
+    "trend_error": ("Trend error", 0),
+    "detection_auc": ("Detection AUC", 0.5),
+    "tstr_auc": ("Target AUC", 1),
+    "tstr_r2": ("Target R2", 1),
+    "utility": ("Utility", 100),
 }
-_HIGHER_IS_BETTER = ("tstr_auc", "tstr_r2", "utility")
 
 Samples = dict[str, np.ndarray]
 
@@ -66,14 +66,15 @@ def site_sections(sites: Mapping[str, tuple[int, Mapping[str, Scores]]]) -> list
         "the target and utility show whether it is of more use there. A small holdout gives "
         "large errors for both. The scores above are the sites' mean, unless there is a test set."
     )
-    header = ("Site", "Holdout rows", *(_COMPARED[key] for key in keys), "Audit")
+    header = ("Site", "Holdout rows", *(_COMPARED[key][0] for key in keys), "Audit")
     return [Section("At each site", note, header=header, rows=rows)] if rows else []
 
 
 def _versus(key: str, shared: float | None, alone: float | None) -> str:
     texts = ["none" if value is None else f"{value:.3g}" for value in (shared, alone)]
     if shared is not None and alone is not None and texts[0] != texts[1]:
-        texts[(shared > alone) != (key in _HIGHER_IS_BETTER)] += "*"
+        best = _COMPARED[key][1]
+        texts[abs(alone - best) < abs(shared - best)] += "*"
     return " / ".join(texts)
 
 

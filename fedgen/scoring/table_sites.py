@@ -61,7 +61,7 @@ def numbers_only(scores: Mapping[str, Any]) -> dict[str, float]:
 
 def averaged(by_site: Mapping[Client, SiteScores], settings: Settings) -> Scores:
     """The shared generator's scores, weighted by holdout size. A leak at any site is a leak."""
-    why_not = "No site could compute it: it may need a target, or a larger holdout."
+    why_not = "It is undefined at every site: it may need a target, more rows or related columns."
     if not by_site:
         why_not = "No site returned scores. A site keeps a holdout only if it has 50 rows."
     if settings.privacy.name != "none":
@@ -96,7 +96,7 @@ def train_alone(site: "Site", rows: Table) -> Generator:
     data = data.model_copy(update={"min_count": 1})
     with _without_notices():
         schema = TableSchema.agree(lambda q: {site.name: TableSchema.answer(q, rows, data)}, data)
-    generator = ModelSpec.of(stage).build(schema).to(site.device)
+    generator = cast(Generator, ModelSpec.of(stage).build(schema)).to(site.device)
     per_epoch = math.ceil(len(rows) / stage.batch_size)
     steps = min(max(stage.rounds * (stage.local_epochs or 1) * per_epoch, _MIN_STEPS), _MAX_STEPS)
     rates = (stage.learning_rates(1)[0], stage.learning_rates(stage.rounds)[1])
@@ -105,7 +105,7 @@ def train_alone(site: "Site", rows: Table) -> Generator:
     train(generator, examples, plan)
     for step in range(generator.refit_steps()):
         generator.refit(generator.sums(examples, step, data.min_count), step)
-    return cast(Generator, generator)
+    return generator
 
 
 @contextmanager

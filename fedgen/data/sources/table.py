@@ -5,11 +5,15 @@ from pathlib import Path
 
 from fedgen.config.settings import DataSettings
 from fedgen.data.tables import Table, read_table, table_files
+from fedgen.data.tables.table import stack
 from fedgen.errors import FedgenError
 
 
 def load_train(data: DataSettings) -> Table:
-    return with_target(read_table(_path(data), data.columns), data)
+    if not (path := _path(data)).is_dir():
+        return with_target(read_table(path, data.columns), data)
+    tables = [read_table(site, data.columns) for site in site_paths(data)]
+    return with_target(stack(tables, str(path)), data)
 
 
 def load_test(data: DataSettings) -> Table | None:
@@ -24,7 +28,9 @@ def site_paths(data: DataSettings) -> list[Path]:
             f"partition=files needs a folder with one file a site, and {path} is not a folder."
         )
     test = data.test_path and data.test_path.resolve()
-    return [site for site in table_files(path, folders=True) if site.resolve() != test]
+    if sites := [site for site in table_files(path, folders=True) if site.resolve() != test]:
+        return sites
+    raise FedgenError(f"{path} holds only data.test_path, and nothing to train on.")
 
 
 def with_target(table: Table, data: DataSettings) -> Table:

@@ -9,16 +9,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import clevercsv
+from bs4 import UnicodeDammit
 
 from fedgen.data.tables.cells import spelled
-from fedgen.data.tables.layout import Row
+from fedgen.data.tables.header import Row
+from fedgen.data.tables.layout import check_width
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 
-# Given every code page, the detector takes Western text for Baltic or Central European.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# In this order, after a byte-order mark. Statistical detectors misread tables, which hold few
+# words, and could read one category differently at two sites.
+_ENCODINGS = ["utf-8", "windows-1252"]
+_BINARY = re.compile(r"[\x01-\x08\x0e-\x19]")
 _DELIMITERS = [",", ";", "\t", "|"]
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 100_000
 _LONGEST_CELL = 2**24
@@ -27,12 +30,12 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
 def text_rows(path: Path) -> tuple[Iterator[Row], str]:
     """The rows, and the delimiter."""
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if decoded is None:
-        raise FedgenError(f"{path} is not text that fedgen can decode. Save it as CSV in UTF-8.")
-    text = str(decoded).replace("\0", "")  # Fixed-width exports pad with these.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS)
+    text = (decoded.unicode_markup or "").replace("\0", "")  # Fixed-width exports pad with these.
+    if len(_BINARY.findall(text[:1000])) > 10:
+        raise FedgenError(f"{path} is not text. Save it as .csv, .tsv, .parquet or .xlsx.")
+    if decoded.original_encoding == "windows-1252":
+        log.info("%s is not UTF-8, so it is read as Western European (Windows-1252).", path)
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
@@ -78,6 +81,7 @@ def sheet_rows(path: Path) -> list[Row]:
     if len(sizes) > 1:
         log.warning("%s has %d sheets. Reading only the largest, %r.", path, len(sizes), title)
     width = max(len(row.cells) for row in sheets[title])
+    check_width(width, str(path))
     for row in sheets[title]:
         row.cells.extend([""] * (width - len(row.cells)))
     return sheets[title]

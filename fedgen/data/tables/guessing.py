@@ -6,7 +6,7 @@ import pandas as pd
 from pandas.api.types import is_datetime64_dtype
 
 from fedgen.data.tables import dates, numbers
-from fedgen.data.tables.cells import is_text, means_missing
+from fedgen.data.tables.cells import as_text, is_text, means_missing
 from fedgen.data.tables.columns import Kind
 from fedgen.data.tables.identifiers import (
     header_tells,
@@ -23,13 +23,16 @@ _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
 _MANY_VALUES = 15
 
 
-def guess(cells: Cells, name: str) -> tuple[Kind, pd.Series]:
+def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
     """The kind, and the values read as that kind."""
-    kind = cells.spec(name).kind or _family(name, cells.frame[name])
-    if cells.spec(name).kind is None and kind == "category":
-        kind = "id" if text_is_identifier(name, cells.frame[name]) else kind
+    if declared := cells.spec(name).kind:
+        return declared, cells.read(name, declared)
+    column = cells.frame[name]
+    kind = "category" if dtype == "category" and column.count() else _family(name, column)
+    if kind == "category" and text_is_identifier(name, as_text(column)):
+        kind = "id"
     values = cells.read(name, kind)
-    if cells.spec(name).kind is None and kind == "number" and (values.dropna() % 1 == 0).all():
+    if kind == "number" and (values.dropna() % 1 == 0).all():
         if integers_are_identifiers(name, values):
             return "id", cells.read(name, "id")
         kind = "integer"

@@ -16,7 +16,7 @@ _PEOPLE = (
 _NUMBER = "id|ids|identifier|no|nr|num|number|nummer|key|ref|#"
 # Matched against the header's words, in lower case with single spaces.
 _PERSONAL_HEADER = re.compile(
-    rf"({_NUMBER}|names?|nom|nombre|nome|naam|address|adresse|street)"
+    r"(id|identifier|names?|nom|nombre|nome|naam)"
     rf"|(.* )?({_PEOPLE}) ?({_NUMBER}|name|address)"
     r"|(.* )?((first|last|full|given|family|middle|maiden|sur|fore|nick|vor|nach|f|l) ?name"
     r"|pr[eé]nom|apellidos?|(home|street|postal|e ?mail|ip) ?address|address line \d"
@@ -25,8 +25,13 @@ _PERSONAL_HEADER = re.compile(
 # Personal only where the values are many: `email` may hold yes or no, and `store_id` five stores.
 _SUSPECT_HEADER = re.compile(
     r"(.* )?(id|identifier|no|nr|number|nummer|key|ref|#|serial|phone|telephone|tel|mobile|fax"
-    r"|e ?mail|account|patient|customer|subject|user)|id .*"
+    r"|e ?mail)|id .*|num"
 )
+_ROLE_HEADER = re.compile(
+    r"patient|person|customer|client|user|employee|student|subject|participant|respondent"
+    r"|doctor|physician|account"
+)
+_PLACE_HEADER = re.compile(r"(.* )?(address|adresse|street)")
 _TEXT_HEADER = re.compile(r"(.* )?(notes?|comments?|remarks?|description|text|narrative|feedback)")
 _QUANTITY_HEADER = re.compile(r"(.* )?(year|age|day|week|month|time\w*|date|epoch|amount)( .*)?")
 _PERSONAL_VALUE = re.compile(
@@ -55,10 +60,17 @@ def text_is_identifier(header: str, cells: pd.Series) -> bool:
     if _share(_PERSONAL_VALUE, sample) >= 0.5:
         return True
     words = sum(len(text.split()) for text in sample) / len(sample)
+    title = header_words(header)
     varied = distinct > _FEW_VALUES or distinct > rows / 2
-    if varied and words >= (2 if _TEXT_HEADER.fullmatch(header_words(header)) else 6):
+    if words >= 2 and (
+        _PLACE_HEADER.fullmatch(title) or (varied and _TEXT_HEADER.fullmatch(title))
+    ):
         return True
-    if distinct >= _ENOUGH_ROWS and _share(_FULL_NAME, sample) >= 0.9:
+    # Long labels and job titles look like text and names, but each stands in many rows.
+    if words >= 6 and varied and distinct > rows / 20:
+        return True
+    are_many = distinct >= max(_ENOUGH_ROWS, rows / 50) or distinct >= max(8, 0.9 * rows)
+    if (are_many or _ROLE_HEADER.fullmatch(title)) and _share(_FULL_NAME, sample) >= 0.9:
         return True
     return rows >= _ENOUGH_ROWS and distinct >= rows * (0.6 if rows >= 500 else 0.9)
 
@@ -81,7 +93,7 @@ def integers_are_identifiers(header: str, values: pd.Series) -> bool:
 
 def header_tells(header: str, rows: int, distinct: int) -> bool:
     words = header_words(header)
-    if _PERSONAL_HEADER.fullmatch(words):
+    if _PERSONAL_HEADER.fullmatch(words) or (distinct > 10 and _ROLE_HEADER.fullmatch(words)):
         return True
     many = distinct > _FEW_VALUES or distinct > max(2, 0.8 * rows)
     return many and _SUSPECT_HEADER.fullmatch(words) is not None

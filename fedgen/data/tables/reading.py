@@ -62,7 +62,7 @@ def read_table(
     for name in columns or {}:
         if specs[column_key(name)].kind != "drop":
             find_column(name, cells.frame, f"data.columns does not fit: {cells.origin}")
-    guesses = {name: guess(cells, name) for name in cells.frame}
+    guesses = {name: guess(cells, name, dtypes.get(name)) for name in cells.frame}
     frame = pd.DataFrame({name: values for name, (_, values) in guesses.items()})
     return Table(frame, {name: kind for name, (kind, _) in guesses.items()}, dtypes, cells=cells)
 
@@ -123,7 +123,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
         parquet = pyarrow.parquet.ParquetFile(file)
         check_width(len(parquet.schema_arrow), str(path))
-        return parquet.read().to_pandas(integer_object_nulls=True)
+        frame = parquet.read().to_pandas(integer_object_nulls=True)
+    # In the file, an index with a name is a column like the others.
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    return frame.reset_index(named) if named else frame
 
 
 def _frame_cells(frame: pd.DataFrame, origin: str, specs: Specs) -> tuple[Cells, dict[str, str]]:

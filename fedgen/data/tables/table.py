@@ -66,7 +66,8 @@ class Table:
                 columns[name] = pd.Series(np.full(len(self), None))
                 continue
             found[name] = source = own.get(column_key(name)) or self.column(name)
-            if kind == self.kinds[source] or {kind, self.kinds[source]} == set(NUMERIC):
+            pair = {kind, self.kinds[source]}
+            if kind != "drop" and (len(pair) == 1 or pair == set(NUMERIC)):
                 columns[name] = self.frame[source].reset_index(drop=True)
             else:
                 columns[name] = self._cells_of(source).read(source, kind)

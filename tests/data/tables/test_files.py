@@ -1,0 +1,184 @@
+import csv
+import io
+from datetime import datetime
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedgen import FedgenError
+from fedgen.data.tables import read_table, table_files
+
+CLEAN = """region,zip,visit,age,cost
+NA,00501,2024-01-31,34,1234.5
+Süd,10115,2024-02-01,51,20.75
+"EU, west",00501,2024-03-15,,-3.5
+NA,10115,2023-12-24,29,15000
+"""
+GERMAN = """region;zip;visit;age;cost
+NA;00501;31.01.2024;34;1.234,5
+Süd;10115;01.02.2024;51;20,75
+EU, west;00501;15.03.2024;;-3,5
+NA;10115;24.12.2023;29;15.000
+"""
+AMERICAN = """region,zip,visit,age,cost
+NA,="00501",1/31/24,34,"$1,234.50"
+Süd,="10115",2/1/24,51.0,$20.75
+"EU, west",="00501",3/15/24,N/A,($3.50)
+NA,="10115",12/24/23,29,"$15,000.00"
+"""
+EXPECTED = pd.DataFrame(
+    {
+        "region": ["NA", "Süd", "EU, west", "NA"],
+        "zip": ["00501", "10115", "00501", "10115"],
+        "visit": pd.to_datetime(["2024-01-31", "2024-02-01", "2024-03-15", "2023-12-24"]),
+        "age": [34, 51, None, 29],
+        "cost": [1234.5, 20.75, -3.5, 15000],
+    }
+).astype({"visit": "datetime64[us]"})
+LINES = CLEAN.splitlines()
+SAVED = {
+    "clean": CLEAN.encode(),
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac line ends": CLEAN.replace("\n", "\r").encode(),
+    "german excel": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "american excel": AMERICAN.encode("cp1252"),
+    "unicode text": GERMAN.replace(";", "\t").encode("utf-16"),
+    "separator hint": f"sep=;\n{GERMAN}".encode(),
+    "title": f"Ward 4, spring\n\n{CLEAN}".encode(),
+    "padded title": f"Ward 4;;;;\nExported:;01.04.2024;;;\n;;;;\n{GERMAN};;;;\n".encode(),
+    "blank rows": CLEAN.replace("\n", "\n\n  \n").encode(),
+    "total and note": f"{CLEAN}Total,,,114,16251.75\n\nSource: ward\n".encode(),
+    "repeated header": "\n".join([*LINES[:3], LINES[0], *LINES[3:]]).encode(),
+    "trailing separator": CLEAN.replace("\n", ",\n").encode(),
+    "spaces": CLEAN.replace("NA,", " NA , ").replace("age,", "age , ").encode(),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308").encode(),
+    "pandas index": EXPECTED.to_csv().encode(),
+    "month names": EXPECTED.to_csv(index=False, date_format="%d %b %Y").encode(),
+}
+
+
+def assert_expected(table):
+    pd.testing.assert_frame_equal(table.frame, EXPECTED)
+    assert list(table.kinds.values()) == ["category", "category", "date", "integer", "number"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(content, columns=None, name="t.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name, columns)
+
+    return call
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read, way):
+    assert_expected(read(SAVED[way]))
+
+
+def test_parquet_and_dataframes_read_the_same_and_keep_their_dtypes(tmp_path):
+    frame = EXPECTED.astype({"age": "Int16", "cost": "float32", "region": "category"})
+    frame.set_index("region").to_parquet(tmp_path / "a (1).PARQUET")
+    for source in (tmp_path / "a (1).PARQUET", frame.set_axis([7, 7, 3, 1])):
+        assert_expected(table := read_table(source))
+        assert table.dtypes["age"] == "Int16"
+
+
+def test_a_workbook_with_a_title_a_notes_sheet_and_formatted_postcodes(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("data")
+    for row in (["Ward 4"], [], [None, *EXPECTED]):
+        sheet.append(row)
+    for region, code, *rest in EXPECTED.astype(object).where(EXPECTED.notna(), None).values:
+        sheet.append([None, region, int(code), *rest])
+        sheet.cell(sheet.max_row, 3).number_format = "00000"
+    book.save(tmp_path / "t.xlsx")
+    assert_expected(read_table(tmp_path / "t.xlsx"))
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "t.csv", "is empty"),
+        ("a,b\n", "t.csv", "no rows"),
+        ("\n".join(LINES[1:]), "t.csv", "no header"),
+        ("a,A \n1,2\n", "t.csv", "two columns named"),
+        ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "t.csv", "line 4: 3 cells"),
+        ('a,b\n1,2\n3,"x\n5,6\n', "t.csv", "line 3: a quote"),
+        ("a,b\n$5,x\n€6,y\n", "t.csv", "mixes"),
+        ("a\n" + "".join(f"{n}.5\n" for n in range(30)) + "<5\n", "t.csv", "line 32.*'<5'"),
+        (",".join(f"c{n}" for n in range(1001)) + "\n" + "1," * 1000 + "1", "t.csv", "limit"),
+        (CLEAN, "t.xlsx", "Cannot read"),
+        (CLEAN, "t.parquet", "Cannot read"),
+        (CLEAN, "t.xls", "Save it as"),
+        (bytes(range(256)) * 9, "t.csv", "not text"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_bad_file_is_refused_with_its_cause(read, content, name, message):
+    with pytest.raises(FedgenError, match=message):
+        read(content, name=name)
+
+
+def test_an_ambiguous_date_is_never_guessed(read):
+    text = "day,n\n01/02/2024,5\n03/04/2024,7\n"
+    with pytest.raises(FedgenError, match=r"line 2.*2024-02-01 or 2024-01-02"):
+        read(text)
+    assert read(text, {"Day": {"format": "%m/%d/%Y"}}).frame["day"][0] == datetime(2024, 1, 2)
+    settled = read("day,end\n01/02/2024,25/02/2024\n03/04/2024,05/04/2024\n")
+    assert settled.frame["day"][0] == datetime(2024, 2, 1)
+
+
+def test_an_ambiguous_number_is_never_guessed(read):
+    text = "pay;sex\n1.234;f\n2.500;m\n"
+    with pytest.raises(FedgenError, match=r"1\.234 or 1234"):
+        read(text)
+    assert read(text, {"pay": {"format": "decimal-comma"}}).frame["pay"][0] == 1234
+    assert read("pay;kg\n1.234;70,5\n2.500;81\n").frame["pay"][0] == 1234
+    assert read(text.replace(";", ",")).frame["pay"][0] == 1.234
+
+
+@pytest.mark.parametrize("header", ["2020,2021", "0,1", "2024-01-31,2024-02-29"])
+def test_numbers_and_dates_may_be_headers(read, header):
+    assert list(read(f"{header}\n1,1\n0,4\n").kinds) == header.split(",")
+
+
+def test_short_lines_are_read_with_a_warning(read, caplog):
+    assert read("a,b,c\n1,2,3\n4,5\n6,7,8\n").frame["c"].isna().tolist() == [False, True, False]
+    assert "line 3" in caplog.text
+
+
+def test_a_folder_is_one_table_whatever_its_files_order_and_case(tmp_path):
+    (tmp_path / "a.csv").write_text("Ward,Age\n10,5\n20,6\n")
+    (tmp_path / "b.tsv").write_text("age \tWARD\n7.5\t3B\n")
+    for litter in ("~$a.xlsx", "._a.csv", "notes.txt"):
+        (tmp_path / litter).write_text("x")
+    assert [path.name for path in table_files(tmp_path)] == ["a.csv", "b.tsv"]
+    frame = read_table(tmp_path).frame
+    assert frame.to_dict("list") == {"Ward": ["10", "20", "3B"], "Age": [5, 6, 7.5]}
+
+    (tmp_path / "c.csv").write_text("Age\n1\n")
+    with pytest.raises(FedgenError, match=r"c\.csv has no column 'Ward'"):
+        read_table(tmp_path)
+
+
+@given(
+    st.lists(
+        st.tuples(st.text("abéüñß ,;\"'\n|", max_size=8), st.floats(-1e9, 1e9)),
+        min_size=3,
+        max_size=9,
+    ),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-16", "cp1252"]),
+)
+def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, delimiter, encoding):
+    rows = [(f"x{text}y", number, "k") for text, number in rows]
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([("t", "n", "c"), *rows])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode(encoding))
+    frame = read_table(path, {"n": {"kind": "number", "format": "decimal-point"}}).frame
+    assert list(frame.itertuples(index=False, name=None)) == rows
