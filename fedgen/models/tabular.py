@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +12,22 @@ from fedgen.schema.examples import Examples
 from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.schema.tables.schema import TableSchema
 
-# The code that a column must have, by the column's index.
-Fixed = Mapping[int, int]
-
-_MAX_CHUNK_ROWS = 2048
+# Rows generated at once. Few enough for the processor's cache.
+BLOCK_ROWS = 2048
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
+
+
+@dataclass
+class Condition:
+    """The code that a column must have."""
+
+    code: int
+    # The highest chance of it in any row so far, which a sampler may keep here between blocks.
+    ceiling: float = 0.0
+
+
+# By the column's index.
+Fixed = Mapping[int, Condition]
 
 
 class TableGenerator(Generator):
@@ -28,8 +40,14 @@ class TableGenerator(Generator):
 
     @torch.no_grad()
     def draw(self, count: int) -> Examples:
-        sizes = [min(_MAX_CHUNK_ROWS, count - done) for done in range(0, count, _MAX_CHUNK_ROWS)]
+        sizes = [min(BLOCK_ROWS, count - done) for done in range(0, count, BLOCK_ROWS)]
         return self.schema.examples(torch.cat([self.generate(size, {}).cpu() for size in sizes]))
+
+
+def matching(features: Tensor, fixed: Fixed) -> Tensor:
+    for index, condition in fixed.items():
+        features = features[features[:, index].long() == condition.code]
+    return features
 
 
 def barred(column: Column, device: torch.device) -> Tensor:

@@ -97,11 +97,13 @@ class Autoregressive(TableGenerator):
         for position, index in enumerate(self.order):
             column, logits = self.schema.columns[index], self.heads[position](total.relu())
             weights = logits.add_(barred(column, self.device)).softmax(1)
-            if index in fixed:
-                chances = weights[:, fixed[index]]
-                kept = torch.rand_like(chances) * chances.max() <= chances
+            if (condition := fixed.get(index)) is not None:
+                chances = weights[:, condition.code]
+                if len(chances):
+                    condition.ceiling = max(condition.ceiling, float(chances.max()))
+                kept = torch.rand_like(chances) * condition.ceiling < chances
                 total, drawn = total[kept], drawn[:, kept]
-                codes = drawn[index].fill_(fixed[index])
+                codes = drawn[index].fill_(condition.code)
             else:
                 codes = choose(weights)
                 drawn[index] = with_names(column, codes, logits)

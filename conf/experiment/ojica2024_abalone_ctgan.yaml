@@ -1,0 +1,32 @@
+# @package _global_
+# Ojica (2024), IID. Its other set-ups are partition=shard and partition=centralized.
+# It states no number of rounds, so that and the model's settings are the ctgan package's defaults.
+defaults:
+  - override /data: abalone
+  - override /partition: iid
+  - override /generator: ctgan
+  - override /downstream: none
+
+data:
+  # At 100 tiny clients, any higher count would remove most of the tails.
+  min_count: 1
+  # Abalone has no test file, and a client of 33 rows keeps no holdout.
+  validation: 0.2
+
+partition:
+  num_clients: 100
+
+generator:
+  rounds: 300
+  local_epochs: 1
+  fraction: 0.1
+  batch_size: 500
+  learning_rate: 0.0002
+  schedule: constant
+  keep_optimizer: false
+  strategy:
+    name: fedavg
+  model:
+    latents: 128
+    hidden: 256
+    pack: 10

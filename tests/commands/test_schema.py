@@ -1,0 +1,21 @@
+from clinics import OUTLIER, RARE_DIAGNOSIS, clinic
+
+
+def test_it_shows_what_leaves_and_nothing_else(cli, tmp_path):
+    frame = clinic(200, 1).assign(country="N\x1b[2JL")
+    frame.to_csv(tmp_path / "north.csv", index=False)
+    code, printed = cli("schema", tmp_path / "north.csv")
+    assert code == 0
+    assert f'"flu" ({(frame["diagnosis"] == "flu").sum()})' in printed
+    assert '"name": id' in printed and '"admitted": date' in printed and "bounds: 2023-0" in printed
+    for secret in ("Qfamily", "PQ1X", RARE_DIAGNOSIS, str(OUTLIER)[:7], "\x1b"):
+        assert secret not in printed
+    assert RARE_DIAGNOSIS in cli("schema", tmp_path / "north.csv", "data.min_count=1")[1]
+
+
+def test_a_folder_of_sites_that_differ_shows_each_and_fails(cli, tmp_path):
+    clinic(40, 1).to_csv(tmp_path / "north.csv", index=False)
+    clinic(40, 2).drop(columns="age").to_csv(tmp_path / "south.csv", index=False)
+    code, printed = cli("schema", tmp_path)
+    assert code == 1 and "south.csv: 40 rows" in printed
+    assert "'age' is at north.csv but not at south.csv" in printed
