@@ -1,35 +1,38 @@
 """Scores of an image generator."""
 
+from functools import cache
 from typing import cast
 
 import torch
 
 from fedgen.compute import seeded
 from fedgen.metrics.memorisation import memorisation
-from fedgen.models.base import Generator
+from fedgen.models.base import ImageGenerator
 from fedgen.models.classifier import Classifier
 from fedgen.models.spec import ModelSpec
 from fedgen.progress import log
 from fedgen.report.page import Section
 from fedgen.report.plots import image_grid
 from fedgen.schema.examples import Examples
+from fedgen.scoring import image_pixels
 from fedgen.scoring.evaluator import NO_REAL_ROWS, Evaluator
 from fedgen.scoring.findings import Findings
+from fedgen.scoring.judges.judge import MAX_COMPARED, judge_of
 from fedgen.training import Plan, train
 
 _CNN = ModelSpec(role="downstream", kind="cnn")
 _MIN_SAMPLES = 5000
-_MAX_REFERENCES = 10_000
 _UNLABELLED = "The generator's samples have no labels."
-_NO_TRAINING_IMAGES = "It needs training and held-out images, and those stay at the sites."
+_NO_TRAINING_IMAGES = "It needs training images, and those stay at the sites."
+_NO_HELD_OUT_IMAGES = "It needs held-out images, and no site has enough or may report on them."
+
+score_at_site = image_pixels.score_at_site
 
 
-def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
+def score(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
     log.info("Scoring the generator")
     findings.sections.append(_sample_section(generator, evaluator))
-    with findings.attempt("generator.cas"):
-        why_not = NO_REAL_ROWS if generator.labelled else _UNLABELLED
-        findings.record("generator.cas", _cas(generator, evaluator), why_not)
+    _score_samples(generator, evaluator, findings)
     with findings.attempt("generator.nearer_train"):
         _check_memorisation(generator, evaluator, findings)
     if not generator.labelled:
@@ -37,12 +40,52 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
             _count_classes(generator, evaluator, findings)
 
 
-def score_round(generator: Generator, evaluator: Evaluator) -> dict[str, float]:
-    cas = _cas(generator, evaluator)
-    return {} if cas is None else {"cas": cas}
+def score_round(generator: ImageGenerator, evaluator: Evaluator) -> dict[str, float]:
+    findings = Findings()
+    _score_samples(generator, evaluator, findings)
+    return {
+        key.removeprefix("generator."): value
+        for key, value in findings.metrics.items()
+        if isinstance(value, float) and key != "generator.judge_accuracy"
+    }
 
 
-def _draw(generator: Generator, evaluator: Evaluator, count: int | None = None) -> Examples:
+def _score_samples(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
+    samples = cache(lambda: _draw(generator, evaluator))
+    why_not = NO_REAL_ROWS if generator.labelled else _UNLABELLED
+    with findings.attempt("generator.cas"):
+        cas = _cas(samples(), evaluator) if generator.labelled else None
+        findings.record("generator.cas", cas, why_not)
+    with findings.attempt("generator.emd"):
+        if not generator.labelled:
+            findings.record("generator.emd", None, _UNLABELLED)
+        elif evaluator.unseen:
+            with seeded(evaluator.settings.seed, "scores", "emd"):
+                findings.record("generator.emd", image_pixels.emd(generator, evaluator.unseen))
+        else:
+            at_sites = image_pixels.ask_sites(generator, evaluator)
+            findings.record("generator.emd", at_sites.get("emd"), _NO_HELD_OUT_IMAGES)
+    if evaluator.settings.evaluation.judge != "none":
+        with findings.attempt("generator.classifier_score"):
+            _ask_judge(generator, samples(), evaluator, findings)
+
+
+def _ask_judge(
+    generator: ImageGenerator, samples: Examples, evaluator: Evaluator, findings: Findings
+) -> None:
+    judge = judge_of(evaluator)
+    findings.record("generator.judge_accuracy", judge.accuracy)
+    judged = samples.subset(torch.arange(min(len(samples), MAX_COMPARED)))
+    agreement = judge.agreement(judged) if generator.labelled else None
+    findings.record("generator.classifier_score", agreement, _UNLABELLED)
+    labels = judge.references.labels
+    with seeded(evaluator.settings.seed, "scores", "judged"):
+        counterparts = Examples.of(generator.images(labels), labels)
+    for name, value in judge.compare(counterparts).items():
+        findings.record(f"generator.{name}", value)
+
+
+def _draw(generator: ImageGenerator, evaluator: Evaluator, count: int | None = None) -> Examples:
     settings = evaluator.settings
     count = count or settings.evaluation.samples or max(evaluator.train_rows, _MIN_SAMPLES)
     with seeded(settings.seed, "scores", "draw"):
@@ -57,30 +100,30 @@ def _train_cnn(examples: Examples, evaluator: Evaluator) -> Classifier:
     return cnn
 
 
-def _cas(generator: Generator, evaluator: Evaluator) -> float | None:
+def _cas(samples: Examples, evaluator: Evaluator) -> float | None:
     """The accuracy on real images of the small CNN, trained on synthetic images alone."""
-    if not generator.labelled:
-        return None
-    tally = evaluator.tally(_CNN, _train_cnn(_draw(generator, evaluator), evaluator))
+    tally = evaluator.tally(_CNN, _train_cnn(samples, evaluator))
     return tally and tally.accuracy()
 
 
-def _check_memorisation(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
+def _check_memorisation(
+    generator: ImageGenerator, evaluator: Evaluator, findings: Findings
+) -> None:
     seen, unseen = evaluator.train, evaluator.unseen
     if seen is None or unseen is None:
-        findings.record("generator.nearer_train", None, _NO_TRAINING_IMAGES)
-        return
-    size = min(len(seen), len(unseen), _MAX_REFERENCES)
-    with seeded(evaluator.settings.seed, "scores", "references"):
-        seen_images, unseen_images = (
-            real.features[real.rows[torch.randperm(len(real))[:size]]] for real in (seen, unseen)
-        )
-    samples = _draw(generator, evaluator, 1000).features
-    for name, value in memorisation(samples, seen_images, unseen_images).items():
+        scores = image_pixels.ask_sites(generator, evaluator)
+        scores.pop("emd", None)
+    else:
+        with seeded(evaluator.settings.seed, "scores", "references"):
+            references = image_pixels.references(seen, unseen)
+        scores = memorisation(_draw(generator, evaluator, 1000).features, *references)
+    if not scores:
+        findings.record("generator.nearer_train", None, _NO_HELD_OUT_IMAGES)
+    for name, value in scores.items():
         findings.record(f"generator.{name}", value)
 
 
-def _count_classes(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
+def _count_classes(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
     """An unconditional generator's samples, as labelled by a CNN trained on the real images."""
     if evaluator.train is None:
         findings.record("generator.samples_per_class", None, _NO_TRAINING_IMAGES)
@@ -91,7 +134,7 @@ def _count_classes(generator: Generator, evaluator: Evaluator, findings: Finding
     findings.metrics["generator.samples_per_class"] = counts.tolist()
 
 
-def _sample_section(generator: Generator, evaluator: Evaluator) -> Section:
+def _sample_section(generator: ImageGenerator, evaluator: Evaluator) -> Section:
     classes = len(evaluator.schema.labels)
     samples = _draw(generator, evaluator, 6 * classes)
     shown = min(classes, 20)

@@ -1,0 +1,1 @@
+"""Private. Classifiers that are trained on real images once, and then judge generated ones."""
