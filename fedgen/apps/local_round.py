@@ -80,7 +80,7 @@ def _replay_pool(site: Site) -> Examples:
         generator = cast(Generator, site.build(site.request.fields["generator"], state))
         count = max(2 * len(site.train), _MIN_POOL_PER_CLASS * len(site.schema.labels))
         with seeded(site.settings.seed, "replay", site.index):
-            pool = generator.draw(count).labelled()
+            pool = generator.draw(generator.within_memory(count)).labelled()
         site.store.save("replay", 0, {"features": pool.features[pool.rows], "labels": pool.labels})
     if not (stored := site.store.before("replay", 1)):
         raise FedgenError("The site has lost its synthetic examples, and will be sent them again.")

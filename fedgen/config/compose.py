@@ -21,6 +21,11 @@ from fedgen.errors import FedgenError
 
 Tree = dict[str, Any]
 
+# Lets an experiment give a value for each set-up: ${fedgen.pick:${partition.name},{shard:135},95}
+OmegaConf.register_new_resolver(
+    "fedgen.pick", lambda key, choices, otherwise: choices.get(key, otherwise), replace=True
+)
+
 
 def compose(arguments: Sequence[str]) -> Settings:
     return _settings([Override.read(argument) for argument in arguments])

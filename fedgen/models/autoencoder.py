@@ -16,6 +16,9 @@ from fedgen.models.latent_prior import STEPS, LatentPrior
 from fedgen.models.tensors import prefixed, under
 from fedgen.schema.examples import Batch, Examples
 
+# Bounds the memory that one class takes at a site. Past it, every n-th image counts.
+_MAX_ROWS_IN_SUMS = 20_000
+
 
 class Autoencoder(ImageGenerator):
     class Options(Section):
@@ -80,6 +83,7 @@ class Autoencoder(ImageGenerator):
         for condition in range(self.conditions):
             own = examples.subset(self._conditions(examples.labels) == condition)
             if len(own) >= min_count:
+                own = own.subset(torch.arange(0, len(own), -(-len(own) // _MAX_ROWS_IN_SUMS)))
                 pairs = [self._code_and_residual(batch) for batch in own.in_order(self.device)]
                 codes, residuals = map(torch.cat, zip(*pairs, strict=True))
                 sums = self._prior(condition).sums(codes, residuals, step, min_count)

@@ -1,5 +1,6 @@
 """What a model tells the one training loop and the one round loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from fedgen.config.settings import Section
 from fedgen.schema.examples import Batch, Examples
 
 Tensors = dict[str, Tensor]
+
+_MAX_DRAWN_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,10 @@ class Generator(Model):
     def draw(self, count: int) -> Examples:
         """A synthetic set, encoded as the schema encodes real rows. Call it in eval mode."""
 
+    def within_memory(self, count: int) -> int:
+        """Caps a default size that follows the data's, which may be larger than memory."""
+        return count
+
 
 class ImageGenerator(Generator):
     modalities = ("images",)
@@ -101,6 +108,9 @@ class ImageGenerator(Generator):
     def draw(self, count: int) -> Examples:
         labels = torch.arange(count) % len(self.schema.classes)
         return Examples.of(self.images(labels), labels)
+
+    def within_memory(self, count: int) -> int:
+        return min(count, _MAX_DRAWN_BYTES // math.prod(self.schema.shape))
 
 
 def intensities(pixels: Tensor) -> Tensor:

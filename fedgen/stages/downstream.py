@@ -43,7 +43,9 @@ def train_downstream(run: Run, generator: Generator | None) -> Classifier:
 def _pretrain(
     run: Run, settings: DownstreamSettings, classifier: Classifier, generator: Generator
 ) -> None:
-    size = settings.synthetic_size or max(run.evaluator.train_rows, _MIN_SYNTHETIC_SIZE)
+    size = settings.synthetic_size or generator.within_memory(
+        max(run.evaluator.train_rows, _MIN_SYNTHETIC_SIZE)
+    )
     log.info("Pre-training on %d synthetic examples", size)
     rate = settings.learning_rate
     rates = (rate, rate if settings.schedule == "constant" else 0.0)
