@@ -13,7 +13,8 @@ from fedgen.federation.runtimes.grid import SimulatedGrid, server_context
 from fedgen.federation.runtimes.local import LocalGrid
 from fedgen.preflight import preflight
 from fedgen.progress import log
-from fedgen.report.scores import scores_section
+from fedgen.report.scores import log_scores
+from fedgen.report.sweep import write_sweep_report
 from fedgen.runs.folder import RunFolder
 
 
@@ -48,6 +49,7 @@ def sweep(jobs: Sequence[Settings]) -> None:
             folder.start(checked[number], requested=job)
         if not folder.is_finished:
             _execute(folder)
+    log.info("Report: %s", write_sweep_report(folders[0].path.parent))
 
 
 def _checked(settings: Settings) -> Settings:
@@ -62,8 +64,7 @@ def _execute(folder: RunFolder) -> None:
         submit(folder)
     else:
         _simulate(folder)
-    for key, value, _ in scores_section(folder.metrics()).rows:
-        log.info("  %-32s %s", key, value)
+    log_scores(folder.metrics())
     log.info("Report: %s", folder.report)
 
 
