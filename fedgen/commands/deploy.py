@@ -30,6 +30,12 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE_OR_FOLDER",
         help="a table, or a folder of images",
     )
+    site.add_argument(
+        "--max-epsilon",
+        type=float,
+        metavar="E",
+        help="answer only runs with privacy=dp, and spend at most E on all of them together",
+    )
     step("key", _key, "DIR/SITE", "make a key that only this site has ever held")
 
 
@@ -56,7 +62,7 @@ def _coordinator(args: Namespace) -> None:
 def _site(args: Namespace) -> None:
     from fedgen.deploy.site import run_site
 
-    run_site(args.folder, args.data)
+    run_site(args.folder, args.data, args.max_epsilon)
 
 
 def _key(args: Namespace) -> None:

@@ -16,6 +16,7 @@ from fedgen.deploy.control import published
 from fedgen.deploy.executor import RuntimeApi, execute_server_apps
 from fedgen.deploy.keys import LOOPBACK, read_public_key
 from fedgen.deploy.processes import service, start_child, stop_children
+from fedgen.deploy.superlink import serve_superlink
 from fedgen.errors import FedgenError
 from fedgen.offline import environment
 from fedgen.progress import log
@@ -43,7 +44,7 @@ def run_coordinator(path: Path) -> None:
         with published(bundle, api.address, token):
             while True:
                 superlink = start_child(
-                    _serve, public, private, bundle.tls, keys, token, api.secret
+                    serve_superlink, public, private, bundle.tls, keys, token, api.secret
                 )
                 log.info(
                     "Listening at %s for %s (SuperLink process %s).",
@@ -57,13 +58,6 @@ def run_coordinator(path: Path) -> None:
                     "The SuperLink ended, and will restart. Use `fedgen resume` on its runs."
                 )
                 time.sleep(_RESTART_SECONDS)
-
-
-def _serve(*arguments: object) -> None:
-    """Keeps the SuperLink's slow imports out of the supervising process."""
-    from fedgen.deploy.superlink import serve_superlink
-
-    serve_superlink(*arguments)  # type: ignore[arg-type]
 
 
 def _site_keys(bundle: CoordinatorBundle) -> dict[str, bytes]:

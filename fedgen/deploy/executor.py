@@ -21,7 +21,8 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from fedgen.deploy.processes import start_child
 from fedgen.progress import log
 
-_POLL_SECONDS = 0.3
+_RUN_POLL_SECONDS = 1.0
+_MESSAGE_POLL_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def execute_server_apps(superlink: BaseProcess, api: RuntimeApi) -> None:
     with _client(api) as client:
         while superlink.is_alive():
             _start_next(client, api, TaskType.SERVER_APP, _server_app)
-            superlink.join(_POLL_SECONDS)
+            superlink.join(_RUN_POLL_SECONDS)
 
 
 def execute_client_apps(supernode: BaseProcess, api: RuntimeApi) -> None:
@@ -53,7 +54,7 @@ def execute_client_apps(supernode: BaseProcess, api: RuntimeApi) -> None:
                 log.warning("The ClientApp was killed, perhaps for lack of memory.")
                 return
             apps = [app for app, code in codes.items() if code is None]
-            supernode.join(_POLL_SECONDS)
+            supernode.join(_MESSAGE_POLL_SECONDS)
 
 
 def _client(api: RuntimeApi) -> RuntimeHttpClient:
@@ -80,7 +81,7 @@ def _server_app(api: RuntimeApi, token: str) -> None:
     from flwr.supercore.logger import mirror_output_to_queue
     from flwr.superlink.runtime import run_serverapp
 
-    _prepare_for_app()
+    _forget_installed_fedgen()
     # Its output goes to whoever submitted the run.
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -90,19 +91,18 @@ def _server_app(api: RuntimeApi, token: str) -> None:
 
 
 def _client_app(api: RuntimeApi, token: str) -> None:
+    import numpy as np
+    import torch
     from flwr.supernode.runtime.run_clientapp import run_clientapp
 
-    _prepare_for_app()
+    # Every fork begins with the same random state.
+    np.random.seed()
+    torch.default_generator.seed()
+    _forget_installed_fedgen()
     run_clientapp(api.address, token, False, api.authority)
 
 
-def _prepare_for_app() -> None:
-    """Leave the forked process as a new one would be."""
-    import numpy as np
-    import torch
-
-    np.random.seed()
-    torch.default_generator.seed()
-    # The app is the fedgen that came with the run, not the one installed here.
+def _forget_installed_fedgen() -> None:
+    """The app is the fedgen that came with the run."""
     for name in [name for name in sys.modules if name.partition(".")[0] == "fedgen"]:
         del sys.modules[name]

@@ -1,6 +1,6 @@
 """Child processes that start at once, and never outlive their parent.
 
-They are forked from a server that has imported the heavy libraries, and their arguments reach
+They are forked from a server that has made the slow imports, and their arguments reach
 them through a pipe: a command line would show Flower's tokens to every user of the machine.
 """
 
@@ -22,14 +22,12 @@ from fedgen.offline import environment
 from fedgen.progress import log, show_log
 
 _GRACE_SECONDS = 10
-# torch imports _dynamo, which is as slow as torch itself, when the first optimiser is made.
-_LIBRARIES = ("torch", "torch._dynamo", "pandas", "scipy.stats", "pydantic", "rich.progress")
 
 
 @contextmanager
 def service(flower_home: Path, preload: Sequence[str]) -> Iterator[None]:
     """The block in which children may be started. A signal ends it, and them, in good order."""
-    multiprocessing.set_forkserver_preload([*_LIBRARIES, *preload])
+    multiprocessing.set_forkserver_preload(list(preload))
     # Flower would use the copy of an app that a crash left half unpacked.
     shutil.rmtree(flower_home / "apps", ignore_errors=True)
     no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
@@ -76,7 +74,10 @@ def stop_children() -> None:
     while children := multiprocessing.active_children():
         # Repeated, since a child ignores the signal until Flower has set its handler.
         for child in children:
-            child.terminate() if time.monotonic() < deadline else child.kill()
+            if time.monotonic() < deadline:
+                child.terminate()
+            else:
+                child.kill()
         time.sleep(0.2)
 
 

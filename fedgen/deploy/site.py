@@ -1,5 +1,8 @@
 """`fedgen deploy site`: keeps a SuperNode running until a signal comes."""
 
+import logging
+import math
+import os
 import socket
 import sys
 import time
@@ -14,15 +17,24 @@ from fedgen.deploy.joining import wait_until_admitted
 from fedgen.deploy.keys import LOOPBACK, TlsFiles, public_half, write_private
 from fedgen.deploy.processes import service, start_child, stop_children
 from fedgen.deploy.site_data import check_data
+from fedgen.errors import FedgenError
 from fedgen.progress import log
 
-_PRELOAD = ("flwr.supernode.runtime.run_clientapp", "flwr.supernode.cli", "flwr.supernode.main")
+_PRELOAD = (
+    "flwr.supernode.cli",
+    "flwr.supernode.main",
+    "pandas",
+    "torch",
+    "torch._dynamo",  # The first optimiser imports it, which takes as long as torch itself.
+)
 _RESTART_SECONDS = 2
 
 
-def run_site(path: Path, data: Path) -> None:
+def run_site(path: Path, data: Path, max_epsilon: float | None) -> None:
+    if max_epsilon is not None and not 0 < max_epsilon < math.inf:
+        raise FedgenError(f"--max-epsilon {max_epsilon:g}: must be a finite number above 0.")
     site = SiteBundle.load(path)
-    public_half(site.key)
+    public_half(site.key)  # Refuses a damaged key before the slow reading of the data.
     data = data.expanduser().absolute()
     with site.in_use(site.key), service(site.flower_home, _PRELOAD):
         node_config = {
@@ -32,6 +44,8 @@ def run_site(path: Path, data: Path) -> None:
             "data-kind": check_data(data, site.state),
             "state-dir": str(site.state),
         }
+        if max_epsilon is not None:
+            node_config["max-epsilon"] = max_epsilon
         while True:
             wait_until_admitted(site)
             api, arguments = _prepare_supernode(site, node_config)
@@ -76,5 +90,14 @@ def _prepare_supernode(
 def _supernode(arguments: list[str]) -> None:
     from flwr.supernode.cli import flower_supernode
 
+    # Neither the local port's greetings nor the note on the executor's secret help an operator.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: record.levelno > logging.INFO)
+    logging.getLogger("flwr").addFilter(lambda record: "EXPERIMENTAL" not in str(record.msg))
     sys.argv = ["flower-supernode", *arguments]
-    flower_supernode()
+    try:
+        flower_supernode()
+    except Exception:
+        log.exception("The SuperNode failed.")
+    finally:
+        # When Flower gives up on a connection, its web server's thread would keep the process.
+        os._exit(1)

@@ -47,8 +47,12 @@ def submit(folder: RunFolder) -> None:
         except httpx.HTTPError:
             problem = "The coordinator stopped during the run. It must be running again first."
         except KeyboardInterrupt:
-            _stop(client, run_id, folder)
+            log.info("Stopping the run.")
+            with suppress(httpx.HTTPError):
+                client.StopRun(control.StopRunRequest(run_id=run_id))
             raise
+        finally:
+            _wait_for_release(folder)
     if not folder.is_finished:
         cure = f"\nContinue with: fedgen resume {folder.path}" if folder.has_progress else ""
         raise FedgenError(problem + cure)
@@ -106,11 +110,8 @@ def _output(client: ControlHttpClient, run_id: int) -> Iterator[str]:
         yield from lines
 
 
-def _stop(client: ControlHttpClient, run_id: int, folder: RunFolder) -> None:
-    """Waits for the ServerApp to let go of the folder, so that it can be resumed at once."""
-    log.info("Stopping the run.")
-    with suppress(httpx.HTTPError):
-        client.StopRun(control.StopRunRequest(run_id=run_id))
+def _wait_for_release(folder: RunFolder) -> None:
+    """Until the ServerApp has let go of the folder, so that it can be resumed at once."""
     deadline = time.monotonic() + _STOP_SECONDS
     while time.monotonic() < deadline:
         with suppress(FedgenError), folder.locked():

@@ -21,7 +21,6 @@ from flwr.supercore.constant import FLWR_IN_MEMORY_DB_NAME, NodeStatus
 from flwr.superlink.auth_plugin import NoOpControlAuthnPlugin
 from flwr.superlink.cli.flower_superlink import SuperLinkLifespan
 from flwr.superlink.config_loader import SuperLinkLifespanConfig
-from flwr.superlink.main import create_app
 
 from fedgen.deploy.gate import Gate
 from fedgen.deploy.keys import TlsFiles
@@ -40,6 +39,8 @@ def serve_superlink(
     token: str,
     executor_secret: bytes,
 ) -> None:
+    from flwr.superlink.main import create_app  # Slow, and the supervisor does not need it.
+
     superlink = create_app(_config(private, executor_secret), SuperLinkLifespan)
     state: LinkState = superlink.state.linkstate_factory.state()
     nodes = {
