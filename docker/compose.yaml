@@ -1,0 +1,58 @@
+# A coordinator and two sites on one machine. docs/deployment.md has the steps.
+name: fedgen
+
+x-fedgen: &fedgen
+  image: fedgen
+  pull_policy: never
+  build:
+    context: ..
+    dockerfile: docker/Dockerfile
+  user: ${FEDGEN_USER:?set it to $$(id -u):$$(id -g)}
+  environment:
+    HOME: /tmp
+    # PyTorch wants a user name, and that user id may have none in the image.
+    USER: fedgen
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  networks: [federation]
+  stop_grace_period: 20s
+
+services:
+  init:
+    <<: *fedgen
+    profiles: [setup]
+    command: deploy init /bundles --host coordinator --port 8443 --sites north,south
+    volumes:
+      - ${FEDGEN_DIR:?set it to an absolute path}/bundles:/bundles
+
+  coordinator:
+    <<: *fedgen
+    command: deploy coordinator /bundle
+    restart: unless-stopped
+    volumes:
+      - ${FEDGEN_DIR}/bundles/coordinator:/bundle
+      - ${FEDGEN_DIR}/runs:/runs
+
+  north:
+    <<: *fedgen
+    command: deploy site /bundle --data /data
+    restart: unless-stopped
+    volumes:
+      - ${FEDGEN_DIR}/bundles/north:/bundle
+      - ${FEDGEN_DIR}/data/north:/data:ro
+
+  south:
+    <<: *fedgen
+    command: deploy site /bundle --data /data
+    restart: unless-stopped
+    volumes:
+      - ${FEDGEN_DIR}/bundles/south:/bundle
+      - ${FEDGEN_DIR}/data/south:/data:ro
+
+networks:
+  federation:
+    # The containers reach each other and nothing else.
+    internal: true
