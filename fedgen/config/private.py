@@ -18,6 +18,10 @@ def _recipes() -> dict[str, dict[str, Any]]:
     return yaml.safe_load((CONF / "privacy" / "_recipes.yaml").read_bytes())
 
 
+def covered_models() -> list[str]:
+    return [name for name in _recipes() if not name.startswith("any_")]
+
+
 def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str, Any]:
     """Values by dotted key, for the keys that the user left unset."""
     defaults: dict[str, Any] = {}
@@ -44,11 +48,10 @@ def _problems(settings: Settings) -> Iterator[str]:
     for role in _ROLES:
         if (stage := getattr(settings, role)) is None:
             continue
-        if stage.name not in _recipes():
-            covered = ", ".join(name for name in _recipes() if not name.startswith("any_"))
+        if stage.name not in covered_models():
             yield (
                 f"{role}={stage.name}. It needs a gradient for each record, which batch norm and "
-                f"a GAN's two losses do not give. It covers: {covered}."
+                f"a GAN's two losses do not give. It covers: {', '.join(covered_models())}."
             )
         if stage.load is not None:
             yield f"{role}.load: what that model took from the rows is not in this run's budget."

@@ -23,7 +23,7 @@ SHARES = {
     "rarer_values": 0.12,
     "counts": 0.04,
 }
-# Of delta, for each of the two thresholds that a value of one row alone might pass.
+# Of delta, for each of the two thresholds that a value might pass because of one row.
 THRESHOLD_SHARE = 0.25
 _ACCOUNTANT_SHARE = 1 - 2 * THRESHOLD_SHARE
 _ORDERS = [1.25, 1.5, 1.75, 2.5, 3.5, 4.5, *range(2, 33), 40, 48, 64, 96, 128, 192, 256, 512, 1024]

@@ -27,20 +27,24 @@ class Summaries:
         deviation = self.deviation(name, len(counts))
         return {key: _noisy(cells, deviation).round().tolist() for key, cells in counts.items()}
 
-    def frequent_values(self, name: str, cells: pd.DataFrame) -> dict[str, list[str]]:
+    def frequent_values(
+        self, name: str, cells: pd.DataFrame, min_count: int
+    ) -> dict[str, list[str]]:
         """Each column's values that many rows hold, by weighted set union (Gopi et al., 2020).
 
-        A value that one row alone holds has a weight of at most 1, and the threshold is so high
-        that any of that row's values passes with a chance of at most its share of delta.
+        A value with a weight of `min_count` - 1 or less never leaves, so no identifier does. One
+        row can lift a value just past that, to `min_count` at most. The threshold is so far above
+        that any of the row's values then passes with a chance of at most its share of delta.
         """
         self._charge(name)
         deviation = self.deviation(name, 1)
         chance = THRESHOLD_SHARE * self.privacy.budget[1] / max(1, cells.shape[1])
-        threshold = 1 + deviation * norm.isf(chance)
-        return {
-            column: sorted(weights.index[_noisy(weights.to_numpy(), deviation) > threshold])
-            for column, weights in value_weights(cells).items()
-        }
+        threshold = min_count + deviation * norm.isf(chance)
+        found = {}
+        for column, weights in value_weights(cells).items():
+            weights = weights[weights > min_count - 1]
+            found[column] = sorted(weights.index[_noisy(weights.to_numpy(), deviation) > threshold])
+        return found
 
     def deviation(self, name: str, histograms: int) -> float:
         return summary_release(name, *self.privacy.budget).noise * math.sqrt(histograms)

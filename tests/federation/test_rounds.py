@@ -135,6 +135,11 @@ class TestStrategies:
         step = 0.01 * 0.1 * change / (0.1 * change.abs() + 1e-3)
         torch.testing.assert_close(states[1], states[0] + step)
 
+    def test_fedsgd_steps_at_the_server_as_fedavg_does_at_the_clients(self, run_with_mod):
+        at_server, _ = self.trace(run_with_mod, "fedsgd")
+        at_clients, _ = self.trace(run_with_mod, "fedavg")
+        torch.testing.assert_close(at_server, at_clients)
+
     def test_scaffold_swaps_a_clients_last_gradient_for_the_mean(self, run_with_mod):
         states, corrected = self.trace(run_with_mod, "scaffold")
         _, plain = self.trace(run_with_mod, "fedavg")

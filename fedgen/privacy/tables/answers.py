@@ -29,7 +29,7 @@ def answer(question: Json, rows: Table, data: DataSettings, noisy: Summaries) ->
     if values is not None:
         # A row spends nothing on values that are known already, so rarer ones get all its weight.
         new = {n: frame[n].mask(frame[n].isin(asked["values"])) for n, asked in named.items()}
-        reply["values"] = noisy.frequent_values(values, pd.DataFrame(new))
+        reply["values"] = noisy.frequent_values(values, pd.DataFrame(new), data.min_count)
     return reply
 
 

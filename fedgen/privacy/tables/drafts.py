@@ -18,6 +18,9 @@ from fedgen.schema.tables.rounding import DAY, on_grid
 
 # A count of this many deviations of its noise is taken to be real.
 _SURE = 3
+# A wrong kind costs more than a wrong count, and each column has ten ways to get one.
+_SURE_LOOK = 4
+_STRAY_SHARE = 0.005
 # Fewer words than this share among numbers are mistakes, and count as missing.
 _TEXT_SHARE = 0.05
 
@@ -103,7 +106,8 @@ def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str
         if kind != "empty" and declared in (None, kind, "number" if kind == "integer" else kind)
     }
     winner = max(votes, key=votes.__getitem__)
-    sure = {look: n for look, n in votes.items() if n > _SURE * noise} | {winner: votes[winner]}
+    least = max(_SURE_LOOK * noise, _STRAY_SHARE * votes[winner])
+    sure = {look: count for look, count in votes.items() if count > least or look == winner}
     if sure.get(("category", 0), -math.inf) >= _TEXT_SHARE * sum(sure.values()):
         return "category", 0.0
     alike = [look for look in sure if look[1] and (look[0] == "date") == (winner[0] == "date")]
