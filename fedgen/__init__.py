@@ -4,7 +4,8 @@ The names in `__all__` are the whole public API. Every submodule is private and 
 """
 
 from fedgen.api.evaluate import evaluate
+from fedgen.api.fit import fit
 from fedgen.api.runs import load, run
 from fedgen.errors import FedgenError
 
-__all__ = ["FedgenError", "evaluate", "load", "run"]
+__all__ = ["FedgenError", "evaluate", "fit", "load", "run"]

@@ -11,6 +11,7 @@ from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.federation.sites import Sites, Traffic
 from fedgen.models.spec import ModelSpec
+from fedgen.progress import log
 from fedgen.report.run import write_report
 from fedgen.runs.folder import SIMULATED_SITES, RunFolder
 from fedgen.scoring import generator_scoring
@@ -34,8 +35,13 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         sites = Sites(grid, settings, folder.key())
         sites.greet(settings.partition.num_clients or 1)
         sites.settings = settings = _with_epochs(settings, sum(c.rows for c in sites.clients))
-        folder.write_settings(settings)
         schema = agree_schema(sites)
+        if settings.generator and settings.downstream and not schema.labels:
+            log.warning(
+                "data.target=%s has no classes, so no classifier is trained.", settings.data.target
+            )
+            sites.settings = settings = settings.model_copy(update={"downstream": None})
+        folder.write_settings(settings)
         if checkpoint is not None:
             sites.traffic = Traffic(**checkpoint.traffic, missed={})
         run = Run(settings, folder, sites, schema, Evaluator(sites, schema), checkpoint)

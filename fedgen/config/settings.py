@@ -89,7 +89,7 @@ class StageSettings(Section):
 
 class GeneratorSettings(StageSettings):
     rounds: PositiveInt
-    skew_remedy: Literal["none", "class_experts", "site_tuning"] = "none"
+    skew_remedy: Literal["none", "class_experts"] = "none"
 
 
 class DownstreamSettings(StageSettings):

@@ -6,7 +6,6 @@ from fedgen.federation.rounds import refit
 from fedgen.models.base import Generator
 from fedgen.scoring import generator_scoring
 from fedgen.stages.run import Run
-from fedgen.stages.site_tuning import tune_at_sites
 
 
 def train_generator(run: Run) -> Generator:
@@ -24,8 +23,6 @@ def train_generator(run: Run) -> Generator:
 
     if settings.load is None:
         run.federate("generator", generator, score)
-        if settings.skew_remedy == "site_tuning":
-            tune_at_sites(run, generator)
         refit(run.sites, spec, generator)
     run.save("generator", generator)
     return generator

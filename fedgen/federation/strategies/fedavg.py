@@ -108,16 +108,13 @@ class FedAvg(Strategy):
         }
         return list(self._sent.values())
 
-    def accept_updates(self, replies: Iterable[Message]) -> list[Update]:
-        accepted = self.sites.accept(self._sent, replies, self._read_update)
-        # A client that failed may have lost its disk, so it gets the parcel again.
-        self._has_parcel = (self._has_parcel - self._sent.keys()) | accepted.keys()
-        return list(accepted.values())
-
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord]:
-        updates = self.accept_updates(replies)
+        accepted = self.sites.accept(self._sent, replies, self._read_update)
+        # A client that failed may have lost its disk, so it gets the parcel again.
+        self._has_parcel = (self._has_parcel - self._sent.keys()) | accepted.keys()
+        updates = list(accepted.values())
         mean: Tensors = {}
         for part in self.parts:
             if trained := [update for update in updates if part in update.weights]:
