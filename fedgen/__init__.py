@@ -1,6 +1,6 @@
 """Train generative models across sites that cannot pool their data.
 
-The names in `__all__` are the whole public API. Every submodule is private and may change.
+The public API is `__all__`, and `fedgen.extend` for new models. All else is private and may change.
 """
 
 from fedgen.api.evaluate import evaluate

@@ -15,11 +15,13 @@ from omegaconf import OmegaConf
 from fedgen.config.adapt import adapt, default_choices
 from fedgen.config.location import CONF
 from fedgen.config.overrides import Override, expand_sweep
+from fedgen.config.plugins import plugin_defaults, plugins
 from fedgen.config.private import check_private, private_defaults
 from fedgen.config.settings import Settings, parse
 from fedgen.errors import FedgenError
 
 Tree = dict[str, Any]
+_ROLES = ("generator", "downstream")
 
 # Lets an experiment give a value for each set-up: ${fedgen.pick:${partition.name},{shard:135},95}
 OmegaConf.register_new_resolver(
@@ -76,6 +78,8 @@ def _fresh_folder() -> Path:
 
 def _checked_choice(override: Override) -> str:
     known = sorted(file.stem for file in (CONF / override.key).glob("[!_]*.yaml"))
+    if override.key in _ROLES:
+        known += sorted(plugins().keys() - set(known))
     choice = str(override.value())
     if choice not in known:
         raise FedgenError(f"{override}: no such choice. Choose from: {', '.join(known)}.")
@@ -83,6 +87,12 @@ def _checked_choice(override: Override) -> str:
 
 
 def _compose_groups(choices: dict[str, str]) -> Tree:
+    outside = {
+        role: kind
+        for role, kind in choices.items()
+        if role in _ROLES and not (CONF / role / f"{kind}.yaml").exists()
+    }
+    choices = choices | dict.fromkeys(outside, "_base")
     # The caller may be a Hydra application itself, and Hydra allows one at a time.
     callers = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
@@ -91,6 +101,10 @@ def _compose_groups(choices: dict[str, str]) -> Tree:
             config = hydra.compose("config", [f"{group}={name}" for group, name in choices.items()])
     finally:
         GlobalHydra.instance().hydra = callers
+    OmegaConf.set_struct(config, False)
+    for role, kind in outside.items():
+        config[role] = OmegaConf.merge(config[role], OmegaConf.load(plugin_defaults(kind)))
+        config[role].name = kind
     tree = OmegaConf.to_container(config, resolve=True)
     assert isinstance(tree, dict)
     return {str(key): value for key, value in tree.items()}

@@ -2,14 +2,19 @@
 
 from typing import Any, Literal
 
+from fedgen.config.plugins import plugins
 from fedgen.config.settings import GeneratorSettings, Section, StageSettings, parse
 from fedgen.errors import FedgenError
-from fedgen.lookup import find_module
-from fedgen.models.base import ImageGenerator, Model
+from fedgen.lookup import find_module, module_names
+from fedgen.models.base import Generator, ImageGenerator, Model
+from fedgen.models.classifier import Classifier
 from fedgen.models.experts import ClassExperts
 from fedgen.schema.base import Schema
 
-_PACKAGES = {"generator": "fedgen.models.generators", "downstream": "fedgen.models.classifiers"}
+_FAMILIES: dict[str, tuple[str, type[Model]]] = {
+    "generator": ("fedgen.models.generators", Generator),
+    "downstream": ("fedgen.models.classifiers", Classifier),
+}
 
 
 class ModelSpec(Section):
@@ -34,7 +39,13 @@ class ModelSpec(Section):
 
     @property
     def model_type(self) -> type[Model]:
-        return find_module(_PACKAGES[self.role], self.kind, f"{self.role} model").MODEL
+        package, base = _FAMILIES[self.role]
+        if self.kind in module_names(package) or self.kind not in plugins():
+            return find_module(package, self.kind, f"{self.role} model").MODEL
+        model_type = plugins()[self.kind].load()
+        if not issubclass(model_type, base):
+            raise FedgenError(f"{self.role}={self.kind}: that model is no {base.__name__.lower()}.")
+        return model_type
 
     def parsed_options(self) -> Section:
         return parse(self.model_type.Options, self.options, f"{self.role}.model.")

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from plain_exquisitenet import plain_exquisitenet
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from fedgen.compute import seeded
@@ -24,6 +25,23 @@ def noise(count, shape, classes=10):
 
 def test_exquisitenet_has_the_published_size():
     assert sum(parameter.numel() for parameter in build("exquisitenet").parameters()) == 927_254
+
+
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 40, 33)])
+def test_the_tuned_exquisitenet_equals_the_one_from_stock_layers(shape):
+    tuned, plain = build("exquisitenet", shape), plain_exquisitenet(shape[0])
+    pairs = list(zip(tuned.parameters(), plain.parameters(), strict=True))
+    for ours, stock in pairs:
+        stock.data = ours.data.clone().view_as(stock)
+    pixels, outputs = noise(6, shape).features, []
+    for model, inputs in ((tuned, pixels), (plain, pixels / 127.5 - 1)):
+        with seeded(0):
+            # The tuned network drops out after pooling too, so both draw the same mask.
+            outputs.append(model.train()(inputs))
+        outputs[-1].square().sum().backward()
+    torch.testing.assert_close(*outputs, rtol=1e-3, atol=1e-4)
+    ours, stock = (torch.cat([p.grad.flatten() for p in side]) for side in zip(*pairs, strict=True))
+    assert (ours - stock).norm() < 1e-2 * stock.norm()
 
 
 @pytest.mark.parametrize("kind", ["cnn", "exquisitenet"])
