@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from fedgen.config.settings import Settings
 from fedgen.data.tables import Table
 from fedgen.errors import FedgenError
 from fedgen.federation.rounds import model_request
@@ -59,13 +58,13 @@ def numbers_only(scores: Mapping[str, Any]) -> dict[str, float]:
     }
 
 
-def averaged(by_site: Mapping[Client, SiteScores], settings: Settings) -> Scores:
+def averaged(by_site: Mapping[Client, SiteScores]) -> Scores:
     """The shared generator's scores, weighted by holdout size. A leak at any site is a leak."""
     why_not = "It is undefined at every site: it may need a target, more rows or related columns."
     if not by_site:
-        why_not = "No site returned scores. A site keeps a holdout only if it has 50 rows."
-    if settings.privacy.name != "none":
-        why_not = "Under differential privacy, the sites' scores stay in their own logs."
+        why_not = (
+            "No site returned scores. That takes a holdout, which needs 50 rows and privacy=none."
+        )
     scores: Scores = {}
     for key in SCORES:
         shared = {c: own["shared"][key] for c, own in by_site.items() if key in own["shared"]}

@@ -38,7 +38,7 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
         scores, sections = table_scores(tables), []
     else:
         by_site = table_sites.ask_sites(generator, evaluator)
-        scores = table_sites.averaged(by_site, settings)
+        scores = table_sites.averaged(by_site)
         if evaluator.test_rows is not None:
             scores = _prefer_test(scores, table_scores(tables, _AGAINST_TEST))
         findings.metrics |= table_sites.flattened(by_site)
@@ -77,9 +77,6 @@ def score_at_site(site: "Site") -> dict[str, Any]:
         answer["alone"] = scored(table_sites.train_alone(site, train), _LEARNED)
     except Exception as error:  # The shared generator's scores are still worth having.
         log.warning("%s could not train a generator on its rows alone: %s", site.name, error)
-    if settings.privacy.name != "none":
-        log.info("Scores at %s, which stay here: %s", site.name, answer)
-        return {}
     return answer
 
 

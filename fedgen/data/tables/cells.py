@@ -91,7 +91,8 @@ def exact_numbers(integers: pd.Series) -> pd.Series:
 def spelled(value: object) -> str:
     """A typed value as a clean CSV file has it."""
     if isinstance(value, float | np.floating):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else str(value)
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 1e18 else str(value)
     if isinstance(value, datetime):
         return str(value.date() if value.time() == time() else value.replace(tzinfo=None))
     if isinstance(value, date | time):

@@ -23,7 +23,8 @@ from fedgen.progress import log
 _ENCODINGS = ["utf-8", "windows-1252"]
 _BINARY = re.compile(r"[\x01-\x08\x0e-\x19]")
 _DELIMITERS = [",", ";", "\t", "|"]
-_SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 100_000
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 30_000
+_LONG_RUN = re.compile(r'([^,;\t|"\r\n]{40})[^,;\t|"\r\n]+')
 _LONGEST_CELL = 2**24
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
@@ -39,11 +40,21 @@ def text_rows(path: Path) -> tuple[Iterator[Row], str]:
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
-        lines = filter(str.strip, io.StringIO(text[:_SNIFFED_CHARACTERS], newline=None))
-        sample = "".join(itertools.islice(lines, _SNIFFED_LINES))
-        dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS) if sample else None
-        delimiter = (dialect and dialect.delimiter) or ("\t" if path.suffix == ".tsv" else ",")
+        delimiter = _sniff(text) or ("\t" if path.suffix.lower() == ".tsv" else ",")
     return _split(text.rstrip("\x1a"), delimiter, path), delimiter
+
+
+def _sniff(text: str) -> str | None:
+    # The sniffer's time grows with the square of a cell's length.
+    head = io.StringIO(_LONG_RUN.sub(r"\1", text[:_SNIFFED_CHARACTERS]), newline=None)
+    if not (lines := list(itertools.islice(filter(str.strip, head), _SNIFFED_LINES))):
+        return None
+    # Under `weight, kg;height, m`, decimal commas split the lines evenly too.
+    counts = {mark: {line.count(mark) for line in lines} for mark in ";\t"}
+    even = [mark for mark, seen in counts.items() if len(seen) == 1 and seen != {0}]
+    candidates = even if even and '"' not in lines[0] else _DELIMITERS
+    dialect = clevercsv.Detector().detect("".join(lines), delimiters=candidates)
+    return (dialect and dialect.delimiter) or next(iter(even), None)
 
 
 def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:

@@ -45,7 +45,7 @@ def _family(name: str, column: pd.Series) -> Kind:
     if not is_text(column):
         typed: Kind = "date" if is_datetime64_dtype(column) else "number"
         return typed if column.count() else "empty"
-    texts = [text for text in column.cat.categories if not means_missing(text)]
+    texts = [text for text in column.cat.categories.tolist() if not means_missing(text)]
     if not texts:
         return "empty"
     sample = texts[:: max(1, len(texts) // _SAMPLE)]

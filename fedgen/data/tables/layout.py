@@ -17,7 +17,7 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 
 _SAMPLE = 200
-_CHUNK = 2_000
+_CHUNK = 250
 _MAX_FOOTER = 10
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt\w*|totaal|totale)\b:?", re.IGNORECASE)
 

@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
-from fedgen.data.tables.cells import exact_numbers
+from fedgen.data.tables.cells import exact_numbers, means_missing
 
 Number = int | float
 
@@ -20,6 +21,7 @@ _DRESSED = re.compile(
     re.ASCII,
 )
 _PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
+_LONGEST = 100
 _HAS_DIGIT = re.compile(r"\d")
 _CODE = re.compile(r"0\d+|0\d+\.\d+|\d{20,}")
 
@@ -31,11 +33,11 @@ def _reader(point: str, group: str) -> Callable[[str], Number | None]:
     digits = re.compile(rf"({grouped}|\d*)(?:\{point}(\d*))?")
 
     def read(text: str) -> Number | None:
+        if len(text) > _LONGEST:
+            return None
         if simple := plain.fullmatch(text):
             return _finite(text.replace(point, "."), whole=not simple[1])
-        dressed = _DRESSED.fullmatch(
-            unicodedata.normalize("NFKC", text[:100]).translate(_PLAIN_SIGNS)
-        )
+        dressed = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_PLAIN_SIGNS))
         parts = dressed and digits.fullmatch(dressed["digits"])
         if not dressed or not parts or not (parts[1] or parts[2]):
             return None
@@ -53,8 +55,25 @@ def _reader(point: str, group: str) -> Callable[[str], Number | None]:
 READERS = {"decimal-point": _reader(".", ","), "decimal-comma": _reader(",", ".")}
 
 
+def plain_numbers(texts: list[str]) -> pd.Series | None:
+    """All at once, for the usual column: bare digits and one mark that can only be decimal."""
+    column = pd.Series(texts, dtype="string[pyarrow]")
+    for mark in ".,":
+        is_plain = column.str.fullmatch(rf"-?[0-9]{{1,15}}([{mark}][0-9]+)?").to_numpy(bool)
+        if not all(means_missing(texts[index]) for index in np.flatnonzero(~is_plain)):
+            continue
+        marked = column[is_plain & column.str.contains(mark, regex=False)]
+        if len(marked) and marked.str.fullmatch(r"-?[1-9][0-9]{0,2}.[0-9]{3}").all():
+            return None
+        floats = column.where(is_plain).str.replace(",", ".").astype("float64[pyarrow]")
+        return pd.Series(floats.to_numpy("float64", na_value=np.nan))
+    return None
+
+
 def is_number(text: str) -> bool:
-    return any(read(text) is not None for read in READERS.values())
+    return (text.isascii() and text.isdecimal() and len(text) < 40) or any(
+        read(text) is not None for read in READERS.values()
+    )
 
 
 def is_code(text: str) -> bool:

@@ -44,7 +44,7 @@ class Cells:
         return self._read_ordered(name, as_text(cells), kind)
 
     def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
-        texts = list(cells.cat.categories)
+        texts = cells.cat.categories.tolist()
         if kind == "category" and len(texts) > MAX_CATEGORIES:
             raise FedgenError(
                 f"Column {name!r} of {self.origin} has {len(texts):,} categories, and the limit is "
@@ -57,7 +57,9 @@ class Cells:
         return pd.Series(np.array([*texts, None], dtype=object)[cells.cat.codes.to_numpy()])
 
     def _read_ordered(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
-        texts = list(cells.cat.categories)
+        texts = cells.cat.categories.tolist()
+        if kind in NUMERIC and (plain := numbers.plain_numbers(texts)) is not None:
+            return spread(cells, plain)
         if kind in NUMERIC and len(units := numbers.units(texts)) > 1 and not self.spec(name).kind:
             raise FedgenError(
                 f"Column {name!r} of {self.origin} mixes {' and '.join(sorted(units))}. "
@@ -112,7 +114,7 @@ class Cells:
     @cached_property
     def _formats_in_use(self) -> set[str]:
         """What the columns that can be read in only one way say about the file."""
-        found = set()
+        found: set[str] = set()
         for _, cells in self.frame.items():
             texts = list(cells.cat.categories[:_SAMPLE]) if is_text(cells) else []
             texts = [text for text in texts if not means_missing(text)]

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from fedgen.data.tables.parsing import Cells
 from fedgen.data.tables.table import Table, stack
 from fedgen.errors import FedgenError
 
-Source = pd.DataFrame | str | os.PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Specs = Mapping[str, ColumnSpec]
 
 _PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")

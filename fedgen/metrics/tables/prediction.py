@@ -121,8 +121,9 @@ def attribute_privacy(tables: Comparison) -> float:
     takes its turn as the sensitive one, since a single draw would decide the score by luck.
     """
     rng, count = tables.rng("attributes"), len(tables.columns)
-    _others(tables, 0)
-    known = {}
+    if count < 2:
+        raise Undefined("It needs two columns.")
+    known: dict[int, list[int]] = {}
     for sensitive in np.array_split(rng.permutation(count), min(4, count)):
         half = sorted(rng.permutation(np.setdiff1d(range(count), sensitive))[: count // 2])
         known |= dict.fromkeys(sensitive[: _MAX_PREDICTED // 4], half)

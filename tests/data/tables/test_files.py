@@ -147,6 +147,15 @@ def test_numbers_and_dates_may_be_headers(read, header):
     assert list(read(f"{header}\n1,1\n0,4\n").kinds) == header.split(",")
 
 
+def test_commas_in_headers_and_numbers_are_not_taken_for_the_separator(read):
+    frame = read("weight, kg;height, m\n70,5;1,8\n61,5;1,6\n").frame
+    assert frame.to_dict("list") == {"weight, kg": [70.5, 61.5], "height, m": [1.8, 1.6]}
+
+
+def test_very_long_cells(read):
+    assert read(f"a,b\n{'1' * 200_000},x\n{'1 ' * 90_000},y\n").frame["b"].tolist() == ["x", "y"]
+
+
 def test_short_lines_are_read_with_a_warning(read, caplog):
     assert read("a,b,c\n1,2,3\n4,5\n6,7,8\n").frame["c"].isna().tolist() == [False, True, False]
     assert "line 3" in caplog.text
