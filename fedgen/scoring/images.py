@@ -87,7 +87,8 @@ def _ask_judge(
 
 def _draw(generator: ImageGenerator, evaluator: Evaluator, count: int | None = None) -> Examples:
     settings = evaluator.settings
-    count = count or settings.evaluation.samples or max(evaluator.train_rows, _MIN_SAMPLES)
+    default = generator.within_memory(max(evaluator.train_rows, _MIN_SAMPLES))
+    count = count or settings.evaluation.samples or default
     with seeded(settings.seed, "scores", "draw"):
         return generator.draw(count)
 
