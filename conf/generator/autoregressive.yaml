@@ -10,4 +10,4 @@ strategy:
   name: scaffold
 model:
   hidden: 128
-  shrinkage: 5.0
+  shrinkage: 12.0

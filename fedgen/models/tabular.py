@@ -15,6 +15,12 @@ from fedgen.schema.tables.schema import TableSchema
 # Rows generated at once. Few enough for the processor's cache.
 BLOCK_ROWS = 2048
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
+# Fine detail is what a model memorises rows with, so it counts only as far as rows back it.
+# These are the rows in a column, and in one bin, at which it has half its variance.
+_ROWS_FOR_BUMPS = 2000
+_ROWS_FOR_A_BIN = 700
+# From the first size to the second, a table outgrows what a model could memorise.
+SMALL_TABLE, _LARGE_TABLE = 5_000, 25_000
 
 
 @dataclass
@@ -80,14 +86,25 @@ def number_features(column: NumberColumn) -> Tensor:
     ranks = (counts.cumsum(0) - counts / 2) / counts.sum()
     scores = torch.special.ndtri(ranks).clamp(-3.5, 3.5).float()[:, None]
     bumps = (-((scores - _BUMPS) / (_BUMPS[1] - _BUMPS[0])).square()).exp()
+    bumps *= float(counts.sum() / (counts.sum() + _ROWS_FOR_BUMPS)) ** 0.5
     features = torch.cat([torch.ones_like(scores), scores, scores.square(), bumps], dim=1)
     return torch.cat([features, torch.zeros_like(features[:1])])
+
+
+def own_weights(column: NumberColumn, in_large_table: float = 1.0) -> Tensor:
+    """How much each code's own parameters count beside the smooth ones. A spike's count fully."""
+    counts = torch.tensor(column.counts)
+    weights = (counts / (counts + _ROWS_FOR_A_BIN)).sqrt().maximum(2 * counts / counts.sum())
+    weights[column.missing] = 1
+    largeness = (sum(column.counts) - SMALL_TABLE) / (_LARGE_TABLE - SMALL_TABLE)
+    return weights.clamp(min=min(1, largeness) * in_large_table, max=1)
 
 
 class ColumnEmbedding(nn.Module):
     """A vector for each code. A number's also varies smoothly with its size."""
 
     features: Tensor
+    own: Tensor
 
     def __init__(self, column: Column, width: int) -> None:
         super().__init__()
@@ -98,10 +115,12 @@ class ColumnEmbedding(nn.Module):
             features = number_features(column)
             features = torch.cat([features[:, 1:2], features[:, 3:]], dim=1)
             self.register_buffer("features", features, persistent=False)
+            self.register_buffer("own", own_weights(column)[:, None], persistent=False)
             self.smooth = nn.Linear(features.shape[1], width, bias=False)
             nn.init.normal_(self.smooth.weight, std=0.1)
             nn.init.zeros_(self.codes.weight)
 
     def forward(self, codes: Tensor) -> Tensor:
-        vectors = self.codes(codes)
-        return vectors if self.smooth is None else vectors + self.smooth(self.features[codes])
+        if self.smooth is None:
+            return self.codes(codes)
+        return self.smooth(self.features[codes]).addcmul(self.codes(codes), self.own[codes])

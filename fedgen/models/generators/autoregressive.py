@@ -3,6 +3,8 @@
 p(x) = prod_c p(x_c | h_c), with h_c = relu(sum of the embeddings of x_1 ... x_(c-1)).
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveInt
@@ -11,20 +13,24 @@ from torch import Tensor, nn
 from fedgen.config.settings import Section
 from fedgen.models.base import Objective
 from fedgen.models.tabular import (
+    SMALL_TABLE,
     ColumnEmbedding,
     Fixed,
     TableGenerator,
     barred,
     choose,
     number_features,
+    own_weights,
     with_names,
 )
 from fedgen.schema.examples import Batch
 from fedgen.schema.tables.columns import Column, NumberColumn
 from fedgen.schema.tables.schema import TableSchema
 
-# A bin's own logit counts for less than the smooth part, and so is shrunk more.
-_OWN_WEIGHT = 0.5
+# A wider table offers more chance relations, so past this many columns it is shrunk more.
+_USUAL_COLUMNS = 16
+# Bounds a number's precision, which would let a small table's values be hit exactly.
+_PRECISION_PER_ROW = 0.1
 
 
 class Head(nn.Module):
@@ -36,6 +42,7 @@ class Head(nn.Module):
 
     prior: Tensor
     features: Tensor
+    own: Tensor
 
     def __init__(self, column: Column, width: int) -> None:
         super().__init__()
@@ -43,6 +50,8 @@ class Head(nn.Module):
         self.sizes = [column.size]
         if isinstance(column, NumberColumn):
             self.register_buffer("features", number_features(column).T, persistent=False)
+            self.register_buffer("own", own_weights(column, 0.5), persistent=False)
+            self.max_log_precision = math.log(1 + _PRECISION_PER_ROW * sum(column.counts))
             self.sizes += [1, 1, len(self.features) - 3]
         self.linear = nn.Linear(width, sum(self.sizes))
         nn.init.zeros_(self.linear.weight)
@@ -53,10 +62,10 @@ class Head(nn.Module):
         if len(self.sizes) == 1:
             return outputs + self.prior
         own, centre, sharpness, curve = outputs.split(self.sizes, dim=1)
-        precision = (sharpness.clamp(max=10) - 2).exp()
+        precision = (sharpness - 2).clamp(max=self.max_log_precision).exp()
         pull = precision * centre
         weights = torch.cat([pull * centre / -2, pull, precision / -2, curve], dim=1)
-        return torch.addmm(self.prior, weights, self.features).add_(own, alpha=_OWN_WEIGHT)
+        return torch.addmm(self.prior, weights, self.features).addcmul_(own, self.own)
 
 
 class Autoregressive(TableGenerator):
@@ -75,8 +84,11 @@ class Autoregressive(TableGenerator):
         )
 
     def objectives(self) -> list[Objective]:
-        # A fixed prior on the weights: it keeps a small table from being learned by heart.
-        decay = self.options.shrinkage / self.schema.row_count
+        # A prior on the weights keeps a small table from being learned by heart. It fades for
+        # a large one, where it would hide what a few dozen rows with one value have in common.
+        rows = self.schema.row_count
+        strength = max(1, len(self.order) / _USUAL_COLUMNS) * min(1, SMALL_TABLE / rows)
+        decay = self.options.shrinkage * math.sqrt(strength) / rows
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
 
     def _loss(self, batch: Batch) -> Tensor:
@@ -108,7 +120,9 @@ class Autoregressive(TableGenerator):
                 codes = choose(weights)
                 drawn[index] = with_names(column, codes, logits)
             if position < len(self.embeddings):
-                total += self.embeddings[position](codes)
+                # Once a code, which is far less work than once a row.
+                vectors = self.embeddings[position](torch.arange(column.size, device=self.device))
+                total += vectors.index_select(0, codes)
         return (drawn + torch.rand(drawn.shape, device=self.device).double()).T
 
 
