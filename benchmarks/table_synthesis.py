@@ -1,0 +1,113 @@
+"""The figures of docs/results-tables.md.
+
+python benchmarks/table_synthesis.py run data=adult partition.by=occupation seed=1
+python benchmarks/table_synthesis.py library tvae data=abalone data.validation=0.2 seed=1
+python benchmarks/table_synthesis.py sample RUN
+
+`run` trains fedgen's generator and `library` the ctgan package's, on the same rows. Both print
+the same scores. `sample` times drawing rows from a finished run.
+"""
+
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import fedgen
+from fedgen.config.compose import compose
+from fedgen.data.sites import SimulatedSplit
+from fedgen.data.sources import source_of
+from fedgen.data.sources.uci import usual_target
+from fedgen.data.tables import read_table
+from fedgen.metrics.tables import compare, table_scores
+
+MEASURES = ["shape", "trend", "detection", "target", "copies", "closest"]
+SHOWN = [
+    "shape_error",
+    "trend_error",
+    "detection_auc",
+    "tstr_auc",
+    "trtr_auc",
+    "tstr_r2",
+    "trtr_r2",
+    "exact_copies",
+    "dcr_nearer_train",
+]
+
+
+def rows_of(overrides):
+    settings = compose(overrides)
+    split = SimulatedSplit(settings)
+    test = split.validation or source_of(settings.data).load_test(settings.data)
+    return settings, split.pooled().train, test
+
+
+def show(settings, train, test, synthetic, **more):
+    target = usual_target(settings.data.name)
+    scores = table_scores(compare(train, synthetic, test, target=target), MEASURES)
+    # SDMetrics bins each table over its own range, so one real outlier moves every bin.
+    real, fake = train.frame.copy(), synthetic.copy()
+    for name in [name for name, kind in train.kinds.items() if kind in ("integer", "number")]:
+        low, high = max(real[name].min(), fake[name].min()), min(real[name].max(), fake[name].max())
+        real[name], fake[name] = real[name].clip(low, high), fake[name].clip(low, high)
+    shared_range = table_scores(compare(read_table(real), fake), ["trend"])["trend_error"]
+    figures = {key: scores[key] for key in SHOWN if scores.get(key) is not None}
+    figures |= {"trend_error_in_shared_range": shared_range, **more}
+    print(" ".join(f"{key}={value:.4g}" for key, value in figures.items()), flush=True)
+
+
+def run(*overrides):
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.process_time()
+        result = fedgen.run(f"output_dir={folder}", "evaluation.generator=false", *overrides)
+        seconds = time.process_time() - started
+        settings, train, test = rows_of(overrides)
+        synthetic = fedgen.load(result.path).sample(len(train), seed=settings.seed)
+    exchanges = result.metrics["run.exchanges"]
+    show(settings, train, test, synthetic, exchanges=exchanges, cpu_seconds=seconds)
+
+
+def library(kind, *overrides):
+    import ctgan
+
+    settings, train, test = rows_of([f"generator={kind}", "partition=centralized", *overrides])
+    categories = [name for name, kind in train.kinds.items() if kind == "category"]
+    frame = train.frame.fillna(dict.fromkeys(categories, "?"))
+    torch.manual_seed(settings.seed)
+    np.random.seed(settings.seed)
+    started = time.process_time()
+    epochs = settings.generator.rounds * (settings.generator.local_epochs or 10)
+    model = {"ctgan": ctgan.CTGAN, "tvae": ctgan.TVAE}[kind](epochs=epochs, enable_gpu=False)
+    model.fit(frame, categories)
+    seconds = time.process_time() - started
+    synthetic = model.sample(len(frame)).replace("?", None)
+    # The package leaves rounding and range to its caller, and fedgen does both.
+    for name in frame.columns.difference(categories):
+        step = np.diff(np.unique(frame[name])).min().round(10)
+        rounded = ((synthetic[name] / step).round() * step).round(10)
+        synthetic[name] = rounded.clip(frame[name].min(), frame[name].max())
+    show(settings, train, test, pd.DataFrame(synthetic), cpu_seconds=seconds)
+
+
+def sample(path, rows="500000"):
+    model, rows = fedgen.load(path), int(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        jobs = {
+            name: lambda name=name: model._write_samples(Path(folder, name), rows, None, 0)
+            for name in ("rows.csv", "rows.parquet")
+        }
+        for name, job in (jobs | {"DataFrame": lambda: model.sample(rows, seed=0)}).items():
+            cpu, wall = time.process_time(), time.perf_counter()
+            job()
+            cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            print(f"{name}: {rows / wall:,.0f} rows/s, {rows / cpu:,.0f} a CPU s, {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    {"run": run, "library": library, "sample": sample}[sys.argv[1]](*sys.argv[2:])
