@@ -87,8 +87,10 @@ class Evaluator:
         strata = self.split.strata()
         counts = self._counts(strata.codes, len(strata.names))
         table = pd.DataFrame(counts, names, list(strata.names))
-        # A rare value, such as a name, must not reach the run folder.
-        return table.loc[:, table.sum() >= self.settings.data.min_count]
+        if self.settings.data.modality == "images":
+            return table
+        # A value that no site may send, such as a name, must not reach the run folder.
+        return table.loc[:, table.max() >= self.settings.data.min_count]
 
     def _read_test(self) -> Rows | None:
         data = self.settings.data
