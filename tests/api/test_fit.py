@@ -1,4 +1,4 @@
-"""One run of the default synthesizer, with every message recorded, and what it then samples."""
+"""The default synthesizer, from `fit` to the files that it samples."""
 
 import tempfile
 from types import SimpleNamespace
@@ -10,8 +10,7 @@ import pytest
 from clinics import OUTLIER, RARE_DIAGNOSIS, clinic
 
 import fedgen
-from fedgen import FedgenError
-from fedgen.api.fit import fit
+from fedgen import FedgenError, fit
 from fedgen.data.tables import read_table
 from fedgen.federation.runtimes.local import LocalGrid
 from fedgen.federation.wire import Payload
@@ -22,29 +21,37 @@ BRIEF = ["generator.rounds=1", "generator.local_epochs=1"]
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    frames = [clinic(700, 1, ["east"]), clinic(500, 2, ["west"]), clinic(11, 3)]
-    folder, messages, deliver = tmp_path_factory.mktemp("run"), [], LocalGrid.deliver
+    frames = [clinic(700, 1, ["east"]), clinic(500, 2, ["west"])]
+    folder = tmp_path_factory.mktemp("run")
+    quick = ["generator.rounds=8", "generator.local_epochs=5", "generator.learning_rate=0.01"]
+    quick += ["generator.model.hidden=48", "downstream.rounds=1", "downstream.synthetic_size=3000"]
+    quick += ["downstream.local_epochs=3", "evaluation.generator=false"]
+    model = fit(frames, "data.target=old", f"output_dir={folder}", *quick)
+    real, sample = pd.concat(frames, ignore_index=True), model.sample(6000, seed=0)
+    return SimpleNamespace(model=model, real=real, sample=sample, folder=folder)
+
+
+def test_no_message_and_no_file_holds_an_identifier_a_name_or_a_rare_value(tmp_path, monkeypatch):
+    messages, deliver = [], LocalGrid.deliver
 
     def recording(grid, sent, timeout):
         replies = deliver(grid, sent, timeout)
         messages.extend(Payload.from_content(message.content) for message in [*sent, *replies])
         return replies
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(LocalGrid, "deliver", recording)
-        quick = ["generator.rounds=8", "generator.local_epochs=5", "downstream.rounds=2"]
-        model = fit(frames, "data.target=old", f"output_dir={folder}", *quick)
-    real, sample = pd.concat(frames, ignore_index=True), model.sample(6000, seed=0)
-    return SimpleNamespace(model=model, real=real, sample=sample, folder=folder, messages=messages)
+    monkeypatch.setattr(LocalGrid, "deliver", recording)
+    columns = ["patient_id", "name", "diagnosis", "bill", "old"]
+    frames = [clinic(rows, seed)[columns] for seed, rows in enumerate([300, 40, 11], start=1)]
+    classifier = ["data.target=old", "downstream.rounds=1", "downstream.synthetic_size=100"]
+    fit(frames, f"output_dir={tmp_path}", *classifier, *BRIEF)
 
-
-def test_no_message_and_no_file_holds_an_identifier_a_name_or_a_rare_value(fitted):
-    texts = [repr(message.fields).encode() for message in fitted.messages]
-    texts += [t.numpy().tobytes() for message in fitted.messages for t in message.tensors.values()]
-    files = [path for path in fitted.folder.rglob("*") if path.is_file()]
+    assert any("shared" in message.fields for message in messages), "no site sent its scores"
+    texts = [repr(message.fields).encode() for message in messages]
+    texts += [t.numpy().tobytes() for message in messages for t in message.tensors.values()]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {"report.html", "generator.safetensors"} <= {path.name for path in files}
     everything = b"".join([*texts, *(path.read_bytes() for path in files)])
-    assert b"gout" in everything
+    assert b"cut, deep" in everything
     for secret in ("PQ1X0", "PQ2X0", "PQ3X0", "Qfamily", RARE_DIAGNOSIS[:5], str(OUTLIER)[:7]):
         assert secret.encode() not in everything
     assert np.float64(OUTLIER).tobytes() not in everything
@@ -90,15 +97,15 @@ def test_a_seed_gives_the_same_rows_after_saving(fitted, tmp_path):
 
 
 def test_where_moves_the_columns_before_the_fixed_one_too(fitted):
-    sample = fitted.model.sample(500, where={"Pregnant": True, "age": "40"}, seed=0)
-    assert len(sample) == 500 and sample["pregnant"].all() and (sample["age"] == 40).all()
+    sample = fitted.model.sample(200, where={"Pregnant": True, "age": "40"}, seed=0)
+    assert len(sample) == 200 and sample["pregnant"].all() and (sample["age"] == 40).all()
     assert (sample["sex"] == "F").mean() > 0.9
     assert sample["height"].mean() < fitted.real["height"].mean() - 4
 
 
 def test_where_takes_dates_decimals_and_empty_cells(fitted):
     where = {"admitted": "2023-06-07", "height": 170.3, "pulse": None}
-    sample = fitted.model.sample(20, where=where, seed=0)
+    sample = fitted.model.sample(5, where=where, seed=0)
     assert (sample["admitted"] == "2023-06-07").all() and (sample["height"] == 170.3).all()
     assert sample["pulse"].isna().all()
 

@@ -102,6 +102,7 @@ class Autoregressive(TableGenerator):
             losses.append(F.cross_entropy(head(total.relu()), codes[position], reduction="none"))
         return torch.stack(losses).sum(0)
 
+    @torch.no_grad()
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
         """At a fixed column, a row survives in proportion to the chance of the fixed code."""
         total = torch.zeros(attempts, self.options.hidden, device=self.device)

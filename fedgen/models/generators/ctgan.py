@@ -118,6 +118,7 @@ class CTGAN(TableGenerator):
             loss = loss + F.nll_loss(chances, batch.labels)
         return loss
 
+    @torch.no_grad()
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
         """Conditions follow the categories' true frequencies, unless one of them is fixed."""
         asked = [start + fixed[i].code for i, start in self.starts.items() if i in fixed]

@@ -59,6 +59,7 @@ class TVAE(TableGenerator):
     def after_step(self) -> None:
         self.deviations.weight.data.clamp_(*_DEVIATION_LIMITS)
 
+    @torch.no_grad()
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
         latents = torch.randn(attempts, self.options.latents, device=self.device)
         centres, logits = self.coder.split(self.decoder(latents))

@@ -146,12 +146,13 @@ class _Draft:
         if kind == "id" or (kind == "category" and not named):
             notices.placeholders(name, is_identifier=kind == "id")
             return PlaceholderColumn(name=name, counts=(self.filled, self.missing))
-        if not self.is_numeric:
+        if kind == "category" or kind == "empty":
             notices.unnamed(name, unnamed / rows)
             counts = (*named.values(), self.missing, unnamed)
             return CategoryColumn(
                 name=name, kind=kind, dtype=dtype, values=tuple(named), counts=counts
             )
+        assert kind != "drop"
         if self.bounds is None:
             notices.withheld(name, self.filled / rows)
             return CategoryColumn(name=name, kind="empty", values=(), counts=(rows, 0))

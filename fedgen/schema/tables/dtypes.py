@@ -1,5 +1,7 @@
 """Gives decoded columns the pandas dtypes that the sites' tables had."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -29,19 +31,19 @@ def typed(column: Column, cells: np.ndarray) -> pd.Series:
     return series.astype(dtype) if _holds(dtype, column, series) else series
 
 
-def _parsed(name: str | None) -> object:
+def _parsed(name: str | None) -> Any:
     try:
         return None if name is None else pd.api.types.pandas_dtype(name)
     except (TypeError, NotImplementedError):
         return None
 
 
-def _categories(column: CategoryColumn, series: pd.Series, dtype: object) -> pd.Series:
+def _categories(column: CategoryColumn, series: pd.Series, dtype: Any) -> pd.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         return series.astype(pd.CategoricalDtype(column.values))
     could_be_bool = pd.api.types.is_bool_dtype(dtype) or dtype == np.dtype(object)
     if dtype is not None and could_be_bool and set(column.values) <= _TRUTHS.keys():
-        return series.map(_TRUTHS | {None: None}).astype(object)  # type: ignore[operator]
+        return series.map(_TRUTHS | {None: None}).astype(object)
     if pd.api.types.is_numeric_dtype(dtype) and _are_numbers(column):
         return pd.to_numeric(series, dtype_backend="numpy_nullable")
     return series
@@ -52,7 +54,7 @@ def _are_numbers(column: CategoryColumn) -> bool:
     return bool(pd.to_numeric(values, errors="coerce").notna().all())
 
 
-def _holds(dtype: object, column: Column, series: pd.Series) -> bool:
+def _holds(dtype: Any, column: Column, series: pd.Series) -> bool:
     """Another site's values may not fit the dtype that most rows had."""
     types = pd.api.types
     if isinstance(column, CategoryColumn):
@@ -60,12 +62,12 @@ def _holds(dtype: object, column: Column, series: pd.Series) -> bool:
             return set(column.values) <= _TRUTHS.keys()
         return types.is_string_dtype(dtype) or types.is_numeric_dtype(series)
     if column.kind == "integer" and types.is_integer_dtype(dtype):
-        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))  # type: ignore[type-var]
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
         return limits.min <= column.lows[0] and column.highs[-1] <= limits.max
     return types.is_float_dtype(dtype)
 
 
-def _dates(series: pd.Series, dtype: object, low: float, high: float) -> pd.Series:
+def _dates(series: pd.Series, dtype: Any, low: float, high: float) -> pd.Series:
     if isinstance(dtype, pd.DatetimeTZDtype):
         # The times are those on the wall, and some of them a change of clocks skips or repeats.
         in_summer = np.ones(len(series), dtype=bool)

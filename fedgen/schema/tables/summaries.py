@@ -91,7 +91,7 @@ def _values(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> V
     if asked["kind"] in NUMERIC and not is_secret:
         return _numeric_values(as_numbers(cells), asked["kind"], min_count)
     filled = int(cells.notna().sum())
-    frequent = []
+    frequent: list[tuple[str | float, int]] = []
     if not is_secret:
         counts = cells.value_counts()
         frequent = sorted((str(text), int(n)) for text, n in counts[counts >= min_count].items())
