@@ -77,18 +77,20 @@ def _record(state: Path, message: Message, request: dict[str, Any], reply: Messa
     """Fields in full. Tensors by shape, with one digest of them all."""
     kind = message.metadata.message_type
     occasion = {key: request[key] for key in ("run", "stage", "round") if key in request}
-    entry = {"format_version": FORMAT_VERSION, "time": _now(), "message": kind, **occasion}
+    entry: dict[str, Any] = {"format_version": FORMAT_VERSION, "time": _now(), "message": kind}
+    entry |= occasion
     if reply.has_error():
         entry["error"] = reply.error.reason
     else:
         payload = Payload.from_content(reply.content)
         arrays = reply.content.array_records["tensors"].values()
-        entry |= {
+        summary: dict[str, Any] = {
             "bytes": sum(record.count_bytes() for record in reply.content.values()),
             "fields": payload.fields,
             "tensors": {name: list(tensor.shape) for name, tensor in payload.tensors.items()},
             "tensors_sha256": hashlib.sha256(b"".join(a.data for a in arrays)).hexdigest(),
         }
+        entry |= summary
     _append(state / SENT_LOG, json.dumps(entry, ensure_ascii=False))
     what = f"{occasion['stage']} round {occasion['round']}" if "round" in occasion else kind
     log.info("Sent %s: %s", what, entry.get("error") or f"{entry['bytes']:,} bytes")

@@ -17,8 +17,8 @@ _PACKAGE = Path(__file__).parents[1]
 def describe_without_values(error: Exception) -> str:
     """Such as `FedgenError at data/sites.py:12: "There is no file <path>."`."""
     summary = type(error).__name__
-    if isinstance(error, OSError) and error.errno in errno.errorcode:
-        summary += f" ({errno.errorcode[error.errno]})"
+    if isinstance(error, OSError) and (code := errno.errorcode.get(error.errno or 0)):
+        summary += f" ({code})"
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames if Path(frame.filename).is_relative_to(_PACKAGE)]
     if not ours:

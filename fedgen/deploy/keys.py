@@ -40,7 +40,17 @@ class TlsFiles:
     def create(self, host: str = LOOPBACK) -> None:
         """A new authority signs one certificate, for `host` and loopback. Its key is not kept."""
         signer, server = _new_key(), _new_key()
-        signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
+        signs_certificates = x509.KeyUsage(
+            key_cert_sign=True,
+            crl_sign=True,
+            digital_signature=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            encipher_only=False,
+            decipher_only=False,
+        )
         authority = (
             _certificate("fedgen authority", signer, signer)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)

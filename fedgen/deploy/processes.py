@@ -4,6 +4,7 @@ They are forked from a server that has made the slow imports, and their argument
 them through a pipe: a command line would show Flower's tokens to every user of the machine.
 """
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -87,6 +88,7 @@ def _child_main(target: Callable[..., None], arguments: Sequence[Any]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.freeze()  # Or a collection would visit, and so copy, all that the fork shares.
     show_log()
     target(*arguments)
 

@@ -3,8 +3,10 @@
 import logging
 import math
 import os
+import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -93,6 +95,7 @@ def _supernode(arguments: list[str]) -> None:
     # Neither the local port's greetings nor the note on the executor's secret help an operator.
     logging.getLogger("uvicorn.error").addFilter(lambda record: record.levelno > logging.INFO)
     logging.getLogger("flwr").addFilter(lambda record: "EXPERIMENTAL" not in str(record.msg))
+    threading.excepthook = _end_after_failed_thread
     sys.argv = ["flower-supernode", *arguments]
     try:
         flower_supernode()
@@ -101,3 +104,9 @@ def _supernode(arguments: list[str]) -> None:
     finally:
         # When Flower gives up on a connection, its web server's thread would keep the process.
         os._exit(1)
+
+
+def _end_after_failed_thread(failure: threading.ExceptHookArgs) -> None:
+    """Without its heartbeat's thread a SuperNode would live on, and count as gone for good."""
+    log.warning("Lost the coordinator: %s", str(failure.exc_value).partition("\n")[0])
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -36,7 +36,7 @@ def submit(folder: RunFolder) -> None:
         pass  # Refused here, a second submission costs the sites nothing.
     with connect(bundle) as client:
         try:
-            _wait_for_sites(client, runtime.join_timeout)
+            names = _wait_for_sites(client, runtime.join_timeout)
             run_id = _start(client, folder)
         except httpx.TransportError:
             raise not_running(bundle) from None
@@ -54,17 +54,21 @@ def submit(folder: RunFolder) -> None:
         finally:
             _wait_for_release(folder)
     if not folder.is_finished:
+        # Until a site has answered, the ServerApp knows it by its node alone.
+        for node, name in names.items():
+            problem = problem.replace(f"node {node}", name)
         cure = f"\nContinue with: fedgen resume {folder.path}" if folder.has_progress else ""
         raise FedgenError(problem + cure)
 
 
-def _wait_for_sites(client: ControlHttpClient, seconds: float) -> None:
+def _wait_for_sites(client: ControlHttpClient, seconds: float) -> dict[int, str]:
+    """Returns their names by node."""
     deadline, said = time.monotonic() + seconds, None
     while True:
         nodes = client.ListNodes(control.ListNodesRequest()).nodes_info
         absent = ", ".join(sorted(node.name for node in nodes if node.status != NodeStatus.ONLINE))
         if not absent:
-            return
+            return {node.node_id: node.name for node in nodes}
         if time.monotonic() > deadline:
             raise FedgenError(
                 f"These sites did not join within runtime.join_timeout={seconds:g} s: {absent}. "
