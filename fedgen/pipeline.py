@@ -9,11 +9,12 @@ from flwr.serverapp import Grid
 from fedgen.compute import threads
 from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
-from fedgen.federation.sites import Sites, Traffic
+from fedgen.federation.sites import Sites
 from fedgen.models.spec import ModelSpec
 from fedgen.progress import log
 from fedgen.report.run import write_report
 from fedgen.runs.folder import SIMULATED_SITES, RunFolder
+from fedgen.schema import schema_from_json
 from fedgen.scoring import generator_scoring
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
@@ -35,15 +36,17 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         sites = Sites(grid, settings, folder.key())
         sites.greet(settings.partition.num_clients or 1)
         sites.settings = settings = _with_epochs(settings, sum(c.rows for c in sites.clients))
-        schema = agree_schema(sites)
+        if checkpoint is None:
+            schema = agree_schema(sites)
+        else:
+            sites.resume(checkpoint)
+            schema = schema_from_json(checkpoint.schema)
         if settings.generator and settings.downstream and not schema.labels:
             log.warning(
                 "data.target=%s has no classes, so no classifier is trained.", settings.data.target
             )
             sites.settings = settings = settings.model_copy(update={"downstream": None})
         folder.write_settings(settings)
-        if checkpoint is not None:
-            sites.traffic = Traffic(**checkpoint.traffic, missed={})
         run = Run(settings, folder, sites, schema, Evaluator(sites, schema), checkpoint)
 
         findings = Findings()

@@ -20,7 +20,7 @@ _MIN_POOL_PER_CLASS = 200
 
 def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -> Payload:
     fields = site.request.fields
-    name, number = fields["stage"], int(fields["round"])
+    name, number, accepted = fields["stage"], int(fields["round"]), int(fields["accepted"])
     stage = site.settings.stage(name)
     plan = Plan(
         fields.get("epochs", stage.local_epochs),
@@ -28,7 +28,7 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
         fields.get("learning_rates") or stage.learning_rates(number),
         stage.optimizer,
     )
-    model, kept = site.model(), site.store.before(name, number)
+    model, kept = site.model(), site.store.load(name, accepted)
     shared = under("shared.", site.request.tensors)
     rule = strategy_type(stage.strategy.name).local_rule(
         stage.strategy, model, shared, under("rule.", kept)
@@ -58,8 +58,8 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
             losses[objective] = losses.get(objective, 0.0) + loss * len(examples) / len(rows)
 
     extra = rule.finish()
-    if keep := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
-        site.store.save(name, number, keep)
+    if state := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
+        site.store.save(name, state, number, keep=accepted)
     trained = {k: v for k, v in model.state_dict().items() if k.startswith(tuple(weights))}
     tensors = prefixed("model.", trained) | prefixed("extra.", extra)
     return Payload({"weights": weights, "losses": losses}, tensors)
@@ -81,7 +81,7 @@ def _replay_pool(site: Site) -> Examples:
         count = max(2 * len(site.train), _MIN_POOL_PER_CLASS * len(site.schema.labels))
         with seeded(site.settings.seed, "replay", site.index):
             pool = generator.draw(generator.within_memory(count)).labelled()
-        site.store.save("replay", 0, {"features": pool.features[pool.rows], "labels": pool.labels})
-    if not (stored := site.store.before("replay", 1)):
+        site.store.save("replay", {"features": pool.features[pool.rows], "labels": pool.labels})
+    if not (stored := site.store.load("replay")):
         raise FedgenError("The site has lost its synthetic examples, and will be sent them again.")
     return Examples.of(stored["features"], stored["labels"])

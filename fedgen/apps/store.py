@@ -9,27 +9,22 @@ FORMAT_VERSION = 1
 
 
 class SiteStore:
-    """Keyed by name and round, so that a repeated round starts from what it started from before."""
+    """Keyed by name and round, so that a round whose reply was lost leaves no trace."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def before(self, name: str, number: int) -> Tensors:
-        """What was saved in the latest round before `number`, or nothing."""
-        earlier = [saved for saved in self._rounds(name) if saved < number]
-        if not earlier:
-            return {}
-        return read_tensors(self._path(name, earlier[-1]), "client state", FORMAT_VERSION)[1]
+    def load(self, name: str, number: int = 0) -> Tensors:
+        """What was saved in that round, or nothing."""
+        path = self._path(name, number)
+        return read_tensors(path, "client state", FORMAT_VERSION)[1] if path.exists() else {}
 
-    def save(self, name: str, number: int, tensors: Tensors) -> None:
+    def save(self, name: str, tensors: Tensors, number: int = 0, *, keep: int = 0) -> None:
+        """The state of round `keep` stays too, since the server may not use this round's reply."""
         write_tensors(self._path(name, number), "client state", FORMAT_VERSION, {}, tensors)
-        # The server may yet repeat this round, so the state before it stays too.
-        for stale in [saved for saved in self._rounds(name) if saved < number][:-1]:
-            self._path(name, stale).unlink()
-
-    def _rounds(self, name: str) -> list[int]:
-        files = self.folder.glob(f"{name}-*.safetensors")
-        return sorted(int(file.stem.rpartition("-")[2]) for file in files)
+        wanted = {self._path(name, number), self._path(name, keep)}
+        for stale in set(self.folder.glob(f"{name}-*.safetensors")) - wanted:
+            stale.unlink()
 
     def _path(self, name: str, number: int) -> Path:
         return self.folder / f"{name}-{number}.safetensors"

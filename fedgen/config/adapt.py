@@ -46,7 +46,10 @@ def adapt(tree: Tree, explicit: Set[str]) -> Tree:
         tree["partition"]["num_clients"] = 1
     if tree["downstream"] is not None:
         _adapt_downstream(tree, explicit)
-    _adapt_data(tree["data"])
+    if tree["partition"]["name"] == "files" and tree["data"]["validation"]:
+        raise FedgenError(
+            "data.validation splits one data set. With partition=files, use data.holdout."
+        )
     return tree
 
 
@@ -72,7 +75,7 @@ def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
         _set_unless_typed(tree, explicit, "downstream", "noise", 0.0)
 
 
-def _adapt_data(data: Tree) -> None:
+def inline_columns(data: Tree) -> None:
     """Inline the columns file, so that `config.yaml` pins it and sites need not have it."""
     if not isinstance(data.get("columns"), str):
         return

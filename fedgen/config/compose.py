@@ -12,7 +12,7 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from fedgen.config.adapt import adapt, default_choices
+from fedgen.config.adapt import adapt, default_choices, inline_columns
 from fedgen.config.location import CONF
 from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.plugins import plugin_defaults, plugins
@@ -39,6 +39,8 @@ def compose_sweep(arguments: Sequence[str]) -> list[Settings]:
     jobs = []
     for number, (overrides, varied) in enumerate(expand_sweep(arguments)):
         settings = _settings([Override("output_dir", str(root)), *overrides])
+        if (settings.output_dir / "run.json").exists():
+            raise FedgenError(f"{settings.output_dir} holds one run. A sweep needs its own folder.")
         label = re.sub(r"[^\w.=,-]+", "_", ",".join(map(str, varied)))[:100]
         folder = settings.output_dir / f"{number}_{label}".rstrip("_")
         jobs.append(settings.model_copy(update={"output_dir": folder}))
@@ -49,6 +51,7 @@ def _settings(overrides: list[Override]) -> Settings:
     groups = {folder.name for folder in CONF.iterdir() if folder.is_dir()}
     choices = {o.key: _checked_choice(o) for o in overrides if o.key in groups}
     values = [o for o in overrides if o.key not in groups]
+    values.sort(key=lambda o: o.key != "data.columns")  # A single column's keys go on top of it.
     if choices.get("runtime") == "superlink" and "experiment" not in choices:
         choices.setdefault("data", "table")  # Real sites serve their own files.
 
@@ -58,6 +61,7 @@ def _settings(overrides: list[Override]) -> Settings:
         if override.key.startswith("data."):
             _assign(tree, override)
     tree = _compose_groups(default_choices(tree, {o.key for o in values}) | choices)
+    _restore_model_options(tree, choices)
     for override in values:
         _assign(tree, override)
 
@@ -70,6 +74,15 @@ def _settings(overrides: list[Override]) -> Settings:
     if is_private:
         check_private(settings)
     return settings
+
+
+def _restore_model_options(tree: Tree, choices: dict[str, str]) -> None:
+    """An experiment's options are for its own model, and not for one that the user put there."""
+    for role in _ROLES:
+        if "experiment" in choices and "model" in tree[role] and role in choices:
+            usual = _compose_groups({"experiment": choices["experiment"]})[role]["name"]
+            if tree[role]["name"] != usual:
+                tree[role]["model"] = _compose_groups({role: choices[role]})[role].get("model", {})
 
 
 def _fresh_folder() -> Path:
@@ -119,6 +132,7 @@ def _assign(tree: Tree, override: Override) -> None:
     if leaf in ("name", "modality") and len(parents) == 1:
         raise FedgenError(f"{override.key} cannot be set. Choose with {parents[0]}=NAME.")
     _place(tree, override.key, override.value())
+    inline_columns(tree["data"])
 
 
 def _place(tree: Tree, key: str, value: object) -> None:

@@ -33,7 +33,10 @@ def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str
             strategy = "fedavg" if f"{role}.local_epochs" in explicit else "fedsgd"
             defaults |= {f"{role}.strategy.name": strategy, f"{role}.local_epochs": None}
     if tree["generator"]["name"] == "none":
-        defaults |= {"downstream.rounds": 200}
+        defaults |= {"downstream.rounds": _recipes()["any_generator"]["generator.rounds"]}
+    for role in _ROLES:
+        if f"{role}.local_epochs" in explicit and f"{role}.rounds" in defaults:
+            defaults[f"{role}.rounds"] //= 10
     return {key: value for key, value in defaults.items() if key not in explicit}
 
 

@@ -35,7 +35,7 @@ def run_rounds(
     sites, stage, rounds = strategy.sites, strategy.stage, strategy.settings.rounds
     if resumed is not None:
         model.load_state_dict(resumed.model)
-        strategy.memory = resumed.strategy
+        strategy.memory, strategy.accepted = resumed.strategy, resumed.accepted
     config = ConfigRecord({"task": json.dumps(task)})
     arrays = wire.pack(model.state_dict())
     for number in track(range(resumed.round + 1 if resumed else 1, rounds + 1), stage):
@@ -45,14 +45,33 @@ def run_rounds(
         missed = sites.traffic.missed
         state = wire.unpack(arrays)
         model.load_state_dict(state)
-        figures: dict[str, Any] = {**metrics, **score(number)}
+        figures: dict[str, Any] = {**metrics, **scored(score, number)}
         seconds = round(time.monotonic() - started, 3)
         folder.append_history(
             {"stage": stage, "round": number, **figures, "seconds": seconds, "missed": missed}
         )
-        folder.save_checkpoint(stage, number, state, strategy.memory, sites.traffic.totals())
+        checkpoint = Checkpoint(
+            stage,
+            number,
+            model=state,
+            strategy=strategy.memory,
+            schema=model.schema.model_dump(mode="json"),
+            traffic=sites.traffic.totals(),
+            accepted=strategy.accepted,
+            epsilon_spent=sites.epsilon_spent(),
+        )
+        folder.save_checkpoint(checkpoint)
         shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
         log.info("%s round %d/%d: %s (%.1f s)", stage, number, rounds, shown, seconds)
+
+
+def scored(score: Score, number: int) -> dict[str, float]:
+    """A round is never lost to its score."""
+    try:
+        return score(number)
+    except Exception as error:
+        log.warning("Could not score round %d: %s", number, error)
+        return {}
 
 
 def refit(sites: Sites, spec: ModelSpec, model: Model) -> None:

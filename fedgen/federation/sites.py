@@ -15,6 +15,7 @@ from fedgen.errors import FedgenError
 from fedgen.federation import wire
 from fedgen.federation.wire import Payload
 from fedgen.progress import log
+from fedgen.runs.checkpoint import Checkpoint
 
 Result = TypeVar("Result")
 
@@ -48,8 +49,7 @@ class Sites:
         self.traffic = Traffic()
         self.clients: list[Client] = []
         self.schema: dict[str, Any] | None = None
-        # The most that any site has spent on this run, by its own ledger.
-        self.epsilon_spent = 0.0
+        self._spent_by_node: dict[int, float] = {}
 
     def greet(self, count: int) -> None:
         """Ask the nodes who they are. Node ids are random, so they cannot order the clients."""
@@ -59,6 +59,19 @@ class Sites:
         if [client.index for client in clients] != list(range(count)):
             raise FedgenError(f"Expected clients 0 to {count - 1} once each, but others answered.")
         self.clients = clients
+
+    def epsilon_spent(self) -> list[float]:
+        """On this run, by each client's own ledger."""
+        return [self._spent_by_node[client.node_id] for client in self.clients]
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        self.traffic, self.schema = Traffic(**checkpoint.traffic, missed={}), checkpoint.schema
+        ledgers = zip(self.clients, self.epsilon_spent(), checkpoint.epsilon_spent, strict=True)
+        if lost := [client.name for client, now, before in ledgers if now < before - 1e-6]:
+            raise FedgenError(
+                f"{lost[0]} has lost its privacy ledger of this run, so the run cannot go on. "
+                "Restore the site's state (in simulation, the run's .fedgen-sites folder)."
+            )
 
     def ask(
         self,
@@ -117,7 +130,7 @@ class Sites:
                 try:
                     payload = Payload.from_content(reply.content)
                     spent = float(payload.fields.pop("epsilon_spent", 0))
-                    self.epsilon_spent = max(self.epsilon_spent, spent)
+                    self._spent_by_node[client.node_id] = spent
                     good[client] = read(client, payload)
                 except (ValueError, KeyError, TypeError, SafetensorError) as error:
                     missed[client.name] = f"bad reply: {error}"

@@ -4,12 +4,15 @@ import numpy as np
 
 from fedgen.config.settings import DataSettings, Settings
 from fedgen.data.images import Images
+from fedgen.errors import FedgenError
 from fedgen.privacy.counts import Summaries
 from fedgen.schema.base import Ask, Json
 from fedgen.schema.examples import Examples
 from fedgen.schema.images import ImageSchema
 
 _SIDES = ("heights", "widths")
+# A count of this many deviations of its noise is taken to be real.
+_SURE = 4
 
 
 def answer(question: Json, rows: Images, data: DataSettings, noisy: Summaries) -> Json:
@@ -22,17 +25,22 @@ def answer(question: Json, rows: Images, data: DataSettings, noisy: Summaries) -
 
 
 def agree(ask: Ask, settings: Settings) -> ImageSchema:
-    """The commonest height, width and number of channels."""
-    answers = ask({"about": "images"})
+    """The commonest height and width, and colour unless most images are surely grey."""
+    data, answers = settings.data, ask({"about": "images"})
+    totals = {k: np.sum([a[k] for a in answers.values()], axis=0) for k in (*_SIDES, "channels")}
+    noise = Summaries(settings.privacy).deviation("image_sizes", 3) * len(answers) ** 0.5
+    least = _SURE * noise if data.is_users_own else 0
+    if not data.image_size and any(totals[side].max() <= least for side in _SIDES):
+        raise FedgenError(
+            "The images' size does not stand out from the noise. Set data.image_size."
+        )
 
-    def commonest(key: str) -> list[int]:
-        totals = np.sum([answer[key] for answer in answers.values()], axis=0)
-        return [int(cell == totals.argmax()) for cell in range(len(totals))]
-
-    shape: Json = {side: commonest(side) for side in _SIDES}
-    shape["channels"] = 3 if commonest("channels")[1] else 1
+    grey, colour = totals["channels"]
+    shape: Json = {"channels": 1 if grey > max(colour, least) else 3}
+    for side in _SIDES:
+        shape[side] = [int(cell == totals[side].argmax()) for cell in range(len(totals[side]))]
     summaries = {site: shape | {"classes": answer["classes"]} for site, answer in answers.items()}
-    return ImageSchema.agree(lambda question: summaries, settings.data)
+    return ImageSchema.agree(lambda question: summaries, data)
 
 
 def encode(schema: ImageSchema, rows: Images) -> Examples:

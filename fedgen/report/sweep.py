@@ -111,7 +111,8 @@ def _tables(means: pd.DataFrame, deviations: pd.DataFrame, trials: pd.Series) ->
     for family in dict.fromkeys(key.partition(".")[0] for key in means):
         table = trials.reset_index()
         for key in (key for key in means if key.startswith(f"{family}.")):
-            table[key.partition(".")[2]] = list(map(cell, means[key], deviations[key]))
+            short = key.partition(".")[2]
+            table[key if short in table else short] = list(map(cell, means[key], deviations[key]))
         yield Section(family.capitalize(), header=list(table), rows=table.to_numpy().tolist())
 
 

@@ -1,24 +1,28 @@
 """The server's state after a round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from fedgen.models.base import Tensors
 from fedgen.models.tensors import prefixed, under
 from fedgen.runs.tensor_file import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
-_HEADER = ("stage", "round", "history_lines", "traffic")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     stage: str
     round: int
-    history_lines: int
-    traffic: dict[str, int]
     model: Tensors
     strategy: Tensors
+    schema: dict[str, Any]
+    traffic: dict[str, int]
+    # By client, in client order: the last round whose reply was used, and the budget spent.
+    accepted: list[int]
+    epsilon_spent: list[float]
+    history_lines: int = 0
 
     def save(self, path: Path) -> None:
         header = {name: getattr(self, name) for name in _HEADER}
@@ -33,3 +37,6 @@ class Checkpoint:
             model=under("model.", tensors),
             strategy=under("strategy.", tensors),
         )
+
+
+_HEADER = [field.name for field in fields(Checkpoint) if field.name not in ("model", "strategy")]

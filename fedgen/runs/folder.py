@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from filelock import FileLock, Timeout
 from fedgen.config.settings import Settings, parse
 from fedgen.errors import FedgenError
 from fedgen.files import write_atomically
-from fedgen.models.base import Tensors
 from fedgen.runs.checkpoint import Checkpoint
 from fedgen.runs.tensor_file import check_version
 
@@ -115,11 +115,8 @@ class RunFolder:
     def history(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self._history_lines()]
 
-    def save_checkpoint(
-        self, stage: str, number: int, model: Tensors, strategy: Tensors, traffic: dict[str, int]
-    ) -> None:
-        lines = len(self._history_lines())
-        Checkpoint(stage, number, lines, traffic, model, strategy).save(self._checkpoint)
+    def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        replace(checkpoint, history_lines=len(self._history_lines())).save(self._checkpoint)
 
     def rewind(self) -> Checkpoint | None:
         """The last checkpoint, if any, with the history cut back to it."""

@@ -22,6 +22,7 @@ from fedgen.federation.wire import Payload
 from fedgen.metrics.classification import Tally, dealt_accuracy
 from fedgen.models.classifier import Classifier
 from fedgen.models.spec import ModelSpec
+from fedgen.progress import log
 from fedgen.schema.base import Schema
 from fedgen.schema.examples import Examples
 from fedgen.scoring.findings import Findings
@@ -41,6 +42,8 @@ class Evaluator:
         # Read now, so that a bad test file is refused before any training.
         self.test_rows = self._read_test()
         self.test = None if self.test_rows is None else schema.encode(self.test_rows).labelled()
+        if self.test_rows and (left_out := len(self.test_rows) - len(self.test or ())):
+            log.warning("%d test rows have no known class, and are left out of accuracy.", left_out)
 
     @cached_property
     def train(self) -> Examples | None:

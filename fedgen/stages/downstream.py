@@ -5,7 +5,7 @@ from typing import cast
 
 from fedgen.compute import seeded
 from fedgen.config.settings import DownstreamSettings
-from fedgen.federation.rounds import refit
+from fedgen.federation.rounds import refit, scored
 from fedgen.models.base import Generator
 from fedgen.models.classifier import Classifier
 from fedgen.models.replay import with_noise
@@ -28,7 +28,7 @@ def train_downstream(run: Run, generator: Generator | None) -> Classifier:
 
     if generator and settings.synthetic != "none" and not run.checkpoint_of("downstream"):
         _pretrain(run, settings, classifier, generator)
-        run.folder.append_history({"stage": "pretrain", "round": 0, **score(0)})
+        run.folder.append_history({"stage": "pretrain", "round": 0, **scored(score, 0)})
     if generator and settings.synthetic == "replay":
         parcel, named = generator.state_dict(), run.spec("generator").model_dump()
         run.federate("downstream", classifier, score, parcel, generator=named)

@@ -41,7 +41,8 @@ class Run:
     def privacy_spent(self) -> dict[str, float] | None:
         if self.settings.privacy.name == "none":
             return None
-        return {"epsilon_spent": self.sites.epsilon_spent, "delta": self.settings.privacy.budget[1]}
+        spent = max(self.sites.epsilon_spent())
+        return {"epsilon_spent": spent, "delta": self.settings.privacy.budget[1]}
 
     def save(self, role: str, model: Model) -> None:
         spec = self.spec(role).model_copy(update={"privacy": self.privacy_spent()})

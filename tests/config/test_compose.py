@@ -99,3 +99,19 @@ def test_a_sweep_has_one_folder_for_each_combination(tmp_path):
         (1, "shard"),
     ]
     assert jobs[3].output_dir == tmp_path / "3_seed=1,partition=shard"
+
+
+def test_a_columns_key_goes_on_top_of_the_columns_file(tmp_path):
+    (file := tmp_path / "columns.yaml").write_text("name: {kind: drop}")
+    settings = compose(["data=adult", "data.columns.age.kind=integer", f"data.columns={file}"])
+    assert settings.data.columns == {"name": {"kind": "drop"}, "age": {"kind": "integer"}}
+
+
+def test_another_model_in_an_experiment_keeps_its_own_options():
+    generator = compose(["experiment=cho2024", "generator=cgan"]).generator
+    assert (generator.rounds, generator.model) == (20, compose(["generator=cgan"]).generator.model)
+    assert compose(["experiment=cho2024", "generator=none"]).generator is None
+
+
+def test_a_sweep_does_not_write_into_a_run(quick_run, cli):
+    assert "its own folder" in cli("run", "-m", "seed=0,1", f"output_dir={quick_run.path}")[1]

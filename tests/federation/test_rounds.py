@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from flwr.app import Message
+from flwr.app import Error, Message
 from safetensors.torch import load_file
 
 from fedgen import FedgenError
@@ -61,6 +61,36 @@ def test_bad_replies_are_left_out_and_reported(run_with_mod):
         assert (line["clients"], list(line["missed"])) == (3, ["client 1"])
         assert "Missed rounds" in run.report.read_text()
         torch.testing.assert_close(load_file(run.model("downstream")), weights, rtol=0, atol=0)
+
+
+def test_a_round_whose_reply_was_left_out_leaves_no_trace_at_the_site(run_with_mod):
+    def lose_first_reply(reaches_site):
+        def mod(message, context, call_next):
+            is_first = Payload.from_content(message.content).fields.get("round") == 1
+            if not (is_first and context.node_config["partition-id"] == 1):
+                return call_next(message, context)
+            if reaches_site:
+                call_next(message, context)
+            return Message(Error(1, "lost"), reply_to=message)
+
+        return mod
+
+    job = [*PLAIN, "downstream.rounds=2", "downstream.strategy.name=scaffold"]
+    runs = [run_with_mod(lose_first_reply(reaches), *job) for reaches in (True, False)]
+    torch.testing.assert_close(
+        *(load_file(run.model("downstream")) for run in runs), rtol=0, atol=0
+    )
+
+
+def test_a_score_that_fails_does_not_fail_the_run(run_with_mod):
+    def no_scores(message, context, call_next):
+        if message.metadata.message_type == "evaluate.classifier":
+            return Message(Error(1, "lost"), reply_to=message)
+        return call_next(message, context)
+
+    metrics = run_with_mod(no_scores, *PLAIN, "downstream.rounds=1", "data.holdout=0.1").metrics()
+    assert metrics["downstream.client_accuracy"] is None
+    assert "lost" in metrics["downstream.client_accuracy.reason"]
 
 
 def test_too_few_good_replies_fail_the_run(run_with_mod):

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -133,3 +134,15 @@ def test_what_is_not_covered_is_refused_with_the_reason(cli, tmp_path, overrides
     code, printed = cli("run", "privacy=dp", *overrides.split(), f"output_dir={tmp_path}")
     assert (code, message in printed) == (1, True)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_run_does_not_resume_without_the_sites_ledgers(run_with_mod, tmp_path, cli):
+    def copy_folder(message, context, call_next):
+        fields = Payload.from_content(message.content).fields
+        if fields.get("round") == 2 and not (tmp_path / "copy").exists():
+            source, hidden = fields["settings"]["output_dir"], shutil.ignore_patterns(".*")
+            shutil.copytree(source, tmp_path / "copy", ignore=hidden)
+        return call_next(message, context)
+
+    run_with_mod(copy_folder, *DIGITS)
+    assert "lost its privacy ledger" in cli("resume", tmp_path / "copy")[1]

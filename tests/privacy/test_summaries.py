@@ -102,7 +102,7 @@ def test_noisy_counts_find_each_columns_kind_and_range():
     rng, rows = np.random.default_rng(0), 3000
     frame = pd.DataFrame(
         {
-            "ward": rng.choice(["A", "B", "00501"], rows),
+            "ward": rng.choice(["A", "J45.0", "00501"], rows),
             "year": rng.integers(1990, 2020, rows),
             "dose": np.where(rng.random(rows) < 0.5, 0, rng.normal(37, 1, rows).round(1)),
             "day": pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(700, size=rows), "D"),
@@ -111,7 +111,7 @@ def test_noisy_counts_find_each_columns_kind_and_range():
     )
     columns, _ = agree([frame, frame], "privacy.epsilon=50")
     assert [c.kind for c in columns.values()] == ["category", "integer", "number", "date", "id"]
-    assert columns["ward"].values == ("00501", "A", "B")
+    assert columns["ward"].values == ("00501", "A", "J45.0")
     year = columns["year"]
     held = np.array(year.counts[:-1])[(np.array(year.highs) >= 1990) & (np.array(year.lows) < 2020)]
     assert len(held) >= 15
@@ -130,3 +130,11 @@ def test_declared_columns_cost_nothing():
 def test_sites_with_different_columns_are_named():
     with pytest.raises(FedgenError, match="'b' is at only one of site 0 and site 1"):
         agree([pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"A": [1]})])
+
+
+def test_too_few_rows_or_a_lost_class_are_refused_with_the_cure():
+    with pytest.raises(FedgenError, match=r"too few rows.*any column.*data.columns"):
+        agree([pd.DataFrame({"n": range(10)})], "privacy.epsilon=0.5")
+    rare = pd.DataFrame({"ill": ["no"] * 3000 + ["yes"] * 3, "sex": ["f", "m", "f"] * 1001})
+    with pytest.raises(FedgenError, match="values of 'ill'"):
+        agree([rare], "data.target=ill")

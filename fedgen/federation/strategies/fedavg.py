@@ -66,6 +66,8 @@ class FedAvg(Strategy):
         self.parameter_names = [name for name, _ in model.named_parameters()]
         self.round = 0
         self.memory: Tensors = {}  # checkpointed with the model
+        # The last round whose reply was used, by client. A client goes on from its state then.
+        self.accepted = [0] * len(sites.clients)
         # Tensors that each client is sent until it has answered once.
         self.parcel: Tensors = {}
         self._has_parcel: set[Client] = set()
@@ -102,7 +104,10 @@ class FedAvg(Strategy):
             with_parcel = wire.pack(tensors | prefixed("parcel.", self.parcel))
         self._sent = {
             client: self.sites.message(
-                "train", client, fields, plain if client in self._has_parcel else with_parcel
+                "train",
+                client,
+                fields | {"accepted": self.accepted[client.index]},
+                plain if client in self._has_parcel else with_parcel,
             )
             for client in chosen
         }
@@ -114,6 +119,8 @@ class FedAvg(Strategy):
         accepted = self.sites.accept(self._sent, replies, self._read_update)
         # A client that failed may have lost its disk, so it gets the parcel again.
         self._has_parcel = (self._has_parcel - self._sent.keys()) | accepted.keys()
+        for client in accepted:
+            self.accepted[client.index] = server_round
         updates = list(accepted.values())
         mean: Tensors = {}
         for part in self.parts:

@@ -47,14 +47,21 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
 
     rows = max(1, round(np.median([c.sum() for c in counts.values()] or _NOMINAL_ROWS)))
     columns = [draft.column(counts.get(key), noise, rows) for key, draft in drafts.items()]
-    learned = [column.name for column in columns if column.kind not in ("id", "empty")]
-    if not learned or (target and target not in learned):
+    learned = {c.name: c.missing for c in columns if c.kind not in ("id", "empty")}
+    if not learned or (target and learned.get(target, 0) < 2):
         raise FedgenError(
             f"At privacy.epsilon={settings.privacy.epsilon:g} the sites have too few rows to show "
             f"the values of {repr(target) if learned else 'any column'}. Declare `kind` with "
             "`values`, or `min` and `max`, in data.columns."
         )
-    return TableSchema(columns=tuple(columns), target=target)
+    typed = (c.model_copy(update={"dtype": _dtype(headers, c.name)}) for c in columns)
+    return TableSchema(columns=tuple(typed), target=target)
+
+
+def _dtype(headers: dict[str, Json], name: str) -> str | None:
+    """That of the sites' DataFrames or Parquet files, if they all have the same."""
+    found = {header["dtypes"].get(name) for header in headers.values()}
+    return found.pop() if len(found) == 1 else None
 
 
 def _questions(drafts: list[Draft]) -> Json:

@@ -48,13 +48,15 @@ def histogram(column: pd.Series, asked: Json) -> np.ndarray:
 
 
 def _header(table: Table, data: DataSettings, noisy: Summaries) -> Json:
+    cells.raw_cells(table)  # Refuses a folder now, even if every column is declared.
     specs = column_specs(data.columns)
     kinds = {name: getattr(specs.get(column_key(name)), "kind", None) for name in table.kinds}
     asked = [name for name, kind in kinds.items() if kind in (None, "number", "date")]
     asked = [name for name in asked if not is_declared(specs.get(column_key(name)))]
     looks = {name: cells.looks(table, name) for name in asked}
     names = [name for name, kind in kinds.items() if kind != "drop"]
-    return {"columns": names, "looks": noisy.histograms("kinds", looks) if looks else {}}
+    noisy_looks = noisy.histograms("kinds", looks) if looks else {}
+    return {"columns": names, "dtypes": table.dtypes, "looks": noisy_looks}
 
 
 def is_declared(spec: ColumnSpec | None) -> bool:

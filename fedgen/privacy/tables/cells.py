@@ -7,6 +7,7 @@ from datetime import datetime, time
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_datetime64_dtype
 
 from fedgen.data.tables import Kind, Table, dates, numbers
 from fedgen.data.tables.cells import as_text, is_text, means_missing
@@ -25,13 +26,12 @@ LOOKS: list[tuple[Kind, float]] = [
     ("integer", 1),
     *(("number", float(f"1e-{decimals}")) for decimals in (1, 2, 3, 4, 6, 9)),
 ]
-_WHOLE = re.compile(r"(?<=\d)\.0$")
+_WHOLE = re.compile(r"^(\d+)\.0$")
 
 
 def looks(table: Table, name: str) -> np.ndarray:
     """How many rows have each of `LOOKS`."""
-    cells, source = _source(table, name)
-    text = as_text(cells.frame[source])
+    text = as_text(raw_cells(table).frame[name])
     codes = np.array([*(LOOKS.index(_look(value)) for value in text.cat.categories), 0])
     return np.bincount(codes[text.cat.codes.to_numpy()], minlength=len(LOOKS))
 
@@ -39,7 +39,7 @@ def looks(table: Table, name: str) -> np.ndarray:
 def read(table: Table, kinds: Mapping[str, Kind]) -> pd.DataFrame:
     """A cell that is not of its column's kind counts as missing."""
     return pd.DataFrame(
-        {name: _column(*_source(table, name), kind) for name, kind in kinds.items()}
+        {name: _column(raw_cells(table), table.column(name), kind) for name, kind in kinds.items()}
     )
 
 
@@ -47,11 +47,10 @@ def encode(schema: TableSchema, rows: Table) -> Examples:
     return schema.encode(Table(read(rows, schema.column_kinds), schema.column_kinds))
 
 
-def _source(table: Table, name: str) -> tuple[Cells, str]:
-    source = table.column(name)
-    if table.cells is None or source not in table.cells.frame:
-        raise FedgenError("Under privacy=dp a table must be one file, not a folder of them.")
-    return table.cells, source
+def raw_cells(table: Table) -> Cells:
+    if table.cells is None or not len(table.cells.frame.columns):
+        raise FedgenError("Under privacy=dp a site's table must be one file, not a folder of them.")
+    return table.cells
 
 
 def _column(cells: Cells, name: str, kind: Kind) -> pd.Series:
@@ -59,9 +58,11 @@ def _column(cells: Cells, name: str, kind: Kind) -> pd.Series:
     if kind in ("category", "id"):
         text, declared = as_text(column), cells.spec(name).values or ()
         # pandas writes 10 as 10.0 in a column that has gaps.
-        values = [v if v in declared else _WHOLE.sub("", v) for v in text.cat.categories]
+        values = [v if v in declared else _WHOLE.sub(r"\1", v) for v in text.cat.categories]
         return pd.Series(np.array([*values, None], dtype=object)[text.cat.codes.to_numpy()])
-    if kind != "empty" and is_text(column) and cells.spec(name).kind is None:
+    is_typed = not is_text(column) and is_datetime64_dtype(column) == (kind == "date")
+    if kind != "empty" and not is_typed and cells.spec(name).kind is None:
+        column = as_text(column)
         fits = dates.is_date if kind == "date" else numbers.is_number
         column = column.cat.remove_categories([v for v in column.cat.categories if not fits(v)])
         cells = replace(cells, frame=cells.frame.assign(**{name: column}))

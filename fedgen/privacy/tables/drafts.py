@@ -18,6 +18,8 @@ from fedgen.schema.tables.rounding import DAY, on_grid
 
 # A count of this many deviations of its noise is taken to be real.
 _SURE = 3
+_SURE_AMONG_MANY = 4.5
+_FEW_CODES = 5
 # A wrong kind costs more than a wrong count, and each column has ten ways to get one.
 _SURE_LOOK = 4
 _STRAY_SHARE = 0.005
@@ -43,7 +45,7 @@ class Draft:
         elif kind == "number":
             span = (declared.high or 0) - (declared.low or 0)
             step = float(f"1e{math.floor(math.log10(span or 1)) - 4}")
-        if kind in ("category", "id"):
+        if kind in ("category", "id", "empty"):
             return cls(name, kind, is_declared(spec), values=list(declared.values or ()))
         edges = public_edges(str(kind), step, declared.low, declared.high)
         return cls(name, kind, is_declared(spec), step, edges)
@@ -55,10 +57,10 @@ class Draft:
 
     def narrow(self, counts: np.ndarray, noise: float, *, is_first: bool) -> None:
         assert self.edges is not None
-        if (edges := refined(self.edges, counts[:-2], noise)) is not None:
-            self.edges = edges
-        elif is_first:
+        if is_first and counts[:-2].max() < _SURE_AMONG_MANY * noise:
             self.kind, self.edges = "empty", None
+        elif (edges := refined(self.edges, counts[:-2], noise)) is not None:
+            self.edges = edges
 
     def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
         """A declared column has no counts: it starts out even, and training does the rest."""
@@ -73,6 +75,8 @@ class Draft:
         if self.edges is not None:
             lows = on_grid(self.edges[:-1] * self.step, self.step)
             highs = on_grid((self.edges[1:] - 1) * self.step, self.step)
+            if counts is not None and (codes := _only_codes(lows, highs, counts[:-2], noise)).any():
+                lows, highs, held = lows[codes], highs[codes], np.array(held)[codes].tolist()
             bins: Json = {"lows": lows.tolist(), "highs": highs.tolist(), "step": self.step}
             return NumberColumn(name=self.name, kind=self.kind, counts=(*held, missing), **bins)
         if sum(held) <= unnamed / 4:
@@ -98,6 +102,15 @@ class Draft:
         return CategoryColumn(name=self.name, kind="empty", values=(), counts=(rows, 0))
 
 
+def _only_codes(
+    lows: np.ndarray, highs: np.ndarray, counts: np.ndarray, noise: float
+) -> np.ndarray:
+    """The bins of a column such as 0/1, whose other bins only noise kept. None for any other."""
+    sure = counts > _SURE * noise
+    is_rest_noise = counts[~sure].sum() <= _SURE * noise * (~sure).sum() ** 0.5
+    return sure & (sure.sum() <= _FEW_CODES and is_rest_noise and (lows == highs)[sure].all())
+
+
 def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str, float]:
     """The kind that most cells speak for, with the finest step that is surely in use."""
     votes = {
@@ -106,6 +119,8 @@ def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str
         if kind != "empty" and declared in (None, kind, "number" if kind == "integer" else kind)
     }
     winner = max(votes, key=votes.__getitem__)
+    if declared is None and votes[winner] < _SURE * noise:
+        return "empty", 0.0
     least = max(_SURE_LOOK * noise, _STRAY_SHARE * votes[winner])
     sure = {look: count for look, count in votes.items() if count > least or look == winner}
     if sure.get(("category", 0), -math.inf) >= _TEXT_SHARE * sum(sure.values()):
