@@ -76,7 +76,9 @@ def _keep_details(state: Path, error: Exception) -> None:
 def _record(state: Path, message: Message, request: dict[str, Any], reply: Message) -> None:
     """Fields in full. Tensors by shape, with one digest of them all."""
     kind = message.metadata.message_type
-    occasion = {key: request[key] for key in ("run", "stage", "round") if key in request}
+    occasion: dict[str, Any] = {
+        key: request[key] for key in ("run", "stage", "round") if key in request
+    }
     entry: dict[str, Any] = {"format_version": FORMAT_VERSION, "time": _now(), "message": kind}
     entry |= occasion
     if reply.has_error():

@@ -20,12 +20,12 @@ class Ledger:
     def __init__(self, folder: Path, run: str, privacy: PrivacySettings) -> None:
         self._path = folder / f"{run}.json"
         self._epsilon, self._delta = privacy.budget
-        stored = _read(self._path) if self._path.exists() else {"delta": self._delta, "replies": {}}
-        if stored["delta"] != self._delta:
+        stored = _read(self._path) if self._path.exists() else {}
+        if stored.get("delta", self._delta) != self._delta:
             raise FedgenError("privacy.delta cannot change once a run has started.")
         self.replies: dict[str, list[Release]] = {
             key: [Release(*release) for release in releases]
-            for key, releases in stored["replies"].items()
+            for key, releases in stored.get("replies", {}).items()
         }
 
     def spent(self, *more: Release) -> float:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
@@ -16,7 +16,7 @@ from PIL import Image
 if TYPE_CHECKING:
     from torch import Tensor
 
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,  # A user's `$` is text.
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -40,7 +40,8 @@ def curves(title: str, trials: Mapping[str, pd.DataFrame]) -> bytes:
         for label, values in trials.items():
             mean, spread = values.mean(axis=1), values.std(axis=1)
             (line,) = axes.plot(mean, marker="o" if len(mean) <= 30 else "", ms=3, label=label)
-            axes.fill_between(mean.index, mean - spread, mean + spread, fc=line.get_c(), alpha=0.2)
+            low, high = mean - spread, mean + spread
+            axes.fill_between(mean.index, low, high, facecolor=line.get_color(), alpha=0.2)
         axes.set(title=title, xlabel="round")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.25)
