@@ -43,10 +43,11 @@ def fit(model, examples, epochs=1):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_learns_what_sets_the_classes_apart(specs, kind):
-    # A VAE's code takes over the class unless the prior is fitted, which needs a federation.
-    model = build(specs[kind], experts=kind == "conv_cvae")[1]
-    fit(model, halves(160), epochs=10)
+    examples = halves(160)
+    model = fit(build(specs[kind])[1], examples, epochs=10)
     with seeded(0):
+        for step in range(model.refit_steps()):
+            model.refit(model.sums(examples, step, min_count=5), step)
         samples = model.draw(100)
     top, bottom = (half.float().mean((1, 2, 3)) for half in samples.features.chunk(2, dim=2))
     assert ((bottom - top) * (2 * samples.labels - 1) > 10).float().mean() > 0.9
