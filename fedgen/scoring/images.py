@@ -104,7 +104,7 @@ def _train_cnn(examples: Examples, evaluator: Evaluator) -> Classifier:
 def _cas(samples: Examples, evaluator: Evaluator) -> float | None:
     """The accuracy on real images of the small CNN, trained on synthetic images alone."""
     tally = evaluator.tally(_CNN, _train_cnn(samples, evaluator))
-    return tally and tally.accuracy()
+    return None if tally is None else tally.accuracy()
 
 
 def _check_memorisation(

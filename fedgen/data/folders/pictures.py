@@ -34,7 +34,7 @@ def look_at(path: Path) -> Look:
     with _opened(path) as stored:
         image = plain(stored)
         is_dim = stored.mode.startswith("I") and np.asarray(image).max() <= 16
-    pixels = np.atleast_3d(image)
+    pixels = np.atleast_3d(np.asarray(image))
     differences = np.abs(pixels[..., 1:].astype(np.int16) - pixels[..., :1])
     is_colour = differences.max(initial=0) > _GREY_TOLERANCE
     return Look(image.height, image.width, bool(is_colour), bool(is_dim))
@@ -60,7 +60,8 @@ def fitted(image: Image.Image, shape: Shape) -> np.ndarray:
     """uint8 of `shape`. The whole picture is kept, and stretched if its proportions differ."""
     channels, height, width = shape
     image = image.convert("L" if channels == 1 else "RGB")
-    return np.atleast_3d(image.resize((width, height), Image.Resampling.BICUBIC)).transpose(2, 0, 1)
+    image = image.resize((width, height), Image.Resampling.BICUBIC)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
 def binarized(pixels: Tensor) -> Tensor:
