@@ -22,12 +22,8 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
     fields = site.request.fields
     name, number, accepted = fields["stage"], int(fields["round"]), int(fields["accepted"])
     stage = site.settings.stage(name)
-    plan = Plan(
-        fields.get("epochs", stage.local_epochs),
-        stage.batch_size,
-        fields.get("learning_rates") or stage.learning_rates(number),
-        stage.optimizer,
-    )
+    rates = stage.learning_rates(number)
+    plan = Plan(stage.local_epochs or 1, stage.batch_size, rates, stage.optimizer)
     model, kept = site.model(), site.store.load(name, accepted)
     shared = under("shared.", site.request.tensors)
     rule = strategy_type(stage.strategy.name).local_rule(

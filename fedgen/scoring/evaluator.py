@@ -74,10 +74,14 @@ class Evaluator:
         spec = ModelSpec.of(self.settings.stage("downstream"))
         with findings.attempt("downstream.accuracy"):
             tally = self.tally(spec, classifier)
-            findings.record("downstream.accuracy", tally and tally.accuracy(), NO_REAL_ROWS)
-            findings.record("downstream.macro_f1", tally and tally.macro_f1(), NO_REAL_ROWS)
+            findings.record(
+                "downstream.accuracy", tally.accuracy() if tally else None, NO_REAL_ROWS
+            )
+            findings.record(
+                "downstream.macro_f1", tally.macro_f1() if tally else None, NO_REAL_ROWS
+            )
             why_not = "The real rows are all of one class." if tally else NO_REAL_ROWS
-            findings.record("downstream.auc", tally and tally.auc(), why_not)
+            findings.record("downstream.auc", tally.auc() if tally else None, why_not)
         with findings.attempt("downstream.client_accuracy"):
             accuracy = self._client_accuracy(spec, classifier)
             findings.record("downstream.client_accuracy", accuracy, NO_REAL_ROWS)

@@ -30,7 +30,7 @@ class OneGradient(LocalRule):
     @torch.no_grad()
     def finish(self) -> Tensors:
         for parameter, gradient in self._gradients.items():
-            parameter -= gradient
+            parameter.sub_(gradient)
         return {}
 
 

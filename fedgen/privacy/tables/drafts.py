@@ -38,7 +38,8 @@ class Draft:
 
     @classmethod
     def of(cls, name: str, spec: ColumnSpec | None, looks: np.ndarray | None, noise: float) -> Self:
-        declared, kind = Declared.of(spec), spec and spec.kind
+        declared = Declared.of(spec)
+        kind: str | None = spec.kind if spec else None
         step = DAY if kind == "date" else 1.0
         if looks is not None:
             kind, step = _elected(looks, noise, kind)

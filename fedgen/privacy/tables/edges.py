@@ -35,6 +35,8 @@ def refined(edges: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarr
         first -= 1
     while last + 1 < len(counts) and is_used[last + 1]:
         last += 1
+    if edges[last + 1] - edges[first] <= _MAX_PIECES:  # A scale or a count: a bin for each value.
+        return np.arange(edges[first], edges[last + 1] + 1)
     starts = [i for i in range(first, last + 1) if is_used[i] or is_used[i - 1]]
     rows_a_piece = max(_PER_PIECE * deviation, counts[sure].sum() / _BINS)
     least = np.where(counts[starts] > _SURE * deviation, 2, 1)
