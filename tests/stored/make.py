@@ -68,7 +68,7 @@ def behaviour(path):
     """Means of what a model gives. A later release must give the same from the same file."""
     model = fedgen.load(path)
     if path.stem == "images-classifier":
-        images = np.arange(0, 256, 16, dtype=np.uint8).repeat(16).reshape(16, 4, 4)
+        images = np.arange(0, 256, 16, dtype=np.uint8).repeat(64).reshape(16, 8, 8)
         return (model.predict(images) == "b").tolist()
     if path.stem == "tables-classifier":
         return (model.predict(pd.read_csv(path.with_name("table.csv"))[:16]) == "yes").tolist()
