@@ -23,6 +23,11 @@ QUICK = [
 ]
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither worker is left with a long tail."""
+    items.sort(key=lambda item: item.path.stem not in ("test_runtimes", "test_real_sites"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_data_root(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
