@@ -91,8 +91,8 @@ def _describe(column: dict[str, Any]) -> Iterator[str]:
         yield f"rows between round numbers: from {first}, " + ", ".join(groups)
     if rest["unnamed"]:
         yield f"{rest['unnamed']:,} rows hold other values, which are not named"
-    if rest["beyond"]:
-        yield f"{rest['beyond']:,} rows lie beyond the agreed bounds"
+    if any(rest["beyond"]):
+        yield "{:,} rows lie below the agreed bounds, and {:,} above".format(*rest["beyond"])
 
 
 def _shown(value: Any, is_date: bool = False) -> str:

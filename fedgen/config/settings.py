@@ -19,6 +19,8 @@ from pydantic import (
 from fedgen.errors import FedgenError
 
 Modality = Literal["images", "tables"]
+# The two models of a run, in the order of their training.
+ROLES = ("generator", "downstream")
 # Absolute, because Ray workers and Flower's processes have other working directories.
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -40,6 +42,7 @@ class DataSettings(Section):
     holdout: Share = 0.0
     validation: Share = 0.0
     min_count: PositiveInt = 5
+    hide_tails: bool = False
     binarize: bool = False
     image_size: PositiveInt | None = None
 

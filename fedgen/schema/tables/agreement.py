@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from fedgen.config.settings import DataSettings
@@ -18,7 +19,7 @@ from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn, P
 from fedgen.schema.tables.declared import Declared
 from fedgen.schema.tables.headers import Agreed, agree_headers
 from fedgen.schema.tables.notices import Notices
-from fedgen.schema.tables.rounding import common_step, finest_step
+from fedgen.schema.tables.rounding import common_step, finest_step, on_grid
 from fedgen.schema.tables.sketch import Sketch
 from fedgen.schema.tables.summaries import NUMERIC, Header, Rest, Values
 
@@ -28,6 +29,8 @@ MAX_CATEGORIES = 10_000
 # A numeric target whose few frequent values cover this share of the rows has those as classes.
 _CLASS_COVERAGE = 0.9
 _MAX_NUMERIC_CLASSES = 50
+# In steps. Fewer may be codes, whose next value means nothing. With more, a step hardly counts.
+_MIN_SCALE, _MAX_SCALE = 12, 200
 
 
 def agree_columns(ask: Ask, data: DataSettings) -> tuple[list[Column], str | None]:
@@ -44,7 +47,7 @@ def agree_columns(ask: Ask, data: DataSettings) -> tuple[list[Column], str | Non
     ]
     rests = _by_column(ask, Rest, "rest", {draft.name: draft.question() for draft in drafts})
     notices = Notices(data.min_count)
-    columns = [draft.column(rests[draft.name], notices) for draft in drafts]
+    columns = [draft.column(rests[draft.name], data.min_count, notices) for draft in drafts]
     if not any(column.kind != "id" and column.missing for column in columns):
         raise FedgenError(
             "No column is left to learn from: each is empty, an identifier, or has no value or "
@@ -137,7 +140,7 @@ class _Draft:
             question |= {"step": self.step, "bounds": self.bounds, "declared": declared}
         return question
 
-    def column(self, rests: list[Rest], notices: Notices) -> Column:
+    def column(self, rests: list[Rest], min_count: int, notices: Notices) -> Column:
         name, (kind, dtype) = self.name, self.header
         rows, unnamed = self.filled + self.missing, sum(rest.unnamed for rest in rests)
         # Sites do not count a value that few of their rows hold, so those are shared out evenly.
@@ -162,6 +165,7 @@ class _Draft:
             sketches = [Sketch(edges=list(self.bounds), counts=[max(1, self.filled)])]
         bins = make_bins(named, sketches, self.bounds, self.step)
         notices.moved(name, self._moved(bins, rests) / rows)
+        bins = sorted([*bins, *self._next_steps(bins, rests, min_count)])
         scale = max(1, self.filled) / sum(one.rows for one in bins)
         return NumberColumn(
             name=name,
@@ -173,10 +177,23 @@ class _Draft:
             counts=(*(max(0.1, round(one.rows * scale, 1)) for one in bins), self.missing),
         )
 
+    def _next_steps(self, bins: list[Bin], rests: list[Rest], min_count: int) -> Iterator[Bin]:
+        """A short scale gains a step where the sites together have enough rows past its end."""
+        assert self.bounds is not None
+        low, high = self.bounds
+        if self.is_closed or not _MIN_SCALE * self.step < high - low <= _MAX_SCALE * self.step:
+            return
+        outside = on_grid(np.array([low - self.step, high + self.step]), self.step).tolist()
+        adjoins = (bins[0].low == low, bins[-1].high == high)
+        for side, value in enumerate(outside):
+            rows = sum(rest.beyond[side] for rest in rests)
+            if rows >= min_count and adjoins[side] and self.declared.allows(value):
+                yield Bin(value, value, rows)
+
     def _moved(self, bins: list[Bin], rests: list[Rest]) -> float:
         """About how many rows lie in no bin."""
         in_ranges = sum(one.rows for one in bins if one.low not in self.named)
         if not in_ranges:
             return sum(rest.unnamed for rest in rests)
         sketched = sum(sum(rest.sketch.counts) for rest in rests if rest.sketch)
-        return max(sketched - in_ranges, sum(rest.beyond for rest in rests))
+        return max(sketched - in_ranges, sum(sum(rest.beyond) for rest in rests))

@@ -12,6 +12,8 @@ from fedgen.schema.tables.summaries import MAX_NAMED_NUMBERS
 _MAX_RANGES = 80
 _MIN_RANGES = 4
 _ROWS_PER_RANGE = 20
+# The least in an outermost bin, so that it describes no one and samples reach its end.
+_TAIL_ROWS, _TAIL_SHARE = 30, 0.002
 # Shares of the rows apart from the most frequent value, which may be a spike at zero.
 _DISCRETE_SHARE = 0.7
 _SPIKE_SHARE = 0.02
@@ -63,6 +65,8 @@ def make_bins(
             continue
         first, last = np.interp(ends, points, progress)
         levels = np.linspace(first, last, max(1, round(last - first)) + 1)[1:-1]
+        beyond = np.interp(levels, progress, np.minimum(below, total - below))
+        levels = levels[beyond >= min(_TAIL_ROWS, total * _TAIL_SHARE)]
         cuts = on_grid(np.interp(levels, progress, points) + step / 2, step)
         lows = np.unique([low, *cuts[(cuts > low) & (cuts <= high)]])
         highs = np.append(_beside(lows[1:], -1, step), high)

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from fedgen.config.settings import Section
+from fedgen.schema.tables.bounds import holders
 from fedgen.schema.tables.rounding import roundest
 
 _MAX_GROUPS = 128
@@ -33,27 +34,6 @@ class Sketch(Section):
         return np.interp(points, self.knots(step), np.cumsum([0, *self.counts]))
 
 
-def bounds_of(numbers: np.ndarray, step: float, min_count: int) -> tuple[float, float] | None:
-    """For sorted numbers. At least `min_count` rows lie at or beyond each bound."""
-    low, high = _low(numbers, step, min_count), _low(-numbers[::-1], step, min_count)
-    if low is None or high is None:
-        return None
-    return min(low, -high) + 0.0, max(low, -high) + 0.0
-
-
-def _low(numbers: np.ndarray, step: float, min_count: int) -> float | None:
-    if len(numbers) < min_count:
-        return None
-    start = float(numbers[min_count - 1])
-    if _holders(numbers, start) >= min_count:
-        return start
-    # Too few rows hold it, so a round number a few rows further in takes its place.
-    above, last = int(np.searchsorted(numbers, start, side="right")), len(numbers) - min_count
-    if above > last:
-        return None
-    return roundest(start, float(numbers[min(last, above + min_count // 2 - 1)]), step)
-
-
 def sketch_of(
     numbers: np.ndarray, ends: tuple[float, float], step: float, min_count: int
 ) -> Sketch | None:
@@ -70,7 +50,7 @@ def sketch_of(
         if rank - below[-1] < min_count:
             continue
         first, last = float(numbers[rank - reach]), float(numbers[rank + reach - 1])
-        if first == last and _holders(numbers, first) < min_count:
+        if first == last and holders(numbers, first) < min_count:
             continue
         cut = roundest(first, last, step)
         count = int(np.searchsorted(numbers, cut, side="right"))
@@ -78,7 +58,3 @@ def sketch_of(
             edges.append(cut)
             below.append(count)
     return Sketch(edges=[*edges, ends[1]], counts=np.diff([*below, size]).tolist())
-
-
-def _holders(numbers: np.ndarray, value: float) -> int:
-    return int(np.searchsorted(numbers, value, side="right") - np.searchsorted(numbers, value))

@@ -14,9 +14,10 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from fedgen.config.settings import DataSettings, Section
 from fedgen.data.tables import Kind, Table, column_key
 from fedgen.schema.base import Json
+from fedgen.schema.tables.bounds import bounds_of
 from fedgen.schema.tables.columns import as_numbers
 from fedgen.schema.tables.rounding import find_step, on_grid
-from fedgen.schema.tables.sketch import Sketch, bounds_of, sketch_of
+from fedgen.schema.tables.sketch import Sketch, sketch_of
 
 NUMERIC = ("integer", "number", "date")
 # More numbers than this are not worth naming one by one, but for those that many rows share.
@@ -43,9 +44,9 @@ class Values(Section):
 
 
 class Rest(Section):
-    # Rows with none of the agreed values, and rows beyond the agreed bounds.
+    # Rows with none of the agreed values, and rows below and above the agreed bounds.
     unnamed: NonNegativeInt
-    beyond: NonNegativeInt = 0
+    beyond: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
     sketch: Sketch | None = None
 
 
@@ -57,9 +58,7 @@ def answer(question: Json, table: Table, data: DataSettings) -> Json:
         asked: dict[str, Json] = question["columns"]
         cells = _cells(table, {name: column["kind"] for name, column in asked.items()})
         summarise = {"values": _values, "rest": _rest}[question["about"]]
-        answers = {
-            name: summarise(*cells[name], column, data.min_count) for name, column in asked.items()
-        }
+        answers = {name: summarise(*cells[name], column, data) for name, column in asked.items()}
     return {name: part.model_dump(mode="json") for name, part in answers.items()}
 
 
@@ -87,19 +86,20 @@ def _header(table: Table, name: str) -> Header:
     )
 
 
-def _values(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> Values:
+def _values(cells: pd.Series, is_secret: bool, asked: Json, data: DataSettings) -> Values:
     if asked["kind"] in NUMERIC and not is_secret:
-        return _numeric_values(as_numbers(cells), asked["kind"], min_count)
+        return _numeric_values(as_numbers(cells), asked["kind"], data)
     filled = int(cells.notna().sum())
     frequent: list[tuple[str | float, int]] = []
     if not is_secret:
         counts = cells.value_counts()
-        frequent = sorted((str(text), int(n)) for text, n in counts[counts >= min_count].items())
+        counts = counts[counts >= data.min_count]
+        frequent = sorted((str(text), int(rows)) for text, rows in counts.items())
     return Values(missing=len(cells) - filled, filled=filled, frequent=frequent)
 
 
-def _numeric_values(cells: np.ndarray, kind: str, min_count: int) -> Values:
-    numbers = np.sort(cells[~np.isnan(cells)])
+def _numeric_values(cells: np.ndarray, kind: str, data: DataSettings) -> Values:
+    numbers, min_count = np.sort(cells[~np.isnan(cells)]), data.min_count
     sizes: Json = {"missing": len(cells) - len(numbers), "filled": len(numbers)}
     if len(numbers) < min_count:
         return Values(**sizes)
@@ -114,11 +114,11 @@ def _numeric_values(cells: np.ndarray, kind: str, min_count: int) -> Values:
         **sizes,
         frequent=list(zip(values[is_named].tolist(), counts[is_named].tolist(), strict=True)),
         step=step if len(nonzero) else None,
-        bounds=bounds_of(numbers, step, min_count),
+        bounds=_bounds(numbers, step, data),
     )
 
 
-def _rest(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> Rest:
+def _rest(cells: pd.Series, is_secret: bool, asked: Json, data: DataSettings) -> Rest:
     if asked["kind"] not in NUMERIC:
         return Rest(unnamed=int((~cells.dropna().isin(asked["named"])).sum()))
     numbers = as_numbers(cells)
@@ -128,10 +128,14 @@ def _rest(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> Res
         return Rest(unnamed=len(rest))
     low, high = asked["bounds"]
     sketch = None
-    own = bounds_of(rest, asked["step"], min_count) or bounds_of(numbers, asked["step"], min_count)
+    own = _bounds(rest, asked["step"], data) or _bounds(numbers, asked["step"], data)
     if own and not is_secret:
         # A declared bound is public, so the tails may reach out to it.
         ends = np.where(asked["declared"], asked["bounds"], own).clip(low, high).tolist()
-        sketch = sketch_of(rest.clip(*ends), (ends[0], ends[1]), asked["step"], min_count)
-    beyond = int(((numbers < low) | (numbers > high)).sum())
+        sketch = sketch_of(rest.clip(*ends), (ends[0], ends[1]), asked["step"], data.min_count)
+    beyond = int((numbers < low).sum()), int((numbers > high).sum())
     return Rest(unnamed=len(rest), beyond=beyond, sketch=sketch)
+
+
+def _bounds(numbers: np.ndarray, step: float, data: DataSettings) -> tuple[float, float] | None:
+    return bounds_of(numbers, step, data.min_count, with_tails=not data.hide_tails)
