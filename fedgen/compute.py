@@ -24,7 +24,10 @@ def seeded(*key: int | str) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random state as it was."""
     devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(devices=list(devices)):
-        torch.manual_seed(derive_seed(*key))
+        # Not torch.manual_seed, which spends milliseconds on accelerators that are not there.
+        torch.default_generator.manual_seed(seed := derive_seed(*key))
+        if torch.cuda.is_available():
+            torch.cuda.manual_seed_all(seed)
         yield
 
 

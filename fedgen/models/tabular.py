@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.quasirandom import SobolEngine
 
 from fedgen.models.base import Generator
 from fedgen.schema.examples import Examples
@@ -14,6 +15,8 @@ from fedgen.schema.tables.schema import TableSchema
 
 # Rows generated at once. Few enough for the processor's cache.
 BLOCK_ROWS = 2048
+# Later dimensions of a Sobol sequence are too alike within one block.
+_MAX_EVEN_COLUMNS = 40
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
 # Fine detail is what a model memorises rows with, so it counts only as far as rows back it.
 # These are the rows in a column, and in one bin, at which it has half its variance.
@@ -70,10 +73,23 @@ def with_names(column: Column, codes: Tensor, logits: Tensor) -> Tensor:
     return codes
 
 
-def choose(weights: Tensor) -> Tensor:
+def even_draws(columns: int, rows: int) -> Tensor:
+    """Uniform numbers, (columns, rows), spread more evenly over pairs of columns than by chance.
+
+    A random shift leaves each row uniform by itself, so only the sampling error changes.
+    """
+    draws = torch.rand(columns, rows)
+    even = torch.randperm(columns)[:_MAX_EVEN_COLUMNS]
+    points = SobolEngine(len(even)).draw(rows)[torch.randperm(rows)].T
+    draws[even] = (points + torch.rand(len(even), 1)).frac_()
+    return draws
+
+
+def choose(weights: Tensor, draws: Tensor | None = None) -> Tensor:
     """One index a row, in proportion to `weights`. Several times faster than `multinomial`."""
     ends = weights.cumsum(1)
-    points = (1 - torch.rand(len(ends), 1, device=ends.device)) * ends[:, -1:]
+    draws = torch.rand(len(ends), device=ends.device) if draws is None else draws
+    points = (1 - draws[:, None]) * ends[:, -1:]
     return torch.searchsorted(ends, points).squeeze(1).clamp_(max=ends.shape[1] - 1)
 
 

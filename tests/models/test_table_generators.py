@@ -11,7 +11,7 @@ from fedgen.config.compose import compose
 from fedgen.data.tables import read_table
 from fedgen.models.modes import ModeCoder
 from fedgen.models.spec import ModelSpec
-from fedgen.models.tabular import Condition
+from fedgen.models.tabular import Condition, even_draws
 from fedgen.schema.examples import Batch
 from fedgen.trained import tables, wrap
 from fedgen.training import Plan, train
@@ -150,3 +150,13 @@ def test_the_studys_set_ups_compose(data, kind):
     assert (shards.data.name, shards.generator.name, shards.data.min_count) == (data, kind, 1)
     assert (shards.partition.num_clients, shards.generator.fraction) == (100, 0.1)
     assert (pooled.partition.num_clients, pooled.generator.keep_optimizer) == (1, True)
+
+
+@pytest.mark.parametrize("columns", [3, 60])
+def test_even_draws_are_uniform_and_unrelated(columns):
+    with seeded(0):
+        draws = even_draws(columns, 2048)
+    assert draws.shape == (columns, 2048) and draws.min() >= 0 and draws.max() < 1
+    assert (draws.mean(1) - 0.5).abs().median() < 0.001
+    assert (draws.corrcoef() - torch.eye(columns)).abs().max() < 0.1
+    assert torch.stack([draws[0, 1:], draws[0, :-1]]).corrcoef()[0, 1].abs() < 0.1

@@ -19,6 +19,7 @@ from fedgen.models.tabular import (
     TableGenerator,
     barred,
     choose,
+    even_draws,
     number_features,
     own_weights,
     with_names,
@@ -105,26 +106,28 @@ class Autoregressive(TableGenerator):
     @torch.no_grad()
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
         """At a fixed column, a row survives in proportion to the chance of the fixed code."""
-        total = torch.zeros(attempts, self.options.hidden, device=self.device)
-        drawn = torch.zeros(len(self.order), attempts, dtype=torch.int64, device=self.device)
+        device = self.device
+        total = torch.zeros(attempts, self.options.hidden, device=device)
+        drawn = torch.zeros(len(self.order), attempts, dtype=torch.int64, device=device)
+        draws = even_draws(len(self.order), attempts).to(device)
         for position, index in enumerate(self.order):
             column, logits = self.schema.columns[index], self.heads[position](total.relu())
-            weights = logits.add_(barred(column, self.device)).softmax(1)
+            weights = logits.add_(barred(column, device)).softmax(1)
             if (condition := fixed.get(index)) is not None:
                 chances = weights[:, condition.code]
                 if len(chances):
                     condition.ceiling = max(condition.ceiling, float(chances.max()))
                 kept = torch.rand_like(chances) * condition.ceiling < chances
-                total, drawn = total[kept], drawn[:, kept]
+                total, drawn, draws = total[kept], drawn[:, kept], draws[:, kept]
                 codes = drawn[index].fill_(condition.code)
             else:
-                codes = choose(weights)
+                codes = choose(weights, draws[position])
                 drawn[index] = with_names(column, codes, logits)
             if position < len(self.embeddings):
                 # Once a code, which is far less work than once a row.
-                vectors = self.embeddings[position](torch.arange(column.size, device=self.device))
+                vectors = self.embeddings[position](torch.arange(column.size, device=device))
                 total += vectors.index_select(0, codes)
-        return (drawn + torch.rand(drawn.shape, device=self.device).double()).T
+        return (drawn + torch.rand(drawn.shape, device=device).double()).T
 
 
 MODEL = Autoregressive
