@@ -41,7 +41,7 @@ def train(site: Site) -> Payload:
 def add_up_rows(site: Site) -> Payload:
     model, step = site.model(), site.request.fields["step"]
     sums: Tensors = {}
-    for prefix, part in model.parts().items():
+    for prefix, part in site.sent_parts(model).items():
         examples = model.examples_for(prefix, site.train)
         sums |= prefixed(prefix, part.sums(examples, step, site.settings.data.min_count))
     return Payload(tensors=sums)

@@ -33,7 +33,7 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
 
     weights, losses = {}, dict[str, float]()
     moments = under("optimizer.", kept)
-    for prefix, part in model.parts().items():
+    for prefix, part in site.sent_parts(model).items():
         examples = model.examples_for(prefix, rows)
         if not descent.steps(examples, plan):
             continue

@@ -10,6 +10,7 @@ from filelock import FileLock
 from fedgen.apps.local_round import train_round
 from fedgen.apps.site import Site
 from fedgen.config.private import check_private
+from fedgen.config.settings import ROLES
 from fedgen.errors import FedgenError
 from fedgen.federation.wire import Payload
 from fedgen.privacy.budget import Release, training_noise
@@ -80,7 +81,7 @@ def _describe(site: Site, ledger: Ledger) -> tuple[Payload, list[Release]]:
 def _train(site: Site, ledger: Ledger) -> tuple[Payload, list[Release]]:
     settings, role = site.settings, site.request.fields["stage"]
     privacy = settings.privacy
-    trained = [name for name in ("generator", "downstream") if getattr(settings, name)]
+    trained = [name for name in ROLES if getattr(settings, name)]
     steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
     summaries = (cost for key, cost in ledger.replies.items() if not key.startswith("train"))
     spent = tuple(release for cost in summaries for release in cost)
@@ -89,7 +90,8 @@ def _train(site: Site, ledger: Ledger) -> tuple[Payload, list[Release]]:
     hello, _ = read_tensors(_reply_path(site, "hello"), "reply", FORMAT_VERSION)
     rows = hello["fields"]["rows"]
     descent = PrivateDescent(release, getattr(privacy, f"{role}_clip"), rows)
-    examples = site.encoded("private", private_agreement(settings.data.modality).encode)
+    encode = private_agreement(settings.data.modality).encode
+    examples = site.encoded("private", lambda: encode(site.schema, site.rows.train))
     # A VAE's own noise goes by a row's place in the batch, so its seed must be secret too.
     reply = train_round(site, examples, descent, secrets.token_hex())
     return Payload({"weights": {"": rows}, "losses": {}}, reply.tensors), [release]

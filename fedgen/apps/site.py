@@ -93,16 +93,14 @@ class Site:
 
     @property
     def train(self) -> Examples:
-        return self.encoded("train", type(self.schema).encode)
-
-    def encoded(self, name: str, encode: Callable[[Any, Any], Examples]) -> Examples:
-        key = (self.run_key, self.index, name)
-        return _cached(key, lambda: encode(self.schema, self.rows.train))
+        return self.encoded("train", lambda: self.schema.encode(self.rows.train))
 
     @property
     def holdout(self) -> Examples:
-        key = (self.run_key, self.index, "holdout")
-        return _cached(key, lambda: self.schema.encode(self.rows.holdout))
+        return self.encoded("holdout", lambda: self.schema.encode(self.rows.holdout))
+
+    def encoded(self, name: str, encode: Callable[[], Examples]) -> Examples:
+        return _cached((self.run_key, self.index, name), encode)
 
     def model(self) -> Model:
         """The model that the message carries."""
@@ -111,8 +109,13 @@ class Site:
     def build(self, spec: dict[str, Any], state: Tensors) -> Model:
         with seeded():
             model = ModelSpec.model_validate(spec).build(self.schema)
-        model.load_state_dict(state)
+        model.load_state_dict(model.state_dict() | state)
         return model.to(self.device).eval()
+
+    def sent_parts(self, model: Model) -> dict[str, Model]:
+        """The server leaves out the class experts that this site had no rows for."""
+        sent = under("model.", self.request.tensors)
+        return {prefix: part for prefix, part in model.parts().items() if under(prefix, sent)}
 
     @property
     def _has_own_files(self) -> bool:

@@ -94,7 +94,7 @@ def _gather_sums(sites: Sites, spec: ModelSpec, model: Model, step: int) -> Tens
         check_tensors(reply.tensors, {name: blank[name] for name in blank.keys() & reply.tensors})
         return reply.tensors
 
-    sums = sites.ask("query.sums", model_request(spec, model, step=step), read)
+    sums = sites.ask("query.sums", model_request(spec, model, step=step), read, stage=spec.role)
     return add_up(list(sums.values()), blank)
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, TypeVar
 
 from flwr.app import ArrayRecord, Message
@@ -14,6 +15,7 @@ from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.federation import wire
 from fedgen.federation.wire import Payload
+from fedgen.models.base import Tensors
 from fedgen.progress import log
 from fedgen.runs.checkpoint import Checkpoint
 
@@ -49,6 +51,8 @@ class Sites:
         self.traffic = Traffic()
         self.clients: list[Client] = []
         self.schema: dict[str, Any] | None = None
+        # By stage and client, the parts of the model that it has rows for, once it has shown them.
+        self.parts_held: dict[tuple[str, Client], tuple[str, ...]] = {}
         self._spent_by_node: dict[int, float] = {}
 
     def greet(self, count: int) -> None:
@@ -81,14 +85,28 @@ class Sites:
         *,
         clients: Sequence[Client] | None = None,
         everyone: bool = False,
+        stage: str = "",
     ) -> dict[Client, Result]:
-        """Send all clients the same request. `read` raises `ValueError` to leave a reply out."""
+        """Send all clients the same request. `read` raises `ValueError` to leave a reply out.
+
+        With a `stage`, each is sent only the parts of that model which it has rows for.
+        """
         clients = self.clients if clients is None else clients
-        arrays = wire.pack(request.tensors)
+        arrays = self.packer(stage, request.tensors)
         messages = {
-            client: self.message(kind, client, request.fields, arrays) for client in clients
+            client: self.message(kind, client, request.fields, arrays(client)) for client in clients
         }
         return self.accept(messages, self.exchange(messages.values()), read, everyone=everyone)
+
+    def packer(self, stage: str, tensors: Tensors) -> Callable[[Client], ArrayRecord]:
+        """Packs a client's share of tensors named `GROUP.PART...`, once for each distinct share."""
+
+        @cache
+        def pack(parts: tuple[str, ...]) -> ArrayRecord:
+            needed = (name for name in tensors if name.partition(".")[2].startswith(parts))
+            return wire.pack({name: tensors[name] for name in needed})
+
+        return lambda client: pack(self.parts_held.get((stage, client), ("",)))
 
     def message(
         self, kind: str, client: Client, fields: Mapping[str, Any], arrays: ArrayRecord

@@ -126,6 +126,18 @@ def test_each_site_receives_the_generator_once(run_with_mod, quick):
     assert sorted(parcels) == [(1, 0), (1, 1), (1, 2)]
 
 
+def test_a_site_is_sent_only_its_own_experts_once_it_has_shown_them(run_with_mod, quick):
+    exchanged = []
+    run_with_mod(record(exchanged), *quick, "partition.alpha=0.01", "downstream.rounds=0")
+    for _, request, reply in exchanged:
+        sent = {f"experts.{name.split('.')[2]}." for name in request.tensors}
+        assert len(reply.fields["weights"]) < 10
+        if request.fields["round"] == 1:
+            assert len(sent) == 10
+        else:
+            assert sent == reply.fields["weights"].keys()
+
+
 class TestStrategies:
     """With one full-batch SGD step a round, each strategy has a closed form."""
 

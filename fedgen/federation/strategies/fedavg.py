@@ -98,18 +98,16 @@ class FedAvg(Strategy):
         self.round, self._state = server_round, wire.unpack(arrays)
         tensors = prefixed("model.", self._state) | prefixed("shared.", self.shared())
         fields = json.loads(str(config["task"])) | {"stage": self.stage, "round": server_round}
-        chosen = self.sample(server_round)
-        plain = with_parcel = wire.pack(tensors)
-        if self.parcel and not self._has_parcel.issuperset(chosen):
-            with_parcel = wire.pack(tensors | prefixed("parcel.", self.parcel))
+        plain = self.sites.packer(self.stage, tensors)
+        with_parcel = self.sites.packer(self.stage, tensors | prefixed("parcel.", self.parcel))
         self._sent = {
             client: self.sites.message(
                 "train",
                 client,
                 fields | {"accepted": self.accepted[client.index]},
-                plain if client in self._has_parcel else with_parcel,
+                (with_parcel if self.parcel and client not in self._has_parcel else plain)(client),
             )
-            for client in chosen
+            for client in self.sample(server_round)
         }
         return list(self._sent.values())
 
@@ -119,8 +117,9 @@ class FedAvg(Strategy):
         accepted = self.sites.accept(self._sent, replies, self._read_update)
         # A client that failed may have lost its disk, so it gets the parcel again.
         self._has_parcel = (self._has_parcel - self._sent.keys()) | accepted.keys()
-        for client in accepted:
+        for client, update in accepted.items():
             self.accepted[client.index] = server_round
+            self.sites.parts_held[self.stage, client] = tuple(update.weights)
         updates = list(accepted.values())
         mean: Tensors = {}
         for part in self.parts:
