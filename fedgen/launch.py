@@ -37,6 +37,8 @@ def resume(path: Path) -> RunFolder:
 def sweep(jobs: Sequence[Settings]) -> None:
     """Run again, a sweep skips its finished jobs and resumes the one that was interrupted."""
     folders = [RunFolder(job.output_dir) for job in jobs]
+    if (root := RunFolder(folders[0].path.parent)).is_started:
+        raise FedgenError(f"{root.path} holds one run. A sweep needs its own folder.")
     for job, folder in zip(jobs, folders, strict=True):
         folder.check_same_job(job)
     checked = [
@@ -49,7 +51,7 @@ def sweep(jobs: Sequence[Settings]) -> None:
             folder.start(checked[number], requested=job)
         if not folder.is_finished:
             _execute(folder)
-    log.info("Report: %s", write_sweep_report(folders[0].path.parent))
+    log.info("Report: %s", write_sweep_report(root.path))
 
 
 def _checked(settings: Settings) -> Settings:

@@ -7,7 +7,7 @@ import time
 from flwr.serverapp import Grid
 
 from fedgen.compute import threads
-from fedgen.config.settings import Settings
+from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import FedgenError
 from fedgen.federation.sites import Sites
 from fedgen.models.spec import ModelSpec
@@ -68,7 +68,7 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
 
 
 def _with_epochs(settings: Settings, rows: int) -> Settings:
-    for role in ("generator", "downstream"):
+    for role in ROLES:
         stage = getattr(settings, role)
         if stage is not None and stage.local_epochs is None:
             epochs = math.ceil(ModelSpec.of(stage).model_type.examples_per_round / rows)

@@ -1,7 +1,7 @@
 """The checks that need the models and the data. They come before any process is started."""
 
 from fedgen.compute import find_device
-from fedgen.config.settings import Settings
+from fedgen.config.settings import ROLES, Settings
 from fedgen.data.sites import SimulatedSplit, site_paths
 from fedgen.errors import FedgenError
 from fedgen.models.base import Generator
@@ -16,7 +16,7 @@ def preflight(settings: Settings) -> Settings:
     # With a cluster or real sites, the GPUs may all be on other machines.
     if settings.runtime.address is None and settings.runtime.name != "superlink":
         find_device(settings.device)
-    for role in ("generator", "downstream"):
+    for role in ROLES:
         if getattr(settings, role) is not None:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)

@@ -63,8 +63,9 @@ def evaluate(
 
     >>> fedgen.evaluate(train, model.sample(len(train)), holdout=test, target="income").metrics
     """
+    from fedgen.config.columns_file import read_columns_file
     from fedgen.data.tables import read_table
-    from fedgen.data.tables.columns import MODELLED, read_columns_file
+    from fedgen.data.tables.columns import MODELLED
     from fedgen.metrics.tables import compare, table_scores
     from fedgen.progress import log
 

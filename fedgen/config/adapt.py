@@ -4,8 +4,7 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from fedgen.config.settings import ROLES
 from fedgen.errors import FedgenError
 
 Tree = dict[str, Any]
@@ -31,14 +30,15 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
     return {group: choice for group, choice in choices.items() if group not in tree}
 
 
-def adapt(tree: Tree, explicit: Set[str]) -> Tree:
-    for stage in ("generator", "downstream"):
+def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
+    """`pinned` keys have their values from the privacy settings."""
+    for stage in ROLES:
         if tree[stage]["name"] == "none":
             if typed := sorted(key for key in explicit if key.startswith(f"{stage}.")):
                 raise FedgenError(f"{typed[0]} has no effect with {stage}=none.")
             tree[stage] = None
         elif tree["partition"]["name"] == "centralized":
-            _set_unless_typed(tree, explicit, stage, "keep_optimizer", True)
+            _set_unless_typed(tree, explicit | pinned, stage, "keep_optimizer", True)
             _set_unless_typed(tree, explicit, stage, "fraction", 1.0)
     if tree["generator"] is None and tree["downstream"] is None:
         raise FedgenError("generator=none and downstream=none leave nothing to train.")
@@ -73,15 +73,3 @@ def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
     if downstream["synthetic"] != "replay":
         _set_unless_typed(tree, explicit, "downstream", "refit_head", False)
         _set_unless_typed(tree, explicit, "downstream", "noise", 0.0)
-
-
-def inline_columns(data: Tree) -> None:
-    """Inline the columns file, so that `config.yaml` pins it and sites need not have it."""
-    if not isinstance(data.get("columns"), str):
-        return
-    path = Path(data["columns"]).expanduser()
-    try:
-        # BaseLoader keeps `00501`, `no` and `2020` as the text that was typed.
-        data["columns"] = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except (OSError, yaml.YAMLError) as error:
-        raise FedgenError(f"Cannot read data.columns={path}: {error}") from None

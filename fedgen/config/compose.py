@@ -12,16 +12,16 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
-from fedgen.config.adapt import adapt, default_choices, inline_columns
+from fedgen.config.adapt import adapt, default_choices
+from fedgen.config.columns_file import read_columns_file
 from fedgen.config.location import CONF
 from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.plugins import plugin_defaults, plugins
 from fedgen.config.private import check_private, private_defaults
-from fedgen.config.settings import Settings, parse
+from fedgen.config.settings import ROLES, Settings, parse
 from fedgen.errors import FedgenError
 
 Tree = dict[str, Any]
-_ROLES = ("generator", "downstream")
 
 # Lets an experiment give a value for each set-up: ${fedgen.pick:${partition.name},{shard:135},95}
 OmegaConf.register_new_resolver(
@@ -39,8 +39,6 @@ def compose_sweep(arguments: Sequence[str]) -> list[Settings]:
     jobs = []
     for number, (overrides, varied) in enumerate(expand_sweep(arguments)):
         settings = _settings([Override("output_dir", str(root)), *overrides])
-        if (settings.output_dir / "run.json").exists():
-            raise FedgenError(f"{settings.output_dir} holds one run. A sweep needs its own folder.")
         label = re.sub(r"[^\w.=,-]+", "_", ",".join(map(str, varied)))[:100]
         folder = settings.output_dir / f"{number}_{label}".rstrip("_")
         jobs.append(settings.model_copy(update={"output_dir": folder}))
@@ -68,9 +66,10 @@ def _settings(overrides: list[Override]) -> Settings:
     explicit = frozenset(override.key for override in overrides)
     tree["output_dir"] = tree["output_dir"] or _fresh_folder()
     is_private = tree["privacy"]["name"] == "dp"
-    for key, value in private_defaults(tree, explicit).items() if is_private else ():
+    private = private_defaults(tree, explicit) if is_private else {}
+    for key, value in private.items():
         _place(tree, key, value)
-    settings = parse(Settings, adapt(tree, explicit) | {"explicit": explicit})
+    settings = parse(Settings, adapt(tree, explicit, private.keys()) | {"explicit": explicit})
     if is_private:
         check_private(settings)
     return settings
@@ -78,7 +77,7 @@ def _settings(overrides: list[Override]) -> Settings:
 
 def _restore_model_options(tree: Tree, choices: dict[str, str]) -> None:
     """An experiment's options are for its own model, and not for one that the user put there."""
-    for role in _ROLES:
+    for role in ROLES:
         if "experiment" in choices and "model" in tree[role] and role in choices:
             usual = _compose_groups({"experiment": choices["experiment"]})[role]["name"]
             if tree[role]["name"] != usual:
@@ -91,7 +90,7 @@ def _fresh_folder() -> Path:
 
 def _checked_choice(override: Override) -> str:
     known = sorted(file.stem for file in (CONF / override.key).glob("[!_]*.yaml"))
-    if override.key in _ROLES:
+    if override.key in ROLES:
         known += sorted(plugins().keys() - set(known))
     choice = str(override.value())
     if choice not in known:
@@ -103,7 +102,7 @@ def _compose_groups(choices: dict[str, str]) -> Tree:
     outside = {
         role: kind
         for role, kind in choices.items()
-        if role in _ROLES and not (CONF / role / f"{kind}.yaml").exists()
+        if role in ROLES and not (CONF / role / f"{kind}.yaml").exists()
     }
     choices = choices | dict.fromkeys(outside, "_base")
     # The caller may be a Hydra application itself, and Hydra allows one at a time.
@@ -132,7 +131,9 @@ def _assign(tree: Tree, override: Override) -> None:
     if leaf in ("name", "modality") and len(parents) == 1:
         raise FedgenError(f"{override.key} cannot be set. Choose with {parents[0]}=NAME.")
     _place(tree, override.key, override.value())
-    inline_columns(tree["data"])
+    if isinstance(path := tree["data"].get("columns"), str):
+        # Inlined, so that `config.yaml` pins it and sites need not have the file.
+        tree["data"]["columns"] = read_columns_file(Path(path))
 
 
 def _place(tree: Tree, key: str, value: object) -> None:

@@ -7,10 +7,8 @@ from typing import Any
 import yaml
 
 from fedgen.config.location import CONF
-from fedgen.config.settings import Settings
+from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import FedgenError
-
-_ROLES = ("generator", "downstream")
 
 
 @cache
@@ -27,14 +25,14 @@ def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str
     defaults: dict[str, Any] = {}
     if tree["partition"]["name"] == "files":
         defaults["data.holdout"] = 0.0
-    for role in _ROLES:
+    for role in ROLES:
         if tree[role]["name"] != "none":
             defaults |= _recipes()[f"any_{role}"] | _recipes().get(tree[role]["name"], {})
             strategy = "fedavg" if f"{role}.local_epochs" in explicit else "fedsgd"
             defaults |= {f"{role}.strategy.name": strategy, f"{role}.local_epochs": None}
     if tree["generator"]["name"] == "none":
         defaults |= {"downstream.rounds": _recipes()["any_generator"]["generator.rounds"]}
-    for role in _ROLES:
+    for role in ROLES:
         if f"{role}.local_epochs" in explicit and f"{role}.rounds" in defaults:
             defaults[f"{role}.rounds"] //= 10
     return {key: value for key, value in defaults.items() if key not in explicit}
@@ -48,7 +46,7 @@ def check_private(settings: Settings) -> None:
 def _problems(settings: Settings) -> Iterator[str]:
     if settings.partition.name == "files" and settings.data.holdout:
         yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
-    for role in _ROLES:
+    for role in ROLES:
         if (stage := getattr(settings, role)) is None:
             continue
         if stage.name not in covered_models():

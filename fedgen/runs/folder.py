@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from fedgen.config.settings import Settings, parse
+from fedgen.config.settings import ROLES, Settings, parse
 from fedgen.errors import FedgenError
 from fedgen.files import write_atomically
 from fedgen.runs.checkpoint import Checkpoint
@@ -21,7 +21,6 @@ from fedgen.runs.tensor_file import check_version
 FORMAT_VERSION = 1
 # Where simulated clients keep their state while the run lasts.
 SIMULATED_SITES = ".fedgen-sites"
-_ROLES = ("generator", "downstream")
 
 
 class RunFolder:
@@ -61,14 +60,14 @@ class RunFolder:
                 f"{self.path} holds an unfinished run. Continue it with `fedgen resume`, "
                 "or choose another output_dir."
             )
-        names = (self._config, self._history, self.report, *map(self.model, _ROLES))
+        names = (self._config, self._history, self.report, *map(self.model, ROLES))
         if not self.is_started and (taken := [path for path in names if path.exists()]):
             raise FedgenError(f"{taken[0]} would be overwritten. Choose another output_dir.")
 
     def start(self, settings: Settings, *, requested: Settings) -> None:
         self.check_unused()
         with self.locked():
-            for role in _ROLES:
+            for role in ROLES:
                 self.model(role).unlink(missing_ok=True)
             identity = {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex}
             identity["request"] = _digest(requested)

@@ -1,5 +1,6 @@
 """The sites agree on one schema."""
 
+from fedgen.config.settings import ROLES
 from fedgen.federation.sites import Sites
 from fedgen.federation.wire import Payload
 from fedgen.runs.model_file import load_model
@@ -22,7 +23,7 @@ def agree_schema(sites: Sites) -> Schema:
         schema = private_agreement(settings.data.modality).agree(ask, settings)
     else:
         schema = schema_type(settings.data.modality).agree(ask, settings.data)
-    for role in ("generator", "downstream"):
+    for role in ROLES:
         stage = getattr(settings, role)
         if stage is not None and stage.load is not None:
             loaded = load_model(stage.load, role)[1].schema

@@ -4,10 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime
-from pathlib import Path
 from typing import Any, Literal, Self
 
-import yaml
 from pydantic import field_validator, model_validator
 
 from fedgen.config.settings import Section, parse
@@ -87,17 +85,6 @@ def column_specs(columns: Mapping[str, Any] | None) -> dict[str, ColumnSpec]:
         values = {"kind": fields} if isinstance(fields, str) else fields
         specs[column_key(name)] = parse(ColumnSpec, values, f"data.columns.{name}.")
     return specs
-
-
-def read_columns_file(path: Path) -> dict[str, Any]:
-    try:
-        # BaseLoader keeps `00501`, `no` and `2020` as the text that was typed.
-        columns = yaml.load(path.expanduser().read_bytes(), yaml.BaseLoader)
-    except (OSError, yaml.YAMLError) as error:
-        raise FedgenError(f"Cannot read the columns file {path}: {error}") from None
-    if not isinstance(columns, dict):
-        raise FedgenError(f"{path} must map each column to its entry, as in `zip: {{kind: id}}`.")
-    return columns
 
 
 def column_key(name: object) -> str:

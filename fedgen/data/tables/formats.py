@@ -36,7 +36,11 @@ def text_rows(path: Path) -> tuple[Iterator[Row], str]:
     if len(_BINARY.findall(text[:1000])) > 10:
         raise FedgenError(f"{path} is not text. Save it as .csv, .tsv, .parquet or .xlsx.")
     if decoded.original_encoding == "windows-1252":
-        log.info("%s is not UTF-8, so it is read as Western European (Windows-1252).", path)
+        log.warning(
+            "%s is not UTF-8, so it is read as Western European (Windows-1252). "
+            "If its text is in another alphabet, save it as UTF-8.",
+            path,
+        )
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
