@@ -12,6 +12,7 @@ any_downstream:
   downstream.keep_optimizer: false
 
 autoregressive:
+  generator.rounds: 240
   generator.learning_rate: 0.02
   generator.model.hidden: 64
 tvae:

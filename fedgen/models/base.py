@@ -35,6 +35,8 @@ class Model(nn.Module, ABC):
     Options: ClassVar[type[Section]] = Section
     # With `local_epochs` unset, small data sets are repeated until a round has seen this many.
     examples_per_round: ClassVar[int] = 10_000
+    # The norm to which DP-SGD clips a record's gradient, unless the settings give one.
+    usual_clip = 1.0
 
     def __init__(self, schema: Any, options: Any) -> None:
         super().__init__()

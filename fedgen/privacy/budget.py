@@ -20,8 +20,9 @@ SHARES = {
     "coarse_bins": 0.03,
     "fine_bins": 0.03,
     "common_values": 0.02,
-    "rarer_values": 0.12,
-    "counts": 0.04,
+    "rarer_values": 0.11,
+    "tails": 0.1,
+    "counts": 0.03,
 }
 # Of delta, for each of the two thresholds that a value might pass because of one row.
 THRESHOLD_SHARE = 0.25

@@ -27,6 +27,19 @@ class Summaries:
         deviation = self.deviation(name, len(counts))
         return {key: _noisy(cells, deviation).round().tolist() for key, cells in counts.items()}
 
+    def sparse_histograms(
+        self, name: str, cells: pd.DataFrame, sizes: Mapping[str, int]
+    ) -> dict[str, list[float]]:
+        """For public cells that most rows are in none of. The noise is that of one histogram."""
+        self._charge(name)
+        deviation = self.deviation(name, 1)
+        return {
+            key: _noisy(weights.reindex(range(sizes[key]), fill_value=0).to_numpy(), deviation)
+            .round()
+            .tolist()
+            for key, weights in value_weights(cells).items()
+        }
+
     def frequent_values(
         self, name: str, cells: pd.DataFrame, min_count: int
     ) -> dict[str, list[str]]:

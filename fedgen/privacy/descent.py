@@ -29,7 +29,7 @@ def steps_a_round(settings: Settings, role: str) -> int:
 @dataclass(frozen=True)
 class PrivateDescent(Descent):
     release: Release
-    clip: float
+    clip: float | None
     # The noisy count that the site has released. The true one is not public.
     rows: int
 
@@ -43,13 +43,14 @@ class PrivateDescent(Descent):
 
     def backward(self, model: Model, objective: Objective, batch: Batch) -> Tensor:
         """An empty batch gives noise alone. The loss is not released, and is given as 0."""
+        clip = self.clip or model.usual_clip
         totals = {parameter: torch.zeros_like(parameter) for parameter in objective.parameters}
         for start in range(0, len(batch.labels), _CHUNK):
             chunk = Batch(*(part[start : start + _CHUNK] for part in batch))
-            clipped = clipped_sum(model, partial(objective.loss, chunk), self.clip)
+            clipped = clipped_sum(model, partial(objective.loss, chunk), clip)
             for parameter, gradient in clipped.items():
                 totals[parameter] += gradient
         for parameter, total in totals.items():
-            noisy = with_gaussian_noise(total, self.release.noise * self.clip)
+            noisy = with_gaussian_noise(total, self.release.noise * clip)
             parameter.grad = (noisy / (self.release.sample_rate * self.rows)).to(parameter.dtype)
         return torch.zeros((), device=model.device)

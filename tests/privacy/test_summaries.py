@@ -13,12 +13,14 @@ from fedgen.data.tables import read_table
 from fedgen.privacy import tables
 from fedgen.privacy.budget import SHARES, Release, summary_release, training_noise
 from fedgen.privacy.counts import Summaries, value_weights
+from fedgen.privacy.tables.tails import tails_of
 
 SETTINGS = compose(["data=table", "data.path=unused.csv", "privacy=dp"])
 CELLS = st.sampled_from(["a", "b", "7", "7.0", "1.5", "1e9", "007", "2020-01-31", "NA", ""])
 ROWS = st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=2, max_size=12)
 NUMBER = {"kind": "number", "step": 0.5, "edges": [0, 4, 20, 50]}
 DATE = {"kind": "date", "step": 86400, "edges": [0, 18000, 30000]}
+TAILS = {"kind": "number", "step": 0.5, "lower": [0, 2, 4], "upper": [10, 20, 50]}
 TEXT = {"kind": "category", "values": ["a"]}
 
 
@@ -27,6 +29,9 @@ class Noiseless(Summaries):
 
     def histograms(self, name, counts):
         self.releases.append(pd.Series(np.concatenate(list(counts.values())) / len(counts) ** 0.5))
+
+    def sparse_histograms(self, name, cells, sizes):
+        self.frequent_values(name, cells, 0)
 
     def frequent_values(self, name, cells, min_count):
         weights = value_weights(cells)
@@ -40,6 +45,7 @@ class Noiseless(Summaries):
         {"about": "header"},
         {"about": "coarse", "counted": {"x": NUMBER}, "named": {"y": TEXT, "z": TEXT}},
         {"about": "counts", "counted": {"x": NUMBER, "y": DATE, "z": TEXT}, "named": {}},
+        {"about": "tails", "counted": {"x": TAILS, "y": TAILS, "z": TAILS}},
     ],
     ids=lambda question: question["about"],
 )
@@ -63,6 +69,42 @@ def test_histogram_noise_has_the_scale_that_is_charged():
     released = noisy.histograms("counts", {name: np.zeros(5000) for name in "abcd"})
     (release,) = noisy.releases
     assert np.std(list(released.values())) == pytest.approx(release.noise * 4**0.5, rel=0.04)
+
+
+def test_a_sparse_histogram_has_the_noise_of_one_and_shares_out_each_row():
+    noisy = Summaries(SETTINGS.privacy)
+    cells = pd.DataFrame({"a": [0.0] * 9000 + [1.0] * 1000, "b": [None] * 9000 + [0.0] * 1000})
+    released = noisy.sparse_histograms("tails", cells, {"a": 2, "b": 20_000})
+    (release,) = noisy.releases
+    assert np.std(released["b"][1:]) == pytest.approx(release.noise, rel=0.04)
+    assert released["a"] == pytest.approx([9000, 1000 / 2**0.5], abs=8 * release.noise)
+
+
+@pytest.mark.parametrize(
+    ("draw", "ends", "slack"),
+    [
+        (lambda rng, n: rng.integers(1, 17, n), (1, 16), 0),
+        (lambda rng, n: rng.integers(-40, 0, n), (-40, -1), 0),
+        (lambda rng, n: rng.exponential(12, n).clip(0, 72).round() + 18, (18, 90), 0),
+        (lambda rng, n: rng.integers(3000, 9000, n), (3000, 9000), 200),
+        (
+            lambda rng, n: np.where(rng.random(n) < 0.01, 9e4, rng.integers(9e3, size=n)),
+            (0, 9e4),
+            7e3,
+        ),
+    ],
+)
+def test_the_counts_of_its_tails_find_where_a_column_ends(draw, ends, slack):
+    rng, found = np.random.default_rng(0), []
+    values, edges = draw(rng, 30_000), np.unique(np.linspace(-64, 2 * ends[1] + 64, 200).round())
+    for _ in range(9):
+        counts = np.histogram(values, edges)[0] + rng.normal(0, 20, len(edges) - 1)
+        pair = []
+        for tail in tails_of(edges, counts, 20, (-1e18, 1e18)):
+            held = np.histogram(values + 0.5, np.sort(tail.edges))[0][:: tail.outward]
+            pair.append(tail.end(held + rng.normal(0, 10, len(held)), 10))
+        found.append((pair[0], pair[1] - 1))
+    assert np.median(found, axis=0) == pytest.approx(ends, abs=slack)
 
 
 def test_a_value_of_few_rows_stays_and_a_common_one_leaves():

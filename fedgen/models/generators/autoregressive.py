@@ -79,6 +79,8 @@ class Autoregressive(TableGenerator):
         # The target comes last, so that one head learns it from all the other columns.
         self.order = sorted(range(len(schema.columns)), key=lambda i: i == schema.target_index)
         columns = [schema.columns[index] for index in self.order]
+        # About a typical norm. Well below it, rows with rare values would count for less.
+        self.usual_clip = float(len(columns))
         self.heads = nn.ModuleList(Head(column, options.hidden) for column in columns)
         self.embeddings = nn.ModuleList(
             ColumnEmbedding(column, options.hidden) for column in columns[:-1]

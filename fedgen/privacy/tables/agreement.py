@@ -1,4 +1,4 @@
-"""The server's side of agreeing on the columns: four exchanges, or one if all are declared."""
+"""The server's side of agreeing on the columns: five exchanges, or one if all are declared."""
 
 import numpy as np
 
@@ -26,7 +26,14 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
         """The sites' histograms added up, by column key, and the deviation of their noise."""
         each = [{column_key(n): h for n, h in answer[key].items()} for answer in answers.values()]
         totals = {name: np.sum([own[name] for own in each], axis=0) for name in each[0]}
-        return totals, noisy.deviation(release, len(totals)) * len(each) ** 0.5
+        histograms = 1 if release == "tails" else len(totals)
+        return totals, noisy.deviation(release, histograms) * len(each) ** 0.5
+
+    def find_ends(tailed: list[Draft]) -> None:
+        answers = ask({"about": "tails", "counted": {d.name: d.tail_question() for d in tailed}})
+        counts, noise = summed(answers, "counts", "tails")
+        for draft in tailed:
+            draft.find_ends(counts[names[draft.name]], noise)
 
     specs, (looks, noise) = column_specs(data.columns), summed(headers, "looks", "kinds")
     drafts = {
@@ -35,6 +42,8 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
     open_drafts = [draft for draft in drafts.values() if not draft.is_declared]
     counts: Json = {}
     for about, (bins, values) in RELEASES.items() if open_drafts else ():
+        if not values and (tailed := [draft for draft in open_drafts if draft.tails]):
+            find_ends(tailed)
         counted = [draft for draft in open_drafts if draft.edges is not None or not values]
         named = [draft for draft in open_drafts if draft.kind == "category" and values]
         answers = ask({"about": about, "counted": _questions(counted), "named": _questions(named)})

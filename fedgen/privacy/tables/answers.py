@@ -10,7 +10,7 @@ from fedgen.privacy.tables import cells
 from fedgen.schema.base import Json
 from fedgen.schema.tables.columns import as_numbers
 
-# For each question after the header: the release of its histograms, and that of its new values.
+# For each question about whole columns: the release of its histograms, and that of its new values.
 RELEASES = {
     "coarse": ("coarse_bins", "common_values"),
     "fine": ("fine_bins", "rarer_values"),
@@ -21,6 +21,8 @@ RELEASES = {
 def answer(question: Json, rows: Table, data: DataSettings, noisy: Summaries) -> Json:
     if question["about"] == "header":
         return _header(rows, data, noisy)
+    if question["about"] == "tails":
+        return {"counts": _tails(question["counted"], rows, noisy)}
     bins, values = RELEASES[question["about"]]
     counted, named = question["counted"], question["named"]
     frame = cells.read(rows, {name: asked["kind"] for name, asked in (counted | named).items()})
@@ -45,6 +47,23 @@ def histogram(column: pd.Series, asked: Json) -> np.ndarray:
         codes[codes < 0] = size + 1
         codes[column.isna().to_numpy()] = size
     return np.bincount(codes, minlength=size + 2)
+
+
+def _tails(counted: Json, rows: Table, noisy: Summaries) -> Json:
+    """For each column, the rows in the cells of its lower tail and then of its upper one."""
+    frame = cells.read(rows, {name: asked["kind"] for name, asked in counted.items()})
+    found, sizes = {}, {}
+    for name, asked in counted.items():
+        edges, body = np.r_[asked["lower"], asked["upper"]], len(asked["lower"]) - 1
+        codes = (
+            np.searchsorted(edges, (as_numbers(frame[name]) / asked["step"]).round(), "right") - 1
+        )
+        is_in_tail = (codes >= 0) & (codes < len(edges) - 1) & (codes != body)
+        found[name], sizes[name] = (
+            np.where(is_in_tail, codes - (codes > body), np.nan),
+            len(edges) - 2,
+        )
+    return noisy.sparse_histograms("tails", pd.DataFrame(found), sizes)
 
 
 def _header(table: Table, data: DataSettings, noisy: Summaries) -> Json:

@@ -9,7 +9,8 @@ import numpy as np
 from fedgen.data.tables import ColumnSpec
 from fedgen.privacy.tables.answers import is_declared
 from fedgen.privacy.tables.cells import LOOKS
-from fedgen.privacy.tables.edges import public_edges, refined
+from fedgen.privacy.tables.edges import public_edges, refined, with_ends
+from fedgen.privacy.tables.tails import Tail, tails_of
 from fedgen.progress import log
 from fedgen.schema.base import Json
 from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
@@ -34,6 +35,8 @@ class Draft:
     is_declared: bool
     step: float = 0.0
     edges: np.ndarray | None = None
+    limits: tuple[float, float] = (0, 0)
+    tails: tuple[Tail, Tail] | None = None
     values: list[str] = field(default_factory=list)
 
     @classmethod
@@ -49,7 +52,7 @@ class Draft:
         if kind in ("category", "id", "empty"):
             return cls(name, kind, is_declared(spec), values=list(declared.values or ()))
         edges = public_edges(str(kind), step, declared.low, declared.high)
-        return cls(name, kind, is_declared(spec), step, edges)
+        return cls(name, kind, is_declared(spec), step, edges, (edges[0], edges[-1]))
 
     def question(self) -> Json:
         if self.edges is None:
@@ -61,7 +64,20 @@ class Draft:
         if is_first and counts[:-2].max() < _SURE_AMONG_MANY * noise:
             self.kind, self.edges = "empty", None
         elif (edges := refined(self.edges, counts[:-2], noise)) is not None:
+            if not is_first:
+                self.tails = tails_of(self.edges, counts[:-2], noise, self.limits)
             self.edges = edges
+
+    def tail_question(self) -> Json:
+        assert self.tails is not None
+        lower, upper = (sorted(tail.edges.tolist()) for tail in self.tails)
+        return {"kind": self.kind, "step": self.step, "lower": lower, "upper": upper}
+
+    def find_ends(self, counts: np.ndarray, noise: float) -> None:
+        assert self.edges is not None and self.tails is not None
+        lower, upper = self.tails
+        below, above = np.split(counts, [len(lower.edges) - 1])
+        self.edges = with_ends(self.edges, lower.end(below[::-1], noise), upper.end(above, noise))
 
     def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
         """A declared column has no counts: it starts out even, and training does the rest."""

@@ -44,6 +44,12 @@ def refined(edges: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarr
     return split(edges[[*starts, last + 1]], pieces)
 
 
+def with_ends(edges: np.ndarray, first: float, last: float) -> np.ndarray:
+    if last - first <= _MAX_PIECES:
+        return np.arange(first, last + 1)
+    return np.r_[first, edges[(edges > first) & (edges < last)], last]
+
+
 def split(edges: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     spans = zip(edges, edges[1:], pieces, strict=False)
     return np.unique(np.concatenate([np.linspace(a, b, int(n) + 1).round() for a, b, n in spans]))
