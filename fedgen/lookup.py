@@ -2,14 +2,16 @@
 
 import importlib
 import pkgutil
+from functools import cache
 from types import ModuleType
 
 from fedgen.errors import FedgenError
 
 
-def module_names(package: str) -> list[str]:
+@cache
+def module_names(package: str) -> tuple[str, ...]:
     path = importlib.import_module(package).__path__
-    return sorted(module.name for module in pkgutil.iter_modules(path))
+    return tuple(sorted(module.name for module in pkgutil.iter_modules(path)))
 
 
 def find_module(package: str, name: str, what: str) -> ModuleType:

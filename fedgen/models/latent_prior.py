@@ -40,7 +40,8 @@ class LatentPrior(nn.Module):
 
     def _load_from_state_dict(self, state_dict: Tensors, prefix: str, *args: Any) -> None:
         for name, buffer in list(self.named_buffers()):
-            setattr(self, name, buffer.new_empty(state_dict.get(prefix + name, buffer).shape))
+            if (shape := state_dict.get(prefix + name, buffer).shape) != buffer.shape:
+                setattr(self, name, buffer.new_empty(shape))
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def blank_sums(self, step: int) -> Tensors:
