@@ -1,5 +1,6 @@
 """The one local training loop, for sites and for the server."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -65,7 +66,7 @@ def train(
     objectives = model.objectives()
     optimizers = [make_optimizer(o, plan.optimizer, optimizer_state or {}) for o in objectives]
     totals = torch.zeros(len(objectives), device=model.device)
-    planned_steps = descent.steps(examples, plan)
+    planned_steps = min(descent.steps(examples, plan), plan.max_steps or math.inf)
     first_rate, last_rate = plan.learning_rates
     steps = 0
     for batch in map(prepare, islice(descent.batches(model, examples, plan), plan.max_steps)):

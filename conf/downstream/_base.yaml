@@ -5,5 +5,7 @@ schedule: linear
 synthetic: replay
 synthetic_size: null
 pretrain_epochs: 2
-noise: 0.08
-refit_head: true
+pretrain_scale: 1
+replay_steps: 200
+noise: 0.05
+refit_head: false

@@ -3,5 +3,5 @@ defaults: [_base, _self_]
 name: mlp
 batch_size: 128
 learning_rate: 0.003
+replay_steps: null
 noise: 0.0
-refit_head: false

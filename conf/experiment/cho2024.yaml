@@ -30,5 +30,6 @@ downstream:
   schedule: constant
   synthetic: pretrain
   pretrain_epochs: 5
+  pretrain_scale: 1
   noise: 0.0
   refit_head: false

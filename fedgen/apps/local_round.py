@@ -1,7 +1,11 @@
 """A client's side of one training round."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import cast
+
+import torch
 
 from fedgen.apps.site import Site
 from fedgen.compute import seeded
@@ -10,7 +14,7 @@ from fedgen.errors import FedgenError
 from fedgen.federation.strategies import strategy_type
 from fedgen.federation.wire import Payload
 from fedgen.models.base import Generator
-from fedgen.models.replay import with_noise, with_replay
+from fedgen.models.replay import need_for_replay, with_noise, with_replay
 from fedgen.models.tensors import prefixed, under
 from fedgen.schema.examples import Batch, Examples
 from fedgen.training import Descent, Plan, train
@@ -29,7 +33,7 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
     rule = strategy_type(stage.strategy.name).local_rule(
         stage.strategy, model, shared, under("rule.", kept)
     )
-    plan, prepare = rule.plan(plan), _preparation(site, stage)
+    plan, prepare = _preparation(site, stage, rule.plan(plan))
 
     weights, losses = {}, dict[str, float]()
     moments = under("optimizer.", kept)
@@ -61,13 +65,24 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
     return Payload({"weights": weights, "losses": losses}, tensors)
 
 
-def _preparation(site: Site, stage: StageSettings) -> Callable[[Batch], Batch]:
+def _preparation(
+    site: Site, stage: StageSettings, plan: Plan
+) -> tuple[Plan, Callable[[Batch], Batch]]:
     if not isinstance(stage, DownstreamSettings):
-        return lambda batch: batch
+        return plan, lambda batch: batch
     if stage.synthetic != "replay":
-        return lambda batch: with_noise(batch, stage.noise)
+        return plan, lambda batch: with_noise(batch, stage.noise)
     pool, classes = _replay_pool(site), len(site.schema.labels)
-    return lambda batch: with_noise(with_replay(batch, pool, classes), stage.noise)
+    need = need_for_replay(site.train.labelled().labels, classes)
+    if stage.replay_steps and need and plan.max_steps is None:
+        plan = replace(plan, max_steps=math.ceil(stage.replay_steps / need))
+
+    def prepare(batch: Batch) -> Batch:
+        if torch.rand(()) >= need:
+            return batch
+        return with_noise(with_replay(batch, pool, classes), stage.noise)
+
+    return plan, prepare
 
 
 def _replay_pool(site: Site) -> Examples:

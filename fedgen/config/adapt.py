@@ -69,6 +69,10 @@ def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
                 f"downstream.synthetic={downstream['synthetic']} needs a generator, "
                 "but generator=none."
             )
+    if "downstream.local_epochs" in explicit or downstream["synthetic"] != "replay":
+        _set_unless_typed(tree, explicit, "downstream", "replay_steps", None)
+    if explicit & {"downstream.batch_size", "downstream.learning_rate"}:
+        _set_unless_typed(tree, explicit, "downstream", "pretrain_scale", 1)
     # Without replay a run is a baseline, and gets none of the default recipe's help.
     if downstream["synthetic"] != "replay":
         _set_unless_typed(tree, explicit, "downstream", "refit_head", False)

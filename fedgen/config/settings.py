@@ -99,6 +99,8 @@ class DownstreamSettings(StageSettings):
     synthetic: Literal["none", "pretrain", "replay"]
     synthetic_size: PositiveInt | None = None
     pretrain_epochs: PositiveInt
+    pretrain_scale: PositiveInt = 1
+    replay_steps: PositiveInt | None = None
     noise: NonNegativeFloat = 0.0
     refit_head: bool = False
 
@@ -126,7 +128,7 @@ class PrivacySettings(Section):
     epsilon: PositiveFloat | None = None
     delta: Annotated[float, Field(gt=0, lt=1)] | None = None
     sample_rate: Portion = 0.1
-    generator_clip: PositiveFloat = 1.0
+    generator_clip: PositiveFloat | None = 1.0  # None leaves it to the model.
     downstream_clip: PositiveFloat = 1.0
 
     @property

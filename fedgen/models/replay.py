@@ -6,16 +6,28 @@ real images with synthetic ones, and adding noise to both, takes that shortcut a
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from fedgen.schema.examples import Batch, Examples
 
 
+def need_for_replay(labels: Tensor, classes: int) -> float:
+    """The share of a site's batches to replay in: from none, for even classes, to all."""
+    shares = labels.bincount(minlength=classes) / max(1, len(labels))
+    lacking = float((1 / classes - shares).clamp(min=0).sum())
+    return min(1.0, 2 * lacking * classes / max(1, classes - 1))
+
+
 def with_noise(batch: Batch, deviation: float) -> Batch:
-    """Gaussian pixel noise, as a share of the full range. Rows of a table stay as they are."""
+    """Gaussian pixel noise, as a share of the full range. Rows of a table stay as they are.
+
+    Each image gets from none to twice `deviation`, or a clean one would be strange to the model.
+    """
     if not deviation or not _is_images(batch):
         return batch
     pixels = batch.features.float()
-    noisy = pixels + torch.randn_like(pixels) * (255 * deviation)
+    deviations = torch.rand_like(pixels[:, :1, :1, :1]) * (2 * 255 * deviation)
+    noisy = pixels.addcmul(torch.randn_like(pixels), deviations)
     return Batch(noisy.clamp_(0, 255), batch.labels)
 
 

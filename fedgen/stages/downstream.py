@@ -47,9 +47,10 @@ def _pretrain(
         max(run.evaluator.train_rows, _MIN_SYNTHETIC_SIZE)
     )
     log.info("Pre-training on %d synthetic examples", size)
-    rate = settings.learning_rate
+    rate = settings.learning_rate * settings.pretrain_scale
+    batch_size = settings.batch_size * settings.pretrain_scale
     rates = (rate, rate if settings.schedule == "constant" else 0.0)
-    plan = Plan(settings.pretrain_epochs, settings.batch_size, rates, settings.optimizer)
+    plan = Plan(settings.pretrain_epochs, batch_size, rates, settings.optimizer)
     with seeded(run.settings.seed, "downstream", "pretrain"):
         synthetic = generator.draw(size).labelled()
         train(classifier, synthetic, plan, prepare=partial(with_noise, deviation=settings.noise))

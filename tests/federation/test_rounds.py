@@ -138,6 +138,16 @@ def test_a_site_is_sent_only_its_own_experts_once_it_has_shown_them(run_with_mod
             assert sent == reply.fields["weights"].keys()
 
 
+def test_a_skewed_site_stops_after_its_replay_steps(run_with_mod, quick):
+    exchanged, job = [], ["partition.alpha=0.01", "downstream=exquisitenet", "downstream.rounds=1"]
+    run_with_mod(record(exchanged), *quick, *job, "downstream.replay_steps=3")
+    count = "model.stages.0.widen.norm.num_batches_tracked"
+    steps = [
+        int(b.tensors[count] - a.tensors[count]) for _, a, b in exchanged if count in a.tensors
+    ]
+    assert len(steps) == 3 and min(steps) == 3 and max(steps) <= 5  # of about 15 in an epoch
+
+
 class TestStrategies:
     """With one full-batch SGD step a round, each strategy has a closed form."""
 
