@@ -16,10 +16,12 @@ import torch
 from matplotlib.figure import Figure
 
 import fedgen
+from fedgen.config.compose import compose
 from fedgen.progress import show_log
 from fedgen.report.plots import image_grid
 
 SCORES = ("cas", "classifier_score", "precision", "recall", "frechet_distance", "emd")
+POINTS_ON_A_CURVE = {"mnist": 5, "cifar10": 3}
 SET_UPS = ("centralized", "iid", "shard")
 
 
@@ -34,28 +36,26 @@ def defaults(short: bool) -> dict[str, list[str]]:
 
 
 def mnist_study(short: bool) -> dict[str, list[str]]:
-    # Ten rounds of a tenth of the clients see as many images as one centralised epoch.
     return study("mnist", ("cgan", "cvae"), (2, 20) if short else None, ["evaluation.samples=500"])
 
 
 def cifar10_study(short: bool) -> dict[str, list[str]]:
-    smaller = ["evaluation.samples=2000", "evaluation.judge=none", "generator.model.hidden=16"]
-    smaller.append("generator.learning_rate=0.001")
-    return study("cifar10", ("acgan", "conv_cvae"), (1, 10) if short else None, smaller)
+    smaller = ["evaluation.judge=cnn", "generator.model.hidden=16", "generator.learning_rate=0.001"]
+    return study("cifar10", ("acgan", "conv_cvae"), (6, 60) if short else None, smaller)
 
 
 def study(
     data: str, models: tuple[str, ...], shortened: tuple[int, int] | None, cheaper: list[str]
 ) -> dict[str, list[str]]:
+    """`shortened` has the centralised epochs and the federated rounds. Ten rounds make an epoch."""
     runs = {}
     for model in models:
         for split in SET_UPS:
             overrides = [f"experiment=ojica2024_{data}_{model}", f"partition={split}"]
             if shortened:
-                rounds = shortened[split != "centralized"]
-                every = rounds // 2 if data == "mnist" else 0
-                overrides += [*cheaper, f"generator.rounds={rounds}", f"evaluation.every={every}"]
-            runs[f"{model}_{split}"] = overrides
+                overrides += [*cheaper, f"generator.rounds={shortened[split != 'centralized']}"]
+            every = max(1, compose(overrides).generator.rounds // POINTS_ON_A_CURVE[data])
+            runs[f"{model}_{split}"] = [*overrides, f"evaluation.every={every}"]
     return runs
 
 
