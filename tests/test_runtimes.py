@@ -134,6 +134,7 @@ def test_a_run_resumes_from_any_message(run_with_mod, quick, tmp_path, cli):
         return context.node_config["partition-id"] == 0
 
     stateful = ["generator.keep_optimizer=true", "downstream.keep_optimizer=true"]
+    stateful += ["downstream.refit_head=true"]
     unbroken = run_with_mod(copy_folder, *quick, *stateful, "downstream.strategy.name=fedavgm")
     assert len(copies) == 6
     for copy in copies:
@@ -154,3 +155,11 @@ def test_a_sweep_runs_each_job_once(tmp_path, cli):
     assert (code, first.stat().st_mtime_ns, second.exists()) == (0, written, True)
     assert "0_seed=0 is finished already" in printed
     assert "other settings" in cli("run", *sweep, "partition.alpha=5")[1]
+    assert "other settings" in cli("run", *(a for a in sweep if "epochs" not in a))[1]
+
+    # As a release with other defaults left it.
+    identity = {"format_version": 1, "key": "0", "request": "other"}
+    first.with_name("run.json").write_text(json.dumps(identity))
+    code, printed = cli("run", *sweep)
+    assert code == 0 and "keeps the settings that it began with" in printed
+    assert "other settings" in cli("run", *sweep, "downstream.rounds=2")[1]

@@ -69,7 +69,8 @@ def _settings(overrides: list[Override]) -> Settings:
     private = private_defaults(tree, explicit) if is_private else {}
     for key, value in private.items():
         _place(tree, key, value)
-    settings = parse(Settings, adapt(tree, explicit, private.keys()) | {"explicit": explicit})
+    typed = {"explicit": explicit, "experiment": choices.get("experiment")}
+    settings = parse(Settings, adapt(tree, explicit, private.keys()) | typed)
     if is_private:
         check_private(settings)
     return settings

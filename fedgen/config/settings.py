@@ -151,6 +151,7 @@ class Settings(Section):
     privacy: PrivacySettings
     # The keys that the user typed. The rest may adapt to them.
     explicit: frozenset[str] = Field(default=frozenset(), exclude=True)
+    experiment: str | None = Field(default=None, exclude=True)
 
     def stage(self, name: str) -> StageSettings:
         stage = {"generator": self.generator, "downstream": self.downstream}[name]

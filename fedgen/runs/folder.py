@@ -1,6 +1,5 @@
 """The folder of one run. `metrics.json` is written last, and marks the run as finished."""
 
-import hashlib
 import json
 import uuid
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from filelock import FileLock, Timeout
 from fedgen.config.settings import ROLES, Settings, parse
 from fedgen.errors import FedgenError
 from fedgen.files import write_atomically
+from fedgen.progress import log
+from fedgen.runs import request
 from fedgen.runs.checkpoint import Checkpoint
 from fedgen.runs.tensor_file import check_version
 
@@ -46,10 +47,16 @@ class RunFolder:
         return self.is_finished or self._checkpoint.exists()
 
     def check_same_job(self, requested: Settings) -> None:
-        if self.has_progress and self._read_identity()["request"] != _digest(requested):
+        if not self.has_progress:
+            return
+        identity = self._read_identity()
+        if identity["request"] == request.describe(requested)["request"]:
+            return
+        if not request.is_same_command(requested, identity, self.settings()):
             raise FedgenError(
                 f"{self.path} holds a run with other settings. Choose another output_dir."
             )
+        log.warning("%s keeps the settings that it began with, which are not today's.", self.path)
 
     def check_unused(self) -> None:
         """A run that failed before its first round has nothing to lose, and may be replaced."""
@@ -70,8 +77,7 @@ class RunFolder:
             for role in ROLES:
                 self.model(role).unlink(missing_ok=True)
             identity = {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex}
-            identity["request"] = _digest(requested)
-            write_atomically(self._identity, json.dumps(identity))
+            write_atomically(self._identity, json.dumps(identity | request.describe(requested)))
             self.write_settings(settings)
 
     @contextmanager
@@ -132,9 +138,3 @@ class RunFolder:
 
     def _history_lines(self) -> list[bytes]:
         return self._history.read_bytes().splitlines(True) if self._history.exists() else []
-
-
-def _digest(settings: Settings) -> str:
-    """Of what decides a run's result, before the data filled anything in."""
-    text = settings.model_dump_json(exclude={"output_dir", "runtime"}, exclude_defaults=True)
-    return hashlib.sha256(text.encode()).hexdigest()
