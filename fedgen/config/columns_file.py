@@ -14,6 +14,6 @@ def read_columns_file(path: Path) -> dict[str, Any]:
         columns = yaml.load(path.expanduser().read_bytes(), yaml.BaseLoader)
     except (OSError, yaml.YAMLError) as error:
         raise FedgenError(f"Cannot read data.columns={path}: {error}") from None
-    if not isinstance(columns, dict):
+    if not isinstance(columns, dict | None):
         raise FedgenError(f"{path} must map each column to its entry, as in `zip: {{kind: id}}`.")
-    return columns
+    return columns or {}

@@ -107,6 +107,11 @@ def test_a_columns_key_goes_on_top_of_the_columns_file(tmp_path):
     assert settings.data.columns == {"name": {"kind": "drop"}, "age": {"kind": "integer"}}
 
 
+def test_a_columns_file_may_declare_nothing(tmp_path):
+    (file := tmp_path / "columns.yaml").write_text("# age: {kind: integer}")
+    assert not compose(["data=adult", f"data.columns={file}"]).data.columns
+
+
 def test_another_model_in_an_experiment_keeps_its_own_options():
     generator = compose(["experiment=cho2024", "generator=cgan"]).generator
     assert (generator.rounds, generator.model) == (20, compose(["generator=cgan"]).generator.model)
