@@ -74,6 +74,9 @@ def _hello(site: Site, ledger: Ledger) -> tuple[Payload, list[Release]]:
 def _describe(site: Site, ledger: Ledger) -> tuple[Payload, list[Release]]:
     data, noisy = site.settings.data, Summaries(site.settings.privacy)
     question = site.request.fields["question"]
+    if question["about"] == "tails" and "schema-counts" in ledger.replies:
+        # Begun by a release without this question. The stored counts are for bins that must stay.
+        return Payload(), []
     answer = private_agreement(data.modality).answer(question, site.rows.train, data, noisy)
     return Payload(answer), noisy.releases
 

@@ -55,6 +55,24 @@ def test_a_private_table_run_learns_and_sends_nothing_exact(run_with_mod, sites)
     assert ages["yes"] - ages["no"] > 12
 
 
+def test_a_run_resumes_with_counts_from_before_the_question_about_tails(
+    run_with_mod, sites, monkeypatch, cli
+):
+    folders = []
+
+    def stop_at_training(message, context, call_next):
+        if message.metadata.message_type == "train":
+            folders.append(Payload.from_content(message.content).fields["settings"]["output_dir"])
+            raise KeyboardInterrupt
+        return call_next(message, context)
+
+    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
+        earlier.setattr("fedgen.privacy.tables.drafts.tails_of", lambda *_: None)
+        run_with_mod(stop_at_training, *sites, "generator.rounds=1", "runtime=local")
+    assert cli("resume", folders[0])[0] == 0
+    assert fedgen.load(folders[0]).privacy["epsilon_spent"] <= 3
+
+
 def test_a_repeated_request_gets_the_same_reply_at_no_cost(run_with_mod):
     pairs = []
 

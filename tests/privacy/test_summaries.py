@@ -161,6 +161,15 @@ def test_noisy_counts_find_each_columns_kind_and_range():
     assert 0.0 in set(columns["dose"].lows) & set(columns["dose"].highs)
 
 
+def test_a_group_far_from_the_rest_is_kept():
+    rng, rows = np.random.default_rng(0), 10_000
+    is_rare = rng.random(rows) < 0.015
+    claim, code = is_rare * rng.integers(1000, 2000, rows), rng.integers(1, 3, rows)
+    frame = pd.DataFrame({"claim": claim, "code": np.where(is_rare, -99, code)})
+    columns, _ = agree([frame], "privacy.epsilon=30")
+    assert columns["claim"].highs[-1] > 1500 and columns["code"].lows[0] <= -99
+
+
 def test_declared_columns_cost_nothing():
     frame = pd.DataFrame({"a": ["x"] * 3, "n": [1, 2, 3]})
     declared = "data.columns={a:{values:[x,y]},n:{kind:integer,min:0,max:9}}"

@@ -31,6 +31,8 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
 
     def find_ends(tailed: list[Draft]) -> None:
         answers = ask({"about": "tails", "counted": {d.name: d.tail_question() for d in tailed}})
+        if not all("counts" in answer for answer in answers.values()):
+            return
         counts, noise = summed(answers, "counts", "tails")
         for draft in tailed:
             draft.find_ends(counts[names[draft.name]], noise)

@@ -9,7 +9,7 @@ import numpy as np
 from fedgen.data.tables import ColumnSpec
 from fedgen.privacy.tables.answers import is_declared
 from fedgen.privacy.tables.cells import LOOKS
-from fedgen.privacy.tables.edges import public_edges, refined, with_ends
+from fedgen.privacy.tables.edges import public_edges, refined, sure_reach, with_ends
 from fedgen.privacy.tables.tails import Tail, tails_of
 from fedgen.progress import log
 from fedgen.schema.base import Json
@@ -37,6 +37,7 @@ class Draft:
     edges: np.ndarray | None = None
     limits: tuple[float, float] = (0, 0)
     tails: tuple[Tail, Tail] | None = None
+    reach: tuple[float, float] = (0, 0)
     values: list[str] = field(default_factory=list)
 
     @classmethod
@@ -66,6 +67,7 @@ class Draft:
         elif (edges := refined(self.edges, counts[:-2], noise)) is not None:
             if not is_first:
                 self.tails = tails_of(self.edges, counts[:-2], noise, self.limits)
+                self.reach = sure_reach(self.edges, counts[:-2], noise)
             self.edges = edges
 
     def tail_question(self) -> Json:
@@ -77,7 +79,11 @@ class Draft:
         assert self.edges is not None and self.tails is not None
         lower, upper = self.tails
         below, above = np.split(counts, [len(lower.edges) - 1])
-        self.edges = with_ends(self.edges, lower.end(below[::-1], noise), upper.end(above, noise))
+        first, last = lower.end(below[::-1], noise), upper.end(above, noise)
+        # A group far from the body, such as rare claims among zeros, lies past the tails' cells.
+        first = first if first < self.reach[0] else self.edges[0]
+        last = last if last > self.reach[1] else self.edges[-1]
+        self.edges = with_ends(self.edges, first, last)
 
     def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
         """A declared column has no counts: it starts out even, and training does the rest."""

@@ -44,6 +44,12 @@ def refined(edges: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarr
     return split(edges[[*starts, last + 1]], pieces)
 
 
+def sure_reach(edges: np.ndarray, counts: np.ndarray, deviation: float) -> tuple[float, float]:
+    """Some rows surely lie below the first of these edges, and some at or above the second."""
+    first, last = _span(counts, np.flatnonzero(counts > _SURE * deviation), deviation)
+    return float(edges[first + 1]), float(edges[last])
+
+
 def with_ends(edges: np.ndarray, first: float, last: float) -> np.ndarray:
     if last - first <= _MAX_PIECES:
         return np.arange(first, last + 1)
