@@ -52,6 +52,30 @@ def test_stray_files_are_skipped_and_nested_images_are_found(data):
     assert image_folder.load_test(data) is None
 
 
+def test_a_class_without_readable_images_is_named(data, caplog):
+    fill(data.path / "benign")
+    (data.path / "malignant").mkdir()
+    (data.path / "malignant" / "1.dcm").touch()
+    assert image_folder.load_train(data).classes == ("benign",)
+    assert "malignant is left out" in caplog.text
+
+
+def test_a_test_folder_among_the_sites_is_not_trained_on(data):
+    for site in ("north", "test"):
+        fill(data.path / site / "cat")
+    data = data.model_copy(update={"test_path": data.path / "test"})
+    assert image_folder.site_paths(data) == [data.path / "north"]
+    with pytest.raises(FedgenError, match="would be trained on"):
+        image_folder.load_train(data)
+
+
+def test_a_stray_picture_does_not_quietly_make_sites_the_classes(data, caplog):
+    for name in ("north/cat", "south/cat", "north"):
+        fill(data.path / name)
+    image_folder.load_train(data)
+    assert "use partition=files" in caplog.text
+
+
 @pytest.mark.parametrize(("train", "test"), [("train", "test"), ("Training", "val")])
 def test_train_and_test_folders_share_their_class_ids(data, train, test):
     for name in (f"{train}/a", f"{train}/b", f"{test}/b", f"{test}/new"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fedgen.data.folders.pictures import SUFFIXES
 from fedgen.errors import FedgenError
+from fedgen.progress import log
 
 TRAIN_NAMES = ("train", "training")
 TEST_NAMES = ("test", "testing", "val", "valid", "validation")  # in order of preference
@@ -52,6 +53,7 @@ def list_images(folder: Path) -> Listing:
         raise _no_classes(folder)
     _check_not_sites(folder, classes)
     listing = Listing([], [], [entry.path for entry in _entries(folder) if not entry.is_dir()])
+    warn_of_folders_without_images(folder, classes)
     for child in classes:
         for file in _files_below(child):
             if _is_image(file):
@@ -60,6 +62,13 @@ def list_images(folder: Path) -> Listing:
             else:
                 listing.skipped.append(file)
     return listing
+
+
+def warn_of_folders_without_images(folder: Path, used: list[Path]) -> None:
+    """A class or a site that has only DICOM files, say, must not vanish unnoticed."""
+    for child in (Path(entry.path) for entry in _entries(folder) if entry.is_dir()):
+        if child not in used and (file := next(_files_below(child), None)):
+            log.warning("%s is left out: it has no images, only files such as %s", child, file)
 
 
 def _no_classes(folder: Path) -> FedgenError:
@@ -72,9 +81,18 @@ def _no_classes(folder: Path) -> FedgenError:
 
 def _check_not_sites(folder: Path, children: list[Path]) -> None:
     """Read as class folders, one tree a site would quietly make the sites the classes."""
-    if any(_is_image(entry.name) for child in children for entry in _entries(child)):
+    bare = [child for child in children if not any(_is_image(e.name) for e in _entries(child))]
+    if not bare:
         return
     inner = Counter(below.name for child in children for below in sub_folders(child))
+    if len(bare) < len(children):  # Either a stray picture at a site, or classes with sub-folders.
+        if (shared := inner.most_common(1)[0])[1] > 1:
+            log.warning(
+                "The folders in %s are read as classes, but several hold a folder %r. "
+                "If they are sites, use partition=files.",
+                *(folder, shared[0]),
+            )
+        return
     name, count = inner.most_common(1)[0]
     if count > 1:
         raise FedgenError(

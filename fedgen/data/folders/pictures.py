@@ -20,6 +20,7 @@ SUFFIXES = frozenset(s for s, name in Image.registered_extensions().items() if n
 # Lossy formats leave a grey picture's channels this far apart.
 _GREY_TOLERANCE = 3
 _WHITE_16_BIT = 65535
+_PHOTOMETRIC_TAG = 262
 
 
 class Look(NamedTuple):
@@ -47,9 +48,10 @@ def read(path: Path, shape: Shape) -> np.ndarray:
 
 def plain(image: Image.Image) -> Image.Image:
     """Upright, 8 bits deep, grey or RGB, and on white where it was transparent."""
+    is_zero_white = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC_TAG) == 0
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        return _eight_bits(image)
+    if image.mode.startswith(("I", "F")):  # Pillow inverts only the shallower ones itself.
+        return ImageOps.invert(_eight_bits(image)) if is_zero_white else _eight_bits(image)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -14,6 +14,11 @@ from fedgen.errors import FedgenError
 
 def load_train(data: DataSettings) -> ImageFiles:
     train, _ = layout.split_parts(_checked(data.path, "data.path"))
+    if data.test_path is not None and train.resolve() in data.test_path.resolve().parents:
+        raise FedgenError(
+            f"data.test_path={data.test_path} lies in {train}, so it would be trained on. "
+            "Move it out, or put the training classes in a folder `train` beside it."
+        )
     return _load(train, data)
 
 
@@ -34,7 +39,9 @@ def site_paths(data: DataSettings) -> list[Path]:
             f"partition=files needs one folder a site, as in {folder / 'SITE/CLASS/1.png'}. "
             "To split one set of class folders, use partition=iid, shard or dirichlet."
         )
-    return sites
+    layout.warn_of_folders_without_images(folder, sites)
+    test = data.test_path and data.test_path.resolve()
+    return [site for site in sites if site.resolve() != test]
 
 
 def _load(path: Path, data: DataSettings) -> ImageFiles:

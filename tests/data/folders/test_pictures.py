@@ -29,6 +29,13 @@ def test_a_grey_picture_is_the_same_however_it_was_saved(tmp_path, name, image):
     assert np.array_equal(pictures.read(tmp_path / name, SHAPE)[0], GREY)
 
 
+def test_a_deep_tiff_may_store_white_as_zero(tmp_path):
+    Image.fromarray((255 - GREY).astype(np.uint16) * 257).save(
+        tmp_path / "a.tif", tiffinfo={262: 0}
+    )
+    assert np.array_equal(pictures.read(tmp_path / "a.tif", SHAPE)[0], GREY)
+
+
 @pytest.mark.parametrize("name", ["turned.png", "turned.tif"])
 def test_exif_rotation_is_applied(tmp_path, name):
     exif = Image.Exif()
