@@ -16,7 +16,7 @@ from fedgen.schema.tables.schema import TableSchema
 # Rows generated at once. Few enough for the processor's cache.
 BLOCK_ROWS = 2048
 # Later dimensions of a Sobol sequence are too alike within one block.
-_MAX_EVEN_COLUMNS = 40
+_MAX_EVEN_COLUMNS = 16
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
 # Fine detail is what a model memorises rows with, so it counts only as far as rows back it.
 # These are the rows in a column, and in one bin, at which it has half its variance.
