@@ -15,6 +15,11 @@ That is all that a site says about its columns. A run also sends its name, its n
 and in each round the model's weights and loss after training on those rows. A run that keeps a
 holdout counts fewer rows than these. Nothing was sent now."""
 
+_UNDER_PRIVACY = """\
+Under privacy=dp a site sends noisy counts instead, which differ in every run.
+What follows is what it would send without privacy.
+"""
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -31,9 +36,12 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> None:
     from fedgen.config.compose import compose
 
-    data = compose(["data=table", f"data.path={args.path}", *args.overrides]).data
+    settings = compose(["data=table", f"data.path={args.path}", *args.overrides])
+    data = settings.data
     if data.name != "table" or data.path is None:
         raise FedgenError("fedgen schema is for your own tables, so data= cannot be set.")
+    if settings.privacy.name == "dp":
+        print(_UNDER_PRIVACY)
 
     from fedgen.data.sites import read_site, site_paths
     from fedgen.data.tables import column_key
