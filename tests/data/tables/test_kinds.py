@@ -10,6 +10,7 @@ from fedgen.data.tables import column_specs, common_kind, read_table
 
 NAMES = [f"{a} {b}" for a in ("Ana", "Bo", "Émile", "Di", "Ed", "Flo") for b in "KLMNOPQ"]
 RNG = np.random.default_rng(0)
+CODES = np.arange(100) * 7919 + 10**7
 
 
 def column(values, header="x", **spec):
@@ -32,6 +33,16 @@ def column(values, header="x", **spec):
         ("notes", [f"fell on day {n % 60}" for n in range(600)]),
         ("address", ["1 High St", "2 Low Rd"] * 30),
         ("InvoiceNo", [*(str(536000 + n // 3) for n in range(300)), "C536379"]),
+        ("x", np.repeat(CODES + 4 * 10**15, 20)),
+        *(
+            (header, np.repeat(CODES, 5))
+            for header in ("patient_nbr", "USUBJID", "loan_num", "PAN", "credit_card", "nhs")
+        ),
+        *((header, ["Ng", "Roy"] * 30) for header in ("name_last", "pt_name", "CUST_NM")),
+        *(
+            (header, NAMES * 100)
+            for header in ("beneficiary_name", "cardholder", "provider_name", "ward nurse")
+        ),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -45,6 +56,14 @@ def test_identifiers_names_and_free_text_are_found_even_when_repeated(header, va
         ("income", RNG.choice(10**6, 200, replace=False), "integer"),
         ("year", np.arange(1950, 2020), "integer"),
         ("num", [0, 1, 2] * 30, "integer"),
+        ("num_children", np.arange(600) % 60, "integer"),
+        ("encounter_num", np.arange(600) % 60, "integer"),
+        ("credit_card", ["yes", "no"] * 30, "category"),
+        ("seen", np.repeat(CODES + 17 * 10**8, 5), "integer"),
+        ("seen", np.repeat(np.arange(50) + 202401311500, 5), "integer"),
+        ("price", np.repeat(CODES * 1000, 5), "integer"),
+        ("product_name", NAMES * 100, "category"),
+        ("owner", ["First Owner", "Second Owner"] * 30, "category"),
         ("store_id", ["a", "b", "c"] * 30, "category"),
         ("drug_name", ["aspirin", "statin"] * 30, "category"),
         ("address", ["urban", "rural"] * 30, "category"),
