@@ -48,6 +48,7 @@ SAVED = {
     "unicode text": GERMAN.replace(";", "\t").encode("utf-16"),
     "separator hint": f"sep=;\n{GERMAN}".encode(),
     "title": f"Ward 4, spring\n\n{CLEAN}".encode(),
+    "form above": f"Patient:,Anna Smith,MRN:,A8812345,\n\n{CLEAN}".encode(),
     "padded title": f"Ward 4;;;;\nExported:;01.04.2024;;;\n;;;;\n{GERMAN};;;;\n".encode(),
     "blank rows": CLEAN.replace("\n", "\n\n  \n").encode(),
     "total and note": f"{CLEAN}Total,,,114,16251.75\n\nSource: ward\n".encode(),
@@ -145,6 +146,34 @@ def test_an_ambiguous_number_is_never_guessed(read):
 @pytest.mark.parametrize("header", ["2020,2021", "0,1", "2024-01-31,2024-02-29"])
 def test_numbers_and_dates_may_be_headers(read, header):
     assert list(read(f"{header}\n1,1\n0,4\n").kinds) == header.split(",")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Anna Smith,1950,F,HIV\nBo Li,1961,M,flu\nCy Roy,1972,M,gout",
+        "Anna Smith,anna@x.org,F,HIV\nBo Li,bo@x.org,M,flu\nCy Roy,cy@x.org,M,gout",
+        "Anna Smith,Leeds,F,HIV\nBo Li,York,F,flu\nCy Roy,Bath,M,HIV",
+        "Anna Smith,30,2024-01-01,<5\nBo Li,41,2024-01-02,7\nCy Roy,52,2024-01-03,8",
+    ],
+    ids=["year", "email", "half recur", "odd cell"],
+)
+def test_a_persons_row_is_never_the_header(read, lines):
+    with pytest.raises(FedgenError, match="no header"):
+        read(lines)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "country,2020\nPeru,33\nChad,16",
+        "male,age\nmale,30\nfemale,41",
+        "Name:,Age:,Town:,Sex:\nAnn,30,York,F\nBo,41,Bath,M",
+        "town,age,Flu,Gout\nYork,30,Flu,\nBath,41,,Gout",
+    ],
+)
+def test_a_header_may_be_a_little_like_its_rows(read, lines):
+    assert ",".join(read(lines).kinds) == lines.split()[0]
 
 
 def test_commas_in_headers_and_numbers_are_not_taken_for_the_separator(read):
