@@ -67,18 +67,36 @@ def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
     # shows whether a quote was left open: it is then swallowed.
     lines = itertools.chain(io.StringIO(text, newline=None), ["\0"])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    line, width = 1, 0
     try:
         for cells in reader:
             if cells == ["\0"]:
                 return
             if cells and cells[-1].endswith("\0"):
                 break
-            yield Row(line, cells)
+            if reader.line_num > line:
+                yield from _several_lines(Row(line, cells), width, delimiter, path)
+            else:
+                yield Row(line, cells)
+                width = len(cells) or width
             line = reader.line_num + 1
     except csv.Error:
         pass
     raise FedgenError(f'{path}, line {line}: a quote (") is opened and never closed.')
+
+
+def _several_lines(row: Row, width: int, delimiter: str, path: Path) -> list[Row]:
+    """A cell with line breaks, or whole rows between two stray quotes."""
+    parts = [text.split(delimiter) for text in delimiter.join(row.cells).split("\n") if text]
+    if width < 2 or len(parts) < 2 or any(len(cells) != width for cells in parts):
+        return [row]
+    # Prose may have as many commas in each line, but hardly as many tabs.
+    are_rows = delimiter == "\t"
+    log.warning(
+        '%s: a quote (") in line %d encloses %d lines that look like rows. They are read as %s.',
+        *(path, row.line, len(parts), "rows" if are_rows else "one row; remove it if it is stray"),
+    )
+    return [Row(*part) for part in enumerate(parts, row.line)] if are_rows else [row]
 
 
 def sheet_rows(path: Path) -> list[Row]:

@@ -19,7 +19,10 @@ from fedgen.progress import log
 _SAMPLE = 200
 _CHUNK = 250
 _MAX_FOOTER = 10
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt\w*|totaal|totale)\b:?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt\w*|totaal|totale)\b( ?\((n ?= ?)?\d[^()]*\))?:?",
+    re.IGNORECASE,
+)
 
 
 class Grid(NamedTuple):

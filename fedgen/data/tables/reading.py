@@ -24,6 +24,7 @@ from fedgen.data.tables.layout import check_width, find_table
 from fedgen.data.tables.parsing import Cells
 from fedgen.data.tables.table import Table, stack
 from fedgen.errors import FedgenError
+from fedgen.progress import log
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Specs = Mapping[str, ColumnSpec]
@@ -31,6 +32,7 @@ Specs = Mapping[str, ColumnSpec]
 _PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _TEXT = (".csv", ".tsv", ".tab")
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".gz", ".zip", ".pkl")
+_COMPANION = re.compile(r"(readme|licen[cs]e)\b.*|.*\.(md|ya?ml)", re.IGNORECASE)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -74,6 +76,13 @@ def table_files(folder: Path, *, folders: bool = False) -> list[Path]:
         found += [path for path in _visible(folder) if path.is_dir() and _tables_in(path)]
     if not found:
         raise FedgenError(f"{folder} holds no .csv, .tsv, .parquet or .xlsx file.")
+    others = [path for path in _visible(folder) if path not in found]
+    if passed := [path.name for path in others if not _COMPANION.fullmatch(path.name)]:
+        log.warning(
+            "In %s these are not read: %s. Save those that hold rows there as .csv, .tsv, "
+            ".parquet or .xlsx files.",
+            *(folder, ", ".join(passed[:10]) + (", ..." if passed[10:] else "")),
+        )
     return sorted(found)
 
 

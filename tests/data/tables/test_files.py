@@ -52,6 +52,7 @@ SAVED = {
     "padded title": f"Ward 4;;;;\nExported:;01.04.2024;;;\n;;;;\n{GERMAN};;;;\n".encode(),
     "blank rows": CLEAN.replace("\n", "\n\n  \n").encode(),
     "total and note": f"{CLEAN}Total,,,114,16251.75\n\nSource: ward\n".encode(),
+    "total with a count": f"{CLEAN}Total (4 rows),2,,114,16251.75\n".encode(),
     "repeated header": "\n".join([*LINES[:3], LINES[0], *LINES[3:]]).encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
     "spaces": CLEAN.replace("NA,", " NA , ").replace("age,", "age , ").encode(),
@@ -188,6 +189,22 @@ def test_very_long_cells(read):
 def test_short_lines_are_read_with_a_warning(read, caplog):
     assert read("a,b,c\n1,2,3\n4,5\n6,7,8\n").frame["c"].isna().tolist() == [False, True, False]
     assert "line 3" in caplog.text
+
+
+def test_stray_quotes_swallow_no_rows_in_silence(read, caplog):
+    text = 'age,note\n1,ok\n2,"feels better\n3,ok\n4,cut of 2"\n5,ok\n'
+    assert read(text.replace(",", "\t"), name="t.tsv").frame["age"].tolist() == [1, 2, 3, 4, 5]
+    assert len(read(text)) == 3
+    assert 't.csv: a quote (") in line 3 encloses 3 lines' in caplog.text
+    caplog.clear()
+    assert len(read('age\tnote\n1\tok\n2\t"two\nlines"\n')) == 2 and not caplog.text
+
+
+def test_files_that_a_folder_passes_over_are_named(tmp_path, caplog):
+    for name in ("north.csv", "south.txt", "east.csv.gz", "README.txt", "columns.yaml", ".hidden"):
+        (tmp_path / name).touch()
+    assert table_files(tmp_path, folders=True) == [tmp_path / "north.csv"]
+    assert "not read: east.csv.gz, south.txt. " in caplog.text
 
 
 def test_a_folder_is_one_table_whatever_its_files_order_and_case(tmp_path):
