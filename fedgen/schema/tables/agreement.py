@@ -14,7 +14,7 @@ from fedgen.data.tables import column_key, column_specs
 from fedgen.data.tables.columns import find_column
 from fedgen.errors import FedgenError
 from fedgen.schema.base import Ask, Json
-from fedgen.schema.tables.bins import Bin, choose_spikes, make_bins
+from fedgen.schema.tables.bins import Bin, choose_spikes, gaps, make_bins
 from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
 from fedgen.schema.tables.declared import Declared
 from fedgen.schema.tables.headers import Agreed, agree_headers
@@ -114,16 +114,19 @@ class _Draft:
 
     def _spikes(self, frequent: Mapping[float, float]) -> dict[float, float]:
         frequent = {value: rows for value, rows in frequent.items() if self.declared.allows(value)}
-        self.is_closed = (
-            self.is_target
-            and 0 < len(frequent) <= _MAX_NUMERIC_CLASSES
-            and sum(frequent.values()) >= _CLASS_COVERAGE * self.filled
-        )
+        self.is_closed = self.is_target and self._are_classes(list(frequent.values()))
         if self.is_closed:
             return dict(sorted(frequent.items()))
         low, high = self.bounds or (0, 0)
         points = (high - low) / self.step + 1 if self.step else math.inf
         return choose_spikes(frequent, self.filled, points)
+
+    def _are_classes(self, counts: list[float]) -> bool:
+        if not 1 < len(counts) <= _MAX_NUMERIC_CLASSES:
+            return False
+        # The zeros of an amount cover most rows too, so there the other rows decide.
+        spike = 0 if self.header.few_values else max(counts)
+        return sum(counts) - spike >= _CLASS_COVERAGE * (self.filled - spike)
 
     def _step(self) -> float:
         steps = [answer.step for answer in self.answers if answer.step is not None]
@@ -141,7 +144,7 @@ class _Draft:
         return question
 
     def column(self, rests: list[Rest], min_count: int, notices: Notices) -> Column:
-        name, (kind, dtype) = self.name, self.header
+        name, kind, dtype = self.name, self.header.kind, self.header.dtype
         rows, unnamed = self.filled + self.missing, sum(rest.unnamed for rest in rests)
         # Sites do not count a value that few of their rows hold, so those are shared out evenly.
         spare = (self.filled - unnamed - sum(self.named.values())) / max(1, len(self.named))
@@ -149,6 +152,8 @@ class _Draft:
         if kind == "id" or (kind == "category" and not named):
             notices.placeholders(name, is_identifier=kind == "id")
             return PlaceholderColumn(name=name, counts=(self.filled, self.missing))
+        if kind == "empty":
+            notices.empty(name)
         if kind == "category" or kind == "empty":
             notices.unnamed(name, unnamed / rows)
             counts = (*named.values(), self.missing, unnamed)
@@ -164,7 +169,11 @@ class _Draft:
         if not sketches and not named:
             sketches = [Sketch(edges=list(self.bounds), counts=[max(1, self.filled)])]
         bins = make_bins(named, sketches, self.bounds, self.step)
-        notices.moved(name, self._moved(bins, rests) / rows)
+        if not sketches and not self.is_closed:
+            inside = unnamed - sum(sum(rest.beyond) for rest in rests)
+            bins = sorted([*bins, *self._declared_ends(bins, inside)])
+        report = notices.constant if bins[0].low == bins[-1].high else notices.moved
+        report(name, self._moved(bins, rests) / rows)
         bins = sorted([*bins, *self._next_steps(bins, rests, min_count)])
         scale = max(1, self.filled) / sum(one.rows for one in bins)
         return NumberColumn(
@@ -176,6 +185,17 @@ class _Draft:
             step=self.step,
             counts=(*(max(0.1, round(one.rows * scale, 1)) for one in bins), self.missing),
         )
+
+    def _declared_ends(self, bins: list[Bin], rows: int) -> list[Bin]:
+        """Room out to the declared bounds, for `rows` that are too few at any site to place."""
+        assert self.bounds is not None
+        ends = [
+            (low, high)
+            for low, high in gaps([one.low for one in bins], self.bounds, self.step)
+            if (high < bins[0].low and self.declared.low is not None)
+            or (low > bins[-1].high and self.declared.high is not None)
+        ]
+        return [Bin(low, high, rows / len(ends)) for low, high in ends if rows > 0]
 
     def _next_steps(self, bins: list[Bin], rests: list[Rest], min_count: int) -> Iterator[Bin]:
         """A short scale gains a step where the sites together have enough rows past its end."""

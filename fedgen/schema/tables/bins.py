@@ -59,7 +59,7 @@ def make_bins(
     progress = ranges * ((1 - WIDTH_WEIGHT) * below / total + WIDTH_WEIGHT * distance)
     others = total + sum(spikes.values()) - max(spikes.values(), default=0)
 
-    for low, high in _gaps(list(spikes), bounds, step):
+    for low, high in gaps(list(spikes), bounds, step):
         ends = [low - step / 2, high + step / 2]
         if np.ptp(np.interp(ends, points, below)) < max(1, _MIN_BIN_SHARE * others):
             continue
@@ -76,9 +76,10 @@ def make_bins(
     return sorted(bins) or [Bin(*bounds, total)]
 
 
-def _gaps(
+def gaps(
     spikes: list[float], bounds: tuple[float, float], step: float
 ) -> list[tuple[float, float]]:
+    """The ranges within `bounds` that the sorted spikes leave."""
     lows = [bounds[0], *_beside(np.array(spikes), 1, step).tolist()]
     highs = [*_beside(np.array(spikes), -1, step).tolist(), bounds[1]]
     return [(low, high) for low, high in zip(lows, highs, strict=True) if low <= high]

@@ -19,6 +19,7 @@ _WORDS = {
 class Agreed(NamedTuple):
     kind: Kind
     dtype: str | None
+    few_values: bool
 
 
 def agree_headers(sites: Mapping[str, Mapping[str, Header]]) -> dict[str, Agreed]:
@@ -44,7 +45,8 @@ def agree_headers(sites: Mapping[str, Mapping[str, Header]]) -> dict[str, Agreed
         elif (kind := _common_kind(headers)) is None:
             problems.append(_clash(name, headers))
         else:
-            agreed[name] = Agreed(kind, _common_dtype(headers, kind))
+            few_values = all(header.few_values for header in headers.values())
+            agreed[name] = Agreed(kind, _common_dtype(headers, kind), few_values)
     if problems:
         raise FedgenError("\n".join(problems[:10]))
     return agreed

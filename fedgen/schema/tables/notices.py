@@ -38,6 +38,21 @@ class Notices:
                 "takes its place."
             )
 
+    def constant(self, name: str, share: float) -> None:
+        if share:
+            self._warnings.append(
+                f"The column {name!r} is constant in samples. Its other values, in "
+                f"{_percent(share)} of the rows, are too rare to leave a site ({self._rule}) or "
+                "beyond its declared range. Declare a `min` and `max` that hold them to keep them."
+            )
+
+    def empty(self, name: str) -> None:
+        self._warnings.append(
+            f"The column {name!r} has no value at any site, so it is empty in samples. If it "
+            "holds only words such as NA or None, give it `kind: category` in data.columns. "
+            "If it holds formulas, save the workbook in a spreadsheet program."
+        )
+
     def withheld(self, name: str, share: float) -> None:
         self._warnings.append(
             f"The column {name!r} has too few values at every site to tell its range "
