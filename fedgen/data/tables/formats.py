@@ -106,13 +106,20 @@ def sheet_rows(path: Path) -> list[Row]:
     with warnings.catch_warnings(), path.open("rb") as file:
         warnings.simplefilter("ignore")  # About styles and extensions, which are not read.
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {s.title: _rows_of(s) for s in book.worksheets if s.sheet_state == "visible"}
+        read = {s.title: _rows_of(s) for s in book.worksheets if s.sheet_state == "visible"}
+    sheets = {title: rows for title, (rows, _) in read.items()}
     sizes = {title: sum(len(row.cells) for row in rows) for title, rows in sheets.items() if rows}
     if not sizes:
         return []
     title = max(sizes, key=sizes.__getitem__)
     if len(sizes) > 1:
         log.warning("%s has %d sheets. Reading only the largest, %r.", path, len(sizes), title)
+    if percents := read[title][1]:
+        log.warning(
+            "%s shows percentages in column %s. They are read as stored, so 15%% is 0.15, "
+            "while in a text file it is 15.",
+            *(path, ", ".join(map(openpyxl.utils.get_column_letter, sorted(percents)))),
+        )
     width = max(len(row.cells) for row in sheets[title])
     check_width(width, str(path))
     for row in sheets[title]:
@@ -120,16 +127,22 @@ def sheet_rows(path: Path) -> list[Row]:
     return sheets[title]
 
 
-def _rows_of(sheet: Any) -> list[Row]:
+def _rows_of(sheet: Any) -> tuple[list[Row], set[int]]:
+    """With the columns that show a number as a hundred times what it is."""
     sheet.reset_dimensions()  # Some programs record a wrong size.
-    rows = []
+    rows, percents = [], set[int]()
     for number, cells in enumerate(sheet.iter_rows(), 1):
         texts = [_cell_text(cell) for cell in cells]
+        percents.update(
+            cell.column
+            for cell in cells
+            if type(cell.value) is float and cell.number_format.endswith("0%")
+        )
         while texts and not texts[-1]:
             texts.pop()
         if texts:
             rows.append(Row(number, texts))
-    return rows
+    return rows, percents
 
 
 def _cell_text(cell: Any) -> str:

@@ -62,7 +62,10 @@ def _family(name: str, column: pd.Series) -> Kind:
         return "category"
     are_phones = all(text.startswith("+") and len(text) > 9 and "." not in text for text in sample)
     are_doses = not is_varied and any(text[-1].isalpha() for text in sample)
-    return "category" if are_phones or are_doses or any(map(numbers.is_code, texts)) else "number"
+    units = numbers.units(sample)
+    are_labels = not units.isdisjoint(numbers.WORDY_UNITS) and (len(units) > 1 or not is_varied)
+    are_codes = any(map(numbers.is_code, texts))
+    return "category" if are_phones or are_doses or are_labels or are_codes else "number"
 
 
 def _warn_of_spellings(cells: Cells, name: str, values: pd.Series) -> None:

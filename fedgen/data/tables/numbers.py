@@ -12,7 +12,9 @@ from fedgen.data.tables.cells import exact_numbers, means_missing
 
 Number = int | float
 
-_MONEY = r"[$€£¥₹]|R\$|US\$|USD|EUR|GBP|CHF"
+# These may also be part of a label: CAD 101 is a course.
+WORDY_UNITS = ("CAD", "AUD", "NZD", "JPY", "CNY", "INR", "SEK", "NOK", "DKK", "kr")
+_MONEY = "|".join([r"[$€£¥₹]|R\$|US\$|USD|EUR|GBP|CHF", *WORDY_UNITS])
 _MEASURE = r"(?<![A-Za-z])(?:%|°[CF]|mmHg|bpm|(?:mg|g|mmol)/d?[lL]|[mk]?g|[mck]m|m[lL]|lbs?|min)"
 _UNIT = f"{_MONEY}|{_MEASURE}"
 _DRESSED = re.compile(
@@ -20,10 +22,13 @@ _DRESSED = re.compile(
     rf"(?P<exponent>[eE][-+]?\d+)?(?P<close>\))? ?(?P<after>{_UNIT})?(?P<end>[-)]?)",
     re.ASCII,
 )
+_SAME_UNIT = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "lbs": "lb"}
+# How a spreadsheet's accounting format shows 0.
+_NO_MONEY = re.compile(rf"({_MONEY}) *-|- *({_MONEY})")
 _PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _LONGEST = 100
 _HAS_DIGIT = re.compile(r"\d")
-_CODE = re.compile(r"0\d+|0\d+\.\d+|\d{20,}")
+_CODE = re.compile(r"0\d+|0\d{1,3}\.\d+|\d{20,}")
 
 
 def _reader(point: str, group: str) -> Callable[[str], Number | None]:
@@ -37,6 +42,8 @@ def _reader(point: str, group: str) -> Callable[[str], Number | None]:
             return None
         if simple := plain.fullmatch(text):
             return _finite(text.replace(point, "."), whole=not simple[1])
+        if _NO_MONEY.fullmatch(text):
+            return 0
         dressed = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_PLAIN_SIGNS))
         parts = dressed and digits.fullmatch(dressed["digits"])
         if not dressed or not parts or not (parts[1] or parts[2]):
@@ -77,12 +84,13 @@ def is_number(text: str) -> bool:
 
 
 def is_code(text: str) -> bool:
-    """Digits that would not survive as a number, such as `00501`."""
+    """Digits that would not survive as a number, such as `00501` or `008.45`."""
     return _CODE.fullmatch(text) is not None
 
 
 def units(texts: list[str]) -> set[str]:
-    return set(re.findall(_UNIT, "\n".join(filter(_HAS_DIGIT.search, texts))))
+    found = set(re.findall(_UNIT, "\n".join(filter(_HAS_DIGIT.search, texts))))
+    return {_SAME_UNIT.get(unit, unit.replace("L", "l")) for unit in found}
 
 
 def number_series(values: list[Number | None]) -> pd.Series:

@@ -1,5 +1,6 @@
 """From a file's cells to the values of a column, given its kind."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +17,7 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 
 Reader = Callable[[str], Any]
-_SAMPLE = 2_000
+_SAMPLE, _UNIT_SAMPLE = 2_000, 50
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class Cells:
             return cells
         return self._read_ordered(name, as_text(cells), kind)
 
+    def unit(self, name: str) -> str | None:
+        """What most of a numeric column's values are written with."""
+        cells = self.frame[name]
+        texts = cells.cat.categories.tolist() if is_text(cells) else []
+        sample = texts[:: max(1, len(texts) // _UNIT_SAMPLE)]
+        found = Counter(unit for text in sample for unit in numbers.units([text]))
+        return next((unit for unit, n in found.most_common(1) if 2 * n >= len(sample)), None)
+
     def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
         texts = cells.cat.categories.tolist()
         if kind == "category" and len(texts) > MAX_CATEGORIES:
@@ -60,11 +69,13 @@ class Cells:
         texts = cells.cat.categories.tolist()
         if kind in NUMERIC and (plain := numbers.plain_numbers(texts)) is not None:
             return spread(cells, plain)
-        if kind in NUMERIC and len(units := numbers.units(texts)) > 1 and not self.spec(name).kind:
-            raise FedgenError(
-                f"Column {name!r} of {self.origin} mixes {' and '.join(sorted(units))}. "
-                "Convert it to one unit, or give it `kind: category` in data.columns."
-            )
+        if kind in NUMERIC and len(units := numbers.units(texts)) > 1:
+            mixes = f"Column {name!r} of {self.origin} mixes {' and '.join(sorted(units))}."
+            if not self.spec(name).kind:
+                raise FedgenError(
+                    f"{mixes} Convert it to one unit, or give it `kind: category` in data.columns."
+                )
+            log.warning("%s The units are dropped, and nothing is converted.", mixes)
         readings = self._readings(name, texts, kind)
         values = readings[self._choose(name, cells, readings)]
         if unread := [i for i, v in enumerate(values) if v is None and not means_missing(texts[i])]:

@@ -12,6 +12,7 @@ import pandas as pd
 from fedgen.data.tables import formats
 from fedgen.data.tables.cells import from_values
 from fedgen.data.tables.columns import (
+    NUMERIC,
     ColumnSpec,
     Kind,
     column_key,
@@ -66,7 +67,9 @@ def read_table(
             find_column(name, cells.frame, f"data.columns does not fit: {cells.origin}")
     guesses = {name: guess(cells, name, dtypes.get(name)) for name in cells.frame}
     frame = pd.DataFrame({name: values for name, (_, values) in guesses.items()})
-    return Table(frame, {name: kind for name, (kind, _) in guesses.items()}, dtypes, cells=cells)
+    found = {name: kind for name, (kind, _) in guesses.items()}
+    units = {column_key(name): cells.unit(name) for name in found if found[name] in NUMERIC}
+    return Table(frame, found, dtypes, cells=cells, units=units)
 
 
 def table_files(folder: Path, *, folders: bool = False) -> list[Path]:

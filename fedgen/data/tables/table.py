@@ -17,11 +17,14 @@ from fedgen.data.tables.columns import (
     common_kind,
     find_column,
 )
+from fedgen.data.tables.mismatches import warn_of_units
 from fedgen.data.tables.parsing import Cells
 from fedgen.errors import FedgenError
+from fedgen.progress import log
 
 # A column of numbers or dates with more values than this is grouped into tenths.
 _MAX_STRATA = 200
+_FEW_VALUES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Table:
     dtypes: dict[str, str] = field(default_factory=dict)
     target: str | None = None
     cells: Cells | None = field(default=None, repr=False)
+    # What reading dropped from columns of numbers, by `column_key`.
+    units: dict[str, str | None] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -125,4 +130,28 @@ def stack(tables: Sequence[Table], origin: str) -> Table:
     }
     frame = pd.concat([table.as_kinds(kinds).frame for table in tables], ignore_index=True)
     specs = {} if first.cells is None else first.cells.specs
-    return Table(frame, kinds, first.dtypes, cells=Cells(frame[[]], origin, specs))
+    units: dict[str, str | None] = {}
+    for name, kind in kinds.items():
+        _warn_of_text(name, kind, tables)
+        key = column_key(name)
+        if own := {table.origin: table.units[key] for table in tables if key in table.units}:
+            warn_of_units(name, own)
+            units[key] = next(filter(None, own.values()), None)
+    return Table(frame, kinds, first.dtypes, cells=Cells(frame[[]], origin, specs), units=units)
+
+
+def _warn_of_text(name: str, kind: Kind, tables: Sequence[Table]) -> None:
+    """Codes such as 10 and 3B go together. Dates or measurements are ruined as text."""
+    if kind not in ("category", "id"):
+        return
+    own = {table: table.kinds[table.column(name)] for table in tables}
+    for table, found in own.items():
+        is_many = found in NUMERIC and table.frame[table.column(name)].nunique() > _FEW_VALUES
+        if found == "date" or is_many:
+            odd = next(t for t in tables if common_kind([found, own[t]]) in ("category", "id"))
+            log.warning(
+                "The column %r holds %s in %s but not in %s, so all of it counts as text, and "
+                "samples may get placeholders. Mend the odd file, or declare the column's `kind`.",
+                *(name, "numbers" if is_many else "dates", table.origin, odd.origin),
+            )
+            return

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fedgen.data.tables import Kind, column_key
+from fedgen.data.tables.columns import NUMERIC
+from fedgen.data.tables.mismatches import warn_of_units
 from fedgen.errors import FedgenError
 from fedgen.schema.tables.summaries import Header
 
@@ -45,6 +47,8 @@ def agree_headers(sites: Mapping[str, Mapping[str, Header]]) -> dict[str, Agreed
         elif (kind := _common_kind(headers)) is None:
             problems.append(_clash(name, headers))
         else:
+            numeric = {site: own for site, own in headers.items() if own.kind in NUMERIC}
+            warn_of_units(name, {site: own.unit for site, own in numeric.items()})
             few_values = all(header.few_values for header in headers.values())
             agreed[name] = Agreed(kind, _common_dtype(headers, kind), few_values)
     if problems:

@@ -33,6 +33,7 @@ class Header(Section):
     # What decides whether a column that is text at one site and numbers at another is the same.
     few_values: bool
     all_digits: bool
+    unit: str | None = None
 
 
 class Values(Section):
@@ -83,6 +84,7 @@ def _header(table: Table, name: str) -> Header:
         filled=len(cells),
         few_values=len(distinct) <= _FEW_VALUES,
         all_digits=is_text and bool(distinct.astype(str).str.fullmatch(r"-?\d+").all()),
+        unit=table.units.get(column_key(name)),
     )
 
 

@@ -207,6 +207,27 @@ def test_files_that_a_folder_passes_over_are_named(tmp_path, caplog):
     assert "not read: east.csv.gz, south.txt. " in caplog.text
 
 
+def test_a_workbooks_percentages_are_warned_of(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    for row in (["ward", "rate"], ["a", 0.15]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.0%"
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").frame["rate"][0] == 0.15
+    assert "percentages in column B" in caplog.text
+
+
+def test_files_of_one_site_that_disagree_are_named(tmp_path, caplog):
+    rows = "".join(f"2024-01-31,{n}.5,{n % 3},{n % 20} kg\n" for n in range(40))
+    (tmp_path / "a.csv").write_text(f"seen,lab,ward,w\n{rows}")
+    rows = "".join(f"pending,<5,3B,{n} lbs\n" for n in range(20))
+    (tmp_path / "b.csv").write_text(f"seen,lab,ward,w\n{rows}")
+    read_table(tmp_path)
+    seen, lab, weight = caplog.messages
+    assert "'seen' holds dates" in seen and "'lab' holds numbers" in lab and "b.csv" in lab
+    assert "kg at" in weight and "lb at" in weight
+
+
 def test_a_folder_is_one_table_whatever_its_files_order_and_case(tmp_path):
     (tmp_path / "a.csv").write_text("Ward,Age\n10,5\n20,6\n")
     (tmp_path / "b.tsv").write_text("age \tWARD\n7.5\t3B\n")

@@ -70,6 +70,8 @@ def test_identifiers_names_and_free_text_are_found_even_when_repeated(header, va
         ("x", list("abcdefghijk"), "category"),
         ("x", ["1", "2", "3", "4+"] * 30, "category"),
         ("x", ["5 mg", "10 mg"] * 30, "category"),
+        ("x", ["CAD 101", "CAD 201"] * 30, "category"),
+        ("x", ["008.45", "250.01"] * 30, "category"),
         ("x", ["1.2.10", "1.3.11"], "category"),
         ("x", pd.Categorical([1, 2, 1]), "category"),
         ("x", [True, False], "category"),
@@ -92,6 +94,7 @@ def test_ordinary_columns_are_not(header, values, kind):
         ("3.5-", -3.5),
         ("12,5 €", 12.5),
         ("15%", 15),
+        ("$ -", 0),
         ("1.5E-3", 0.0015),
         (".5", 0.5),
         (Decimal("2.50"), 2.5),
@@ -179,3 +182,14 @@ def test_strata_never_name_an_identifier():
     assert (drawn.names, drawn.codes[:3].tolist()) == (("(missing)", "f", "m"), [2, 1, 0])
     assert all(name.startswith("group") for name in table.strata("Name", RNG).names)
     assert np.bincount(table.strata("kg", RNG).codes).tolist() == [42] * 10
+
+
+def test_a_declared_kind_does_not_hide_mixed_units(caplog):
+    assert column(["70 kg", "154 lbs"], kind="number")[1].tolist() == [70, 154]
+    assert "mixes kg and lb" in caplog.text
+
+
+@pytest.mark.parametrize("way", ["CAD {:.2f}", "{:.2f} kr", "{:010.2f}"])
+def test_amounts_are_not_identifiers(way):
+    amounts = [2137.25 + n for n in range(40)]
+    assert column([way.format(amount) for amount in amounts])[1].tolist() == amounts

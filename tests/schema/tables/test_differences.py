@@ -32,3 +32,18 @@ def test_a_column_that_is_empty_everywhere_is_warned_of(caplog):
     north = pd.DataFrame({"region": ["NA"] * 9, "ward": "NA"})
     agree(north, north.assign(ward="3B"))
     assert "'region' has no value at any site" in caplog.text and "'ward'" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("north", "south", "warns"),
+    [
+        ("{} kg", "{} lbs", True),
+        ("${}", "¥{}", True),
+        ("{}%", "0.{}", True),
+        ("${}", "{} USD", False),
+        ("{} kg", "{}", False),
+    ],
+)
+def test_units_that_differ_between_sites_are_warned_of(north, south, warns, caplog):
+    agree(*(pd.DataFrame({"x": [*map(way.format, range(50, 90))] * 5}) for way in (north, south)))
+    assert ("on one scale" in caplog.text) == warns
