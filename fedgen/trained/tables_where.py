@@ -10,6 +10,7 @@ import pandas as pd
 
 from fedgen.data.tables.cells import spelled
 from fedgen.data.tables.columns import find_column, tidy
+from fedgen.data.tables.spellings import twins
 from fedgen.errors import FedgenError
 from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn, as_numbers
 from fedgen.schema.tables.rounding import on_grid
@@ -51,6 +52,7 @@ def _demand(column: Column, value: Any) -> Demand:
 
 
 def _category(column: CategoryColumn, text: str) -> int:
+    text = twins([text], column.values).get(text, text)
     if text in column.values:
         return column.values.index(text)
     close = difflib.get_close_matches(text, column.values, n=1)

@@ -13,6 +13,7 @@ from pandas.api.types import is_datetime64_dtype
 from fedgen.data.tables import dates, numbers
 from fedgen.data.tables.cells import as_text, is_text, means_missing, spread
 from fedgen.data.tables.columns import MAX_CATEGORIES, NUMERIC, ColumnSpec, Kind, column_key
+from fedgen.data.tables.spellings import own_spellings, unified
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 
@@ -52,6 +53,10 @@ class Cells:
         found = Counter(unit for text in sample for unit in numbers.units([text]))
         return next((unit for unit, n in found.most_common(1) if 2 * n >= len(sample)), None)
 
+    def spellings(self, name: str) -> dict[str, str]:
+        cells = self.frame[name]
+        return own_spellings(cells.cat.categories.tolist()) if is_text(cells) else {}
+
     def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
         texts = cells.cat.categories.tolist()
         if kind == "category" and len(texts) > MAX_CATEGORIES:
@@ -59,10 +64,7 @@ class Cells:
                 f"Column {name!r} of {self.origin} has {len(texts):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. Give it `kind: id` or `kind: drop` in data.columns."
             )
-        # pandas writes 10 as 10.0 in a column that has gaps.
-        if all(text.endswith(".0") and text[:-2].isdigit() for text in texts):
-            declared = self.spec(name).values or ()
-            texts = [text if text in declared else text[:-2] for text in texts]
+        texts = unified(texts, self.spec(name).values or ())
         return pd.Series(np.array([*texts, None], dtype=object)[cells.cat.codes.to_numpy()])
 
     def _read_ordered(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:

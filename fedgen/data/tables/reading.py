@@ -69,7 +69,8 @@ def read_table(
     frame = pd.DataFrame({name: values for name, (_, values) in guesses.items()})
     found = {name: kind for name, (kind, _) in guesses.items()}
     units = {column_key(name): cells.unit(name) for name in found if found[name] in NUMERIC}
-    return Table(frame, found, dtypes, cells=cells, units=units)
+    spellings = {column_key(n): cells.spellings(n) for n in found if found[n] == "category"}
+    return Table(frame, found, dtypes, cells=cells, units=units, spellings=spellings)
 
 
 def table_files(folder: Path, *, folders: bool = False) -> list[Path]:

@@ -1,5 +1,6 @@
 """Rows of a table, with each column parsed as its kind."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -37,8 +38,9 @@ class Table:
     dtypes: dict[str, str] = field(default_factory=dict)
     target: str | None = None
     cells: Cells | None = field(default=None, repr=False)
-    # What reading dropped from columns of numbers, by `column_key`.
+    # By `column_key`, what reading dropped: a number's unit, and that True was written TRUE.
     units: dict[str, str | None] = field(default_factory=dict)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -137,7 +139,12 @@ def stack(tables: Sequence[Table], origin: str) -> Table:
         if own := {table.origin: table.units[key] for table in tables if key in table.units}:
             warn_of_units(name, own)
             units[key] = next(filter(None, own.values()), None)
-    return Table(frame, kinds, first.dtypes, cells=Cells(frame[[]], origin, specs), units=units)
+    spellings = {
+        key: dict(ChainMap(*(table.spellings.get(key, {}) for table in tables)))
+        for key in map(column_key, kinds)
+    }
+    cells = Cells(frame[[]], origin, specs)
+    return Table(frame, kinds, first.dtypes, cells=cells, units=units, spellings=spellings)
 
 
 def _warn_of_text(name: str, kind: Kind, tables: Sequence[Table]) -> None:

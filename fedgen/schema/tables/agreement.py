@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from fedgen.config.settings import DataSettings
 from fedgen.data.tables import column_key, column_specs
 from fedgen.data.tables.columns import find_column
+from fedgen.data.tables.spellings import shared_spellings, twins
 from fedgen.errors import FedgenError
 from fedgen.schema.base import Ask, Json
 from fedgen.schema.tables.bins import Bin, choose_spikes, gaps, make_bins
@@ -90,9 +91,7 @@ class _Draft:
         self.filled = sum(answer.filled for answer in self.answers)
         self.missing = sum(answer.missing for answer in self.answers)
         self.is_numeric = self.header.kind in NUMERIC
-        frequent: Counter[Any] = Counter()
-        for answer in self.answers:
-            frequent.update(dict(answer.frequent))
+        frequent = self._frequent()
         self.step = 0.0
         self.bounds: tuple[float, float] | None = None
         # Whether the column holds the named values and nothing else.
@@ -111,6 +110,19 @@ class _Draft:
                 f"The column {self.name!r} has {len(self.named):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. Give it `kind: id` in data.columns, or raise data.min_count."
             )
+
+    def _frequent(self) -> Counter[Any]:
+        sites: list[dict[Any, int]] = [dict(answer.frequent) for answer in self.answers]
+        spelling = {}
+        if self.declared.values is not None:
+            spelling = twins((str(text) for own in sites for text in own), self.declared.values)
+        elif not self.is_numeric:
+            spelling = shared_spellings(sites)
+        frequent: Counter[Any] = Counter()
+        for own in sites:
+            for value, rows in own.items():
+                frequent[spelling.get(value, value)] += rows
+        return frequent
 
     def _spikes(self, frequent: Mapping[float, float]) -> dict[float, float]:
         frequent = {value: rows for value, rows in frequent.items() if self.declared.allows(value)}
@@ -156,6 +168,7 @@ class _Draft:
             notices.empty(name)
         if kind == "category" or kind == "empty":
             notices.unnamed(name, unnamed / rows)
+            notices.cases(name, named if len(self.answers) > 1 else ())
             counts = (*named.values(), self.missing, unnamed)
             return CategoryColumn(
                 name=name, kind=kind, dtype=dtype, values=tuple(named), counts=counts

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from fedgen.config.settings import Section
+from fedgen.data.tables.spellings import respelled
 from fedgen.schema.tables.rounding import on_grid
 
 # Keeps a position from carrying into the next code.
@@ -58,7 +59,8 @@ class CategoryColumn(_Column):
         return len(self.values) + 1
 
     def encode(self, cells: pd.Series) -> np.ndarray:
-        codes = pd.Index(self.values, dtype=object).get_indexer(cells.astype(object))
+        texts = respelled(cells.astype(object), self.values)
+        codes = pd.Index(self.values, dtype=object).get_indexer(texts)
         codes[codes < 0] = self.unnamed
         codes[cells.isna().to_numpy()] = self.missing
         return codes.astype(np.float64)

@@ -1,5 +1,7 @@
 """What the agreed schema leaves out, told once to the person who started the run."""
 
+from collections.abc import Iterable
+
 from fedgen.progress import log
 
 # Nearly every numeric column loses its last few rows, which is not worth a warning.
@@ -29,6 +31,16 @@ class Notices:
                 f"a site ({self._rule}) or is not among its declared `values`. Samples have one of "
                 "the other values in its place."
             )
+
+    def cases(self, name: str, values: Iterable[str]) -> None:
+        seen: dict[str, str] = {}
+        for value in values:
+            if (other := seen.setdefault(value.casefold(), value)) != value:
+                self._warnings.append(
+                    f"The column {name!r} has {other!r} and {value!r}, which differ only in case. "
+                    "They count as different categories."
+                )
+                return
 
     def moved(self, name: str, share: float) -> None:
         if share:

@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from fedgen.config.settings import DataSettings, Section
 from fedgen.data.tables import Kind, Table, column_key
+from fedgen.data.tables.spellings import respelled
 from fedgen.schema.base import Json
 from fedgen.schema.tables.bounds import bounds_of
 from fedgen.schema.tables.columns import as_numbers
@@ -67,6 +68,9 @@ def _cells(table: Table, kinds: dict[str, Any]) -> dict[str, tuple[pd.Series, bo
     """Each column, and whether it is secret: an identifier here, whatever the others agreed."""
     own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
     frame = table.as_kinds(kinds).frame
+    for name, kind in kinds.items():
+        if kind == "category" and (own := table.spellings.get(column_key(name))):
+            frame[name] = frame[name].replace(own)
     return {
         name: (frame[name], kind == "id" or column_key(name) in own_ids)
         for name, kind in kinds.items()
@@ -122,7 +126,8 @@ def _numeric_values(cells: np.ndarray, kind: str, data: DataSettings) -> Values:
 
 def _rest(cells: pd.Series, is_secret: bool, asked: Json, data: DataSettings) -> Rest:
     if asked["kind"] not in NUMERIC:
-        return Rest(unnamed=int((~cells.dropna().isin(asked["named"])).sum()))
+        texts = respelled(cells.dropna(), asked["named"])
+        return Rest(unnamed=int((~texts.isin(asked["named"])).sum()))
     numbers = as_numbers(cells)
     numbers = on_grid(np.sort(numbers[~np.isnan(numbers)]), asked["step"])
     rest = numbers[~np.isin(numbers, asked["named"])]

@@ -5,6 +5,10 @@ import pandas as pd
 import pytest
 from clinics import agree, round_trip
 
+from fedgen.data.tables import read_table
+from fedgen.metrics.tables import compare
+from fedgen.trained.tables_where import read_where
+
 FRAUD = pd.DataFrame({"fraud": [1] * 4 + [0] * 996})
 
 
@@ -47,3 +51,40 @@ def test_a_column_that_is_empty_everywhere_is_warned_of(caplog):
 def test_units_that_differ_between_sites_are_warned_of(north, south, warns, caplog):
     agree(*(pd.DataFrame({"x": [*map(way.format, range(50, 90))] * 5}) for way in (north, south)))
     assert ("on one scale" in caplog.text) == warns
+
+
+EXCEL = pd.DataFrame({"smoker": ["FALSE", "TRUE"] * 9})
+PYTHON = pd.DataFrame({"smoker": [False, True] * 9})
+
+
+def test_booleans_are_two_categories_however_sites_spell_them(caplog):
+    assert agree(EXCEL, PYTHON).columns[0].counts == (18, 18, 0, 0) and not caplog.text
+    assert agree(EXCEL, columns={"smoker": {"values": [False, True]}}).columns[0].counts[0] == 9
+    tables = compare(read_table(EXCEL), PYTHON)
+    assert (tables.real == tables.synthetic).all()
+
+
+def test_a_model_keeps_its_own_spelling_of_booleans_and_takes_any():
+    schema = agree(EXCEL)
+    for frame in (EXCEL, PYTHON):
+        assert round_trip(schema, frame).equals(EXCEL)
+        assert schema.encode_inputs(frame)[:2, 0].tolist() == [0, 1]
+    for value in ("TRUE", "true", True):
+        assert read_where(schema, {"smoker": value})[0].code == 1
+
+
+def test_a_number_as_a_category_is_one_value_at_every_site():
+    def values(*sites):
+        frames = [pd.DataFrame({"v": cells * 9}) for cells in sites]
+        column = agree(*frames, columns={"v": {"kind": "category"}}).columns[0]
+        assert not column.counts[column.unnamed]
+        return column.values
+
+    assert values(["1.0", "2.0"], ["1.0", "2.5"]) == ("1", "2", "2.5")
+    assert values(["1.0", "2.5"]) == ("1.0", "2.5")
+    assert values(["250", "250.0"], ["250"]) == ("250", "250.0")
+
+
+def test_categories_that_differ_in_case_between_sites_are_warned_of(caplog):
+    agree(pd.DataFrame({"sex": ["Male"] * 9}), pd.DataFrame({"sex": ["male"] * 9}))
+    assert "'Male' and 'male'" in caplog.text
