@@ -136,9 +136,10 @@ class _Draft:
     def _are_classes(self, counts: list[float]) -> bool:
         if not 1 < len(counts) <= _MAX_NUMERIC_CLASSES:
             return False
-        # The zeros of an amount cover most rows too, so there the other rows decide.
-        spike = 0 if self.header.few_values else max(counts)
-        return sum(counts) - spike >= _CLASS_COVERAGE * (self.filled - spike)
+        # The zeros of an amount cover most rows too, but its other values are many and rare.
+        rare = self.filled - sum(counts)
+        is_amount = not self.header.few_values and rare > sum(counts) - max(counts)
+        return not is_amount and sum(counts) >= _CLASS_COVERAGE * self.filled
 
     def _step(self) -> float:
         steps = [answer.step for answer in self.answers if answer.step is not None]

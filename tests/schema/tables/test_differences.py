@@ -88,3 +88,8 @@ def test_a_number_as_a_category_is_one_value_at_every_site():
 def test_categories_that_differ_in_case_between_sites_are_warned_of(caplog):
     agree(pd.DataFrame({"sex": ["Male"] * 9}), pd.DataFrame({"sex": ["male"] * 9}))
     assert "'Male' and 'male'" in caplog.text
+
+
+def test_a_count_with_a_long_tail_still_has_classes():
+    visits = np.repeat([0, 1, 2, *range(3, 43)], [800, 100, 60, *[1] * 40])
+    assert agree(pd.DataFrame({"visits": visits}), target="visits").labels == (0, 1, 2)
