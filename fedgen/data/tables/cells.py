@@ -49,7 +49,7 @@ def from_values(values: pd.Series) -> pd.Series:
         # Through text, so that a float32 0.1 does not become 0.10000000149.
         floats = floats if floats.dtype == np.float64 else floats.astype(str).astype(np.float64)
         return pd.Series(np.where(np.isfinite(floats), floats, np.nan))
-    if types.is_integer_dtype(values) and not (values.dropna() >= 2**63).any():
+    if types.is_integer_dtype(values) and not (values.count() and int(values.max()) >= 2**63):
         return exact_numbers(values.astype("Int64"))
     try:
         codes, distinct = pd.factorize(values)

@@ -10,13 +10,14 @@ import pandas as pd
 from dateutil.parser import parserinfo
 
 _TIME = re.compile(
-    r"(?:T|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
-    r" ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$",
+    r"(?:[T:]|,? +(?:at )?)(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(?:Z|UTC|GMT|(?-i:[A-Z]{2,3}T)|[+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)")
 _COMPACT = re.compile(r"(\d{4})()(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
+_SHORT = re.compile(r"(\d\d)[-/.](\d\d)[-/.](\d\d)(?!\d)")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]{3,9})\.?"
 _WORDED = [
@@ -30,7 +31,8 @@ _YEARS_AHEAD = 10
 
 def _reader(*, day_first: bool) -> Callable[[str], datetime | None]:
     def read(text: str) -> datetime | None:
-        clock = _TIME.search(text) if ":" in text and len(text) < 60 else None
+        may_have_time = (":" in text or (" " in text and text.count(".") > 1)) and len(text) < 60
+        clock = _TIME.search(text) if may_have_time else None
         day = _read_day(text[: clock.start()] if clock else text, day_first)
         if day is None or clock is None:
             return day
@@ -73,6 +75,22 @@ def is_date(text: str) -> bool:
 def is_numbered_day(text: str) -> bool:
     """20240131, or a spreadsheet's 45322."""
     return text.isdecimal() and _read_day(text, True) is not None
+
+
+def as_birth(text: str, moment: datetime | None) -> datetime | None:
+    """Nobody is born in the future, so there a year of two digits is a century earlier."""
+    if moment is None or moment <= datetime.now() or str(moment.year) in text or text.isdigit():
+        return moment
+    return moment.replace(year=moment.year - 100)
+
+
+def seem_year_first(texts: list[str]) -> bool:
+    """24-01-31 and 24-02-15 span one year if read so, and sixteen if read day first."""
+    days = [match for text in texts if (match := _SHORT.match(text))]
+    if not days or not all(_day(day[1], int(day[2]), int(day[3])) for day in days):
+        return False
+    firsts, lasts = ([int(day[group]) for day in days] for group in (1, 3))
+    return max(firsts) - min(firsts) < max(lasts) - min(lasts)
 
 
 def date_series(values: list[datetime | None]) -> pd.Series:

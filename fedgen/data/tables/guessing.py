@@ -6,7 +6,7 @@ import pandas as pd
 from pandas.api.types import is_datetime64_dtype
 
 from fedgen.data.tables import dates, numbers
-from fedgen.data.tables.cells import as_text, is_text, means_missing
+from fedgen.data.tables.cells import as_text, is_text, means_missing, spelled
 from fedgen.data.tables.columns import Kind
 from fedgen.data.tables.identifiers import (
     header_tells,
@@ -29,6 +29,8 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
         return declared, cells.read(name, declared)
     column = cells.frame[name]
     kind = "category" if dtype == "category" and column.count() else _family(name, column)
+    if kind == "number" and _holds_compact_days(cells, name):
+        kind = "date"
     if kind == "category" and text_is_identifier(name, as_text(column)):
         kind = "id"
     values = cells.read(name, kind)
@@ -66,6 +68,16 @@ def _family(name: str, column: pd.Series) -> Kind:
     are_labels = not units.isdisjoint(numbers.WORDY_UNITS) and (len(units) > 1 or not is_varied)
     are_codes = any(map(numbers.is_code, texts))
     return "category" if are_phones or are_doses or are_labels or are_codes else "number"
+
+
+def _holds_compact_days(cells: Cells, name: str) -> bool:
+    """20240131 as an integer. Declared bounds that are numbers say that it is to stay one."""
+    column, spec = cells.frame[name], cells.spec(name)
+    is_bounded = (spec.min, spec.max) != (None, None)
+    if is_text(column) or is_bounded or not _DATE_HEADER.search(header_words(name)):
+        return False
+    days = map(spelled, column.dropna().unique())
+    return all(len(day) == 8 and dates.is_numbered_day(day) for day in days)
 
 
 def _warn_of_spellings(cells: Cells, name: str, values: pd.Series) -> None:

@@ -1,5 +1,6 @@
 """From a file's cells to the values of a column, given its kind."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,12 +14,14 @@ from pandas.api.types import is_datetime64_dtype
 from fedgen.data.tables import dates, numbers
 from fedgen.data.tables.cells import as_text, is_text, means_missing, spread
 from fedgen.data.tables.columns import MAX_CATEGORIES, NUMERIC, ColumnSpec, Kind, column_key
+from fedgen.data.tables.identifiers import header_words
 from fedgen.data.tables.spellings import own_spellings, unified
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 
 Reader = Callable[[str], Any]
 _SAMPLE, _UNIT_SAMPLE = 2_000, 50
+_BIRTH_HEADER = re.compile(r"(?!.*\b(expected|estimated|due)\b).*\b(dob\b|birth|born\b|geburt)")
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,17 @@ class Cells:
         values = readings[self._choose(name, cells, readings)]
         if unread := [i for i, v in enumerate(values) if v is None and not means_missing(texts[i])]:
             self._report_unread(name, cells, unread, kind)
-        series = dates.date_series if kind == "date" else numbers.number_series
-        return spread(cells, series(values))
+        if kind != "date":
+            return spread(cells, numbers.number_series(values))
+        if _BIRTH_HEADER.match(header_words(name)):
+            values = list(map(dates.as_birth, texts, values))
+        if not self.spec(name).format and dates.seem_year_first(texts):
+            log.warning(
+                "Column %r of %s is read with the year last. If the year comes first, give it "
+                "a format such as `format: '%%y-%%m-%%d'` in data.columns.",
+                *(name, self.origin),
+            )
+        return spread(cells, dates.date_series(values))
 
     def _readings(self, name: str, texts: list[str], kind: Kind) -> dict[str, list[Any]]:
         """By format, the different readings that make sense of the most values."""

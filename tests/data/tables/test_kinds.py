@@ -105,6 +105,11 @@ def test_ordinary_columns_are_not(header, values, kind):
         ("1/13/2024 12:05 AM", datetime(2024, 1, 13, 0, 5)),
         ("2024-01-05T23:30:00+02:00", datetime(2024, 1, 5, 23, 30)),
         (pd.Timestamp("2024-01-05 23:30", tz="Asia/Tokyo"), datetime(2024, 1, 5, 23, 30)),
+        ("2024-03-17 03:40:54 CET", datetime(2024, 3, 17, 3, 40, 54)),
+        ("17Mar2024:03:40:54", datetime(2024, 3, 17, 3, 40, 54)),
+        ("17-Mar-24 03.40.54 PM", datetime(2024, 3, 17, 15, 40, 54)),
+        ("17. 03. 2024", datetime(2024, 3, 17)),
+        ("Sun 17.03.24", "Sun 17.03.24"),
         ("31.12.65", datetime(1965, 12, 31)),
         (date(9999, 12, 31), datetime(9999, 12, 31)),
     ],
@@ -115,9 +120,29 @@ def test_spellings_of_numbers_and_dates(cell, value):
 
 
 def test_numbered_days_are_dates_only_under_a_header_that_says_so():
-    for cell in ("20240131", "45322"):
+    for cell in ("20240131", 20240131, "45322"):
         assert column([cell], "visit_date")[1][0] == datetime(2024, 1, 31)
         assert column([cell])[0] == "integer"
+    assert column([45322], "sales_to_date")[0] == column([20240131], "date", min=0)[0] == "integer"
+
+
+def test_nobody_is_born_in_the_future():
+    soon = date.today().year + 3
+    for header, year in (("dob", soon - 100), ("expected_birth", soon), ("expires", soon)):
+        assert column([f"25/03/{soon % 100}"], header)[1][0] == datetime(year, 3, 25)
+
+
+def test_short_dates_that_may_start_with_the_year_are_warned_of(caplog):
+    column(["31-01-24", "15-02-24", "02-11-23"])
+    assert column(["24-01-31"], format="%y-%m-%d")[1][0] == datetime(2024, 1, 31)
+    assert not caplog.text
+    column(["24-01-31", "24-02-15", "23-11-02"])
+    assert "If the year comes first" in caplog.text
+
+
+@pytest.mark.parametrize("dtype", ["int32[pyarrow]", "int64[pyarrow]", "uint64[pyarrow]"])
+def test_arrow_integers(dtype):
+    assert column(pd.array([3, None, 3], dtype))[1].sum() == 6
 
 
 def test_a_declaration_overrides_the_guess(caplog):
