@@ -86,7 +86,7 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
 
 
 def _storable(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":
-    """Parquet needs distinct names in text, and one type a column."""
+    """Parquet needs distinct names in text, one type a column, and plain categories."""
     import pandas as pd
     import pyarrow as pa
 
@@ -94,8 +94,10 @@ def _storable(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":
 
     if frame.columns.nlevels > 1 or frame.columns.map(str).has_duplicates:
         raise FedgenError(f"{name} needs one level of column names, and each name only once.")
-    columns = {}
+    columns, spans = {}, (pd.IntervalDtype, pd.PeriodDtype)
     for header, cells in frame.reset_index(drop=True).items():
+        if cells.dtype == "category" and isinstance(cells.cat.categories.dtype, spans):
+            cells = cells.cat.rename_categories(spelled)
         try:
             pa.array(cells, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError):

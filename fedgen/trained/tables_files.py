@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ _MAX_SHEET_ROWS = 1_048_575
 # A spreadsheet would run it. A lone sign and a plain number are harmless.
 _FORMULA = re.compile(r"(?![+-]?[\d.]*\Z)\s*[=+@-]")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
+# Arrow gives these an exponent, although they may be amounts.
+_WRITTEN_OUT = (1e10, 1e18)
 # Excel keeps 15 digits of a number.
 _MAX_SHEET_INTEGER = 10**15
 _FIRST_SHEET_YEAR = 1900
@@ -59,12 +62,27 @@ def _write_csv(path: Path, schema: TableSchema, frames: Frames) -> None:
 
 def _csv_cells(column: Column, cells: pd.Series) -> pa.Array:
     if isinstance(column, NumberColumn):
-        return _dates(column, cells) if column.kind == "date" else pa.array(cells, from_pandas=True)
+        return _dates(column, cells) if column.kind == "date" else _numbers(cells)
     if column.kind == "id":
         return pa.array(cells, pa.string())
     codes, values = pd.factorize(cells)
     texts = pa.array([_shielded(str(value)) for value in values], pa.string())
     return texts.take(pa.array(codes, mask=codes < 0))
+
+
+def _numbers(cells: pd.Series) -> pa.Array:
+    numbers = pa.array(cells, from_pandas=True)
+    if not pa.types.is_floating(numbers.type):
+        return numbers
+    if not cells.abs().between(*_WRITTEN_OUT).any():
+        return numbers
+    texts = numbers.cast(pa.string()).to_pylist()
+    return pa.array([_without_exponent(text) for text in texts], pa.string())
+
+
+def _without_exponent(text: str | None) -> str | None:
+    is_large = text and "e+" in text and abs(float(text)) <= _WRITTEN_OUT[1]
+    return f"{Decimal(text):f}" if text and is_large else text
 
 
 def _shielded(text: str) -> str:

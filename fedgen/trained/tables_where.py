@@ -66,7 +66,10 @@ def _number(column: NumberColumn, value: Any) -> Demand:
     code = int(column.positions(np.array([number]))[0])
     low, high = column.lows[code], column.highs[code]
     nearest = float(on_grid(np.array([number]), column.step).clip(low, high)[0])
-    if math.isclose(nearest, number, rel_tol=1e-15) and column.counts[code]:
+    # Past 2^53 a float is only near the integer that was asked for.
+    is_whole = column.kind == "integer" and str(value).removeprefix("-").isdecimal()
+    is_met = int(value) == nearest if is_whole else math.isclose(nearest, number, rel_tol=1e-15)
+    if is_met and column.counts[code]:
         return Demand(code, nearest)
     first, last, near = (
         spelled(shown.item())
@@ -81,8 +84,7 @@ def _number(column: NumberColumn, value: Any) -> Demand:
 def _parsed(column: NumberColumn, value: Any) -> float:
     try:
         if column.kind == "date":
-            moment = pd.to_datetime(str(value), format="ISO8601")
-            number = float(as_numbers(pd.Series([moment]))[0])
+            number = float(as_numbers(_moment(str(value)))[0])
         else:
             number = float(str(value))  # Through text, so that a float32 0.1 is 0.1.
     except ValueError:
@@ -91,3 +93,10 @@ def _parsed(column: NumberColumn, value: Any) -> float:
         expected = "a date such as 2024-01-31" if column.kind == "date" else "a number"
         raise FedgenError(f"The column {column.name!r} takes {expected}, not {value!r}.")
     return number
+
+
+def _moment(text: str) -> pd.Series:
+    try:
+        return pd.Series([pd.to_datetime(text, format="ISO8601")])
+    except pd.errors.OutOfBoundsDatetime:  # Nanoseconds do not reach 9999-12-31.
+        return pd.Series([pd.Timestamp(text).tz_localize(None)], dtype="datetime64[us]")

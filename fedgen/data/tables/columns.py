@@ -16,6 +16,9 @@ Kind = Literal["category", "integer", "number", "date", "id", "drop", "empty"]
 NUMERIC: tuple[Kind, ...] = ("integer", "number")
 MODELLED: tuple[Kind, ...] = ("category", "integer", "number", "date")
 
+# By numpy's kind, dtypes for categoricals of numbers. pandas' name does not tell them from text.
+CODED = {"i": "category[int64]", "u": "category[int64]", "f": "category[float64]"}
+
 MAX_COLUMNS = 1_000
 MAX_CATEGORIES = 50_000
 

@@ -90,7 +90,8 @@ def seem_year_first(texts: list[str]) -> bool:
     if not days or not all(_day(day[1], int(day[2]), int(day[3])) for day in days):
         return False
     firsts, lasts = ([int(day[group]) for day in days] for group in (1, 3))
-    return max(firsts) - min(firsts) < max(lasts) - min(lasts)
+    # A few years of monthly rows, each on the first, are day first.
+    return max(lasts) - min(lasts) > max(10, max(firsts) - min(firsts))
 
 
 def date_series(values: list[datetime | None]) -> pd.Series:

@@ -7,7 +7,7 @@ from pandas.api.types import is_datetime64_dtype
 
 from fedgen.data.tables import dates, numbers
 from fedgen.data.tables.cells import as_text, is_text, means_missing, spelled
-from fedgen.data.tables.columns import Kind
+from fedgen.data.tables.columns import CODED, Kind
 from fedgen.data.tables.identifiers import (
     header_tells,
     header_words,
@@ -28,7 +28,8 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
     if declared := cells.spec(name).kind:
         return declared, cells.read(name, declared)
     column = cells.frame[name]
-    kind = "category" if dtype == "category" and column.count() else _family(name, column)
+    is_categorical = dtype in ("category", *CODED.values())
+    kind = "category" if is_categorical and column.count() else _family(name, column)
     if kind == "number" and _holds_compact_days(cells, name):
         kind = "date"
     if kind == "category" and text_is_identifier(name, as_text(column)):

@@ -12,6 +12,7 @@ import pandas as pd
 from fedgen.data.tables import formats
 from fedgen.data.tables.cells import from_values
 from fedgen.data.tables.columns import (
+    CODED,
     NUMERIC,
     ColumnSpec,
     Kind,
@@ -137,6 +138,11 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         parquet = pyarrow.parquet.ParquetFile(file)
         check_width(len(parquet.schema_arrow), str(path))
         frame = parquet.read().to_pandas(integer_object_nulls=True)
+    # Arrow gives categories back only if they are text.
+    for column in (parquet.schema_arrow.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical" and (name := column["name"]) in frame:
+            is_coded = pd.api.types.infer_dtype(frame[name]) in ("integer", "floating")
+            frame[name] = frame[name].astype("category") if is_coded else frame[name]
     # In the file, an index with a name is a column like the others.
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(named) if named else frame
@@ -155,7 +161,12 @@ def _frame_cells(frame: pd.DataFrame, origin: str, specs: Specs) -> tuple[Cells,
     ]
     names = _names(header, columns, origin)
     cells = Cells(pd.DataFrame({name: columns[i] for i, name in names.items()}), origin, specs)
-    return cells, {name: str(frame.dtypes.iloc[i]) for i, name in names.items()}
+    return cells, {name: _dtype_name(frame.dtypes.iloc[i]) for i, name in names.items()}
+
+
+def _dtype_name(dtype: Any) -> str:
+    is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    return CODED.get(dtype.categories.dtype.kind, "category") if is_categorical else str(dtype)
 
 
 def _names(header: Sequence[str], columns: Sequence[pd.Series], origin: str) -> dict[int, str]:

@@ -1,13 +1,18 @@
 """Gives decoded columns the pandas dtypes that the sites' tables had."""
 
+import re
+from datetime import timedelta, timezone
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedgen.data.tables.columns import CODED
 from fedgen.schema.tables.columns import CategoryColumn, Column
 
 _TRUTHS = {"True": True, "False": False}
+# What Parquet makes of UTC+02:00. pandas cannot parse that name.
+_FIXED_OFFSET = re.compile(r"datetime64\[(\w+), pytz\.FixedOffset\((-?\d+)\)\]")
 # The largest float64 that an int64 holds.
 _MAX_INTEGER = float(2**63 - 1024)
 
@@ -32,6 +37,10 @@ def typed(column: Column, cells: np.ndarray) -> pd.Series:
 
 
 def _parsed(name: str | None) -> Any:
+    if name in CODED.values():
+        return pd.CategoricalDtype()
+    if offset := _FIXED_OFFSET.fullmatch(name or ""):
+        return pd.DatetimeTZDtype(offset[1], timezone(timedelta(minutes=int(offset[2]))))
     try:
         return None if name is None else pd.api.types.pandas_dtype(name)
     except (TypeError, NotImplementedError):
@@ -40,7 +49,12 @@ def _parsed(name: str | None) -> Any:
 
 def _categories(column: CategoryColumn, series: pd.Series, dtype: Any) -> pd.Series:
     if isinstance(dtype, pd.CategoricalDtype):
-        return series.astype(pd.CategoricalDtype(column.values))
+        series = series.astype(pd.CategoricalDtype(column.values))
+        if column.dtype in CODED.values() and _are_numbers(column):
+            codes = pd.to_numeric(series.cat.categories)
+            codes = codes.astype(float) if column.dtype == CODED["f"] else codes
+            return series.cat.rename_categories(codes) if codes.is_unique else series
+        return series
     could_be_bool = pd.api.types.is_bool_dtype(dtype) or dtype == np.dtype(object)
     if dtype is not None and could_be_bool and set(column.values) <= _TRUTHS.keys():
         return series.map(_TRUTHS | {None: None}).astype(object)
