@@ -48,7 +48,7 @@ def clinic(rows, seed, wards=("east", "west")):
 
 def agree(*frames, answers=None, **settings):
     """Through JSON, as on the wire. `answers` collects what the sites said."""
-    data = DataSettings(name="table", modality="tables", **settings)
+    data = DataSettings(name="table", modality="tables", **{"hide_tails": False} | settings)
     tables = [read_table(frame, data.columns) for frame in frames]
 
     def ask(question):

@@ -60,6 +60,9 @@ def execute(args: Namespace) -> None:
             for name, part in answer.items():
                 column = said[site].setdefault(column_key(name), {"name": name})
                 column[question["about"]] = part
+                if question["about"] == "tails":  # Asked up to several times.
+                    for side, counts in zip(("below", "above"), part["beyond"], strict=True):
+                        column.setdefault(side, {}).update(counts)
         return answers
 
     try:
@@ -91,6 +94,9 @@ def _describe(column: dict[str, Any]) -> Iterator[str]:
         yield "values: " + ", ".join(f"{shown(v)} ({rows})" for v, rows in values["frequent"])
     if values["bounds"]:
         yield "bounds: " + " to ".join(map(shown, values["bounds"]))
+    for side in ("below", "above"):
+        if counts := column.get(side):
+            yield f"rows {side}: " + ", ".join(f"{shown(v)} ({n})" for v, n in counts.items())
     if values["step"]:
         yield f"step: {_shown(values['step'])}{' s' if header['kind'] == 'date' else ''}"
     if sketch := rest["sketch"]:

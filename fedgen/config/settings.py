@@ -42,7 +42,7 @@ class DataSettings(Section):
     holdout: Share = 0.0
     validation: Share = 0.0
     min_count: PositiveInt = 5
-    hide_tails: bool = False
+    hide_tails: bool = True  # As in the stored runs that lack the key.
     binarize: bool = False
     image_size: PositiveInt | None = None
 

@@ -1,4 +1,4 @@
-"""The server's side of agreeing on the columns: three exchanges, answered by `summaries`."""
+"""The server's side of agreeing on the columns. `summaries` answers its questions."""
 
 import math
 from collections import Counter
@@ -23,8 +23,9 @@ from fedgen.schema.tables.notices import Notices
 from fedgen.schema.tables.rounding import common_step, finest_step, on_grid
 from fedgen.schema.tables.sketch import Sketch
 from fedgen.schema.tables.summaries import NUMERIC, Header, Rest, Values
+from fedgen.schema.tables.tails import MAX_EXCHANGES, Tails, Walk, is_large
 
-Part = TypeVar("Part", Header, Values, Rest)
+Part = TypeVar("Part", Header, Values, Tails, Rest)
 
 MAX_CATEGORIES = 10_000
 # A numeric target whose few frequent values cover this share of the rows has those as classes.
@@ -46,6 +47,8 @@ def agree_columns(ask: Ask, data: DataSettings) -> tuple[list[Column], str | Non
         _Draft(name, header, Declared.of(specs.get(column_key(name))), values[name], name == target)
         for name, header in headers.items()
     ]
+    if not data.hide_tails and data.min_count > 1:
+        _follow_tails(ask, drafts, data.min_count)
     rests = _by_column(ask, Rest, "rest", {draft.name: draft.question() for draft in drafts})
     notices = Notices(data.min_count)
     columns = [draft.column(rests[draft.name], data.min_count, notices) for draft in drafts]
@@ -57,6 +60,23 @@ def agree_columns(ask: Ask, data: DataSettings) -> tuple[list[Column], str | Non
         )
     notices.show()
     return columns, target
+
+
+def _follow_tails(ask: Ask, drafts: list["_Draft"], min_count: int) -> None:
+    walks = [(draft, walk) for draft in drafts if (walk := draft.walk(min_count))]
+    for _ in range(MAX_EXCHANGES):
+        question = {
+            draft.name: {"kind": draft.header.kind, "step": draft.step, "cuts": cuts}
+            for draft, walk in walks
+            if any(cuts := walk.cuts())
+        }
+        if not question:
+            return
+        answers = _by_column(ask, Tails, "tails", question)
+        for draft, walk in walks:
+            if draft.name in answers:
+                walk.advance(answers[draft.name], min_count)
+                draft.bounds, draft.cuts = walk.bounds(), [sorted(cuts) for cuts in walk.passed]
 
 
 def _asked(ask: Ask, part: type[Part], question: Json) -> dict[str, dict[str, Part]]:
@@ -79,7 +99,7 @@ def _by_column(ask: Ask, part: type[Part], about: str, columns: Json) -> dict[st
 
 @dataclass
 class _Draft:
-    """One column between the second exchange and the third."""
+    """One column between the sites' values and their last answer."""
 
     name: str
     header: Agreed
@@ -94,6 +114,7 @@ class _Draft:
         frequent = self._frequent()
         self.step = 0.0
         self.bounds: tuple[float, float] | None = None
+        self.cuts: list[list[float]] = [[], []]
         # Whether the column holds the named values and nothing else.
         self.is_closed = False
         self.named: dict[Any, float]
@@ -149,11 +170,19 @@ class _Draft:
         ends = [end for answer in self.answers for end in answer.bounds or ()]
         return self.declared.bounds_around([*frequent, *ends], self.step)
 
+    def walk(self, min_count: int) -> Walk | None:
+        has_large_site = any(is_large(answer.filled, min_count) for answer in self.answers)
+        if self.bounds is None or self.is_closed or not has_large_site:
+            return None
+        is_open = [self.declared.low is None, self.declared.high is None]
+        return Walk(list(self.bounds), self.step, is_open)
+
     def question(self) -> Json:
         question: Json = {"kind": self.header.kind, "named": list(self.named)}
         if self.is_numeric:
             declared = [self.declared.low is not None, self.declared.high is not None]
             question |= {"step": self.step, "bounds": self.bounds, "declared": declared}
+            question["cuts"] = self.cuts
         return question
 
     def column(self, rests: list[Rest], min_count: int, notices: Notices) -> Column:

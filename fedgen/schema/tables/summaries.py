@@ -1,8 +1,9 @@
-"""All that a site says about its table while the schema is agreed, in three answers.
+"""All that a site says about its table while the schema is agreed.
 
 1. `Header`: the columns' names and kinds. No value.
 2. `Values`: the values that at least `min_count` rows hold, and round bounds.
-3. `Rest`: how many rows the agreed values leave over, and for numbers roughly where they lie.
+3. `Tails`, from large sites: how many rows lie beyond round numbers that the server names.
+4. `Rest`: how many rows the agreed values leave over, and for numbers roughly where they lie.
 """
 
 from typing import Any
@@ -19,6 +20,7 @@ from fedgen.schema.tables.bounds import bounds_of
 from fedgen.schema.tables.columns import as_numbers
 from fedgen.schema.tables.rounding import find_step, on_grid
 from fedgen.schema.tables.sketch import Sketch, sketch_of
+from fedgen.schema.tables.tails import Tails, count_tails
 
 NUMERIC = ("integer", "number", "date")
 # More numbers than this are not worth naming one by one, but for those that many rows share.
@@ -59,8 +61,10 @@ def answer(question: Json, table: Table, data: DataSettings) -> Json:
     else:
         asked: dict[str, Json] = question["columns"]
         cells = _cells(table, {name: column["kind"] for name, column in asked.items()})
-        summarise = {"values": _values, "rest": _rest}[question["about"]]
-        answers = {name: summarise(*cells[name], column, data) for name, column in asked.items()}
+        summarise = {"values": _values, "tails": _tails, "rest": _rest}[question["about"]]
+        answers = {
+            name: summarise(*cells[name], column, data.min_count) for name, column in asked.items()
+        }
     return {name: part.model_dump(mode="json") for name, part in answers.items()}
 
 
@@ -92,20 +96,20 @@ def _header(table: Table, name: str) -> Header:
     )
 
 
-def _values(cells: pd.Series, is_secret: bool, asked: Json, data: DataSettings) -> Values:
+def _values(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> Values:
     if asked["kind"] in NUMERIC and not is_secret:
-        return _numeric_values(as_numbers(cells), asked["kind"], data)
+        return _numeric_values(as_numbers(cells), asked["kind"], min_count)
     filled = int(cells.notna().sum())
     frequent: list[tuple[str | float, int]] = []
     if not is_secret:
         counts = cells.value_counts()
-        counts = counts[counts >= data.min_count]
+        counts = counts[counts >= min_count]
         frequent = sorted((str(text), int(rows)) for text, rows in counts.items())
     return Values(missing=len(cells) - filled, filled=filled, frequent=frequent)
 
 
-def _numeric_values(cells: np.ndarray, kind: str, data: DataSettings) -> Values:
-    numbers, min_count = np.sort(cells[~np.isnan(cells)]), data.min_count
+def _numeric_values(cells: np.ndarray, kind: str, min_count: int) -> Values:
+    numbers = np.sort(cells[~np.isnan(cells)])
     sizes: Json = {"missing": len(cells) - len(numbers), "filled": len(numbers)}
     if len(numbers) < min_count:
         return Values(**sizes)
@@ -120,29 +124,35 @@ def _numeric_values(cells: np.ndarray, kind: str, data: DataSettings) -> Values:
         **sizes,
         frequent=list(zip(values[is_named].tolist(), counts[is_named].tolist(), strict=True)),
         step=step if len(nonzero) else None,
-        bounds=_bounds(numbers, step, data),
+        bounds=bounds_of(numbers, step, min_count),
     )
 
 
-def _rest(cells: pd.Series, is_secret: bool, asked: Json, data: DataSettings) -> Rest:
+def _tails(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> Tails:
+    return Tails() if is_secret else count_tails(_sorted(cells, asked), asked["cuts"], min_count)
+
+
+def _sorted(cells: pd.Series, asked: Json) -> np.ndarray:
+    numbers = as_numbers(cells)
+    return on_grid(np.sort(numbers[~np.isnan(numbers)]), asked["step"])
+
+
+def _rest(cells: pd.Series, is_secret: bool, asked: Json, min_count: int) -> Rest:
     if asked["kind"] not in NUMERIC:
         texts = respelled(cells.dropna(), asked["named"])
         return Rest(unnamed=int((~texts.isin(asked["named"])).sum()))
-    numbers = as_numbers(cells)
-    numbers = on_grid(np.sort(numbers[~np.isnan(numbers)]), asked["step"])
+    numbers = _sorted(cells, asked)
     rest = numbers[~np.isin(numbers, asked["named"])]
     if asked["bounds"] is None:
         return Rest(unnamed=len(rest))
     low, high = asked["bounds"]
     sketch = None
-    own = _bounds(rest, asked["step"], data) or _bounds(numbers, asked["step"], data)
+    own = bounds_of(rest, asked["step"], min_count) or bounds_of(numbers, asked["step"], min_count)
     if own and not is_secret:
+        lower, upper = count_tails(numbers, asked["cuts"], min_count).beyond
+        own = min([own[0], *dict(lower)]), max([own[1], *dict(upper)])
         # A declared bound is public, so the tails may reach out to it.
         ends = np.where(asked["declared"], asked["bounds"], own).clip(low, high).tolist()
-        sketch = sketch_of(rest.clip(*ends), (ends[0], ends[1]), asked["step"], data.min_count)
+        sketch = sketch_of(rest.clip(*ends), (ends[0], ends[1]), asked["step"], min_count)
     beyond = int((numbers < low).sum()), int((numbers > high).sum())
     return Rest(unnamed=len(rest), beyond=beyond, sketch=sketch)
-
-
-def _bounds(numbers: np.ndarray, step: float, data: DataSettings) -> tuple[float, float] | None:
-    return bounds_of(numbers, step, data.min_count, with_tails=not data.hide_tails)

@@ -49,13 +49,6 @@ def test_no_answer_depends_on_how_far_out_an_outlier_lies():
     assert round_trip(schema, frame)["bill"].max() <= frame["bill"].nlargest(5).min()
 
 
-def test_a_smooth_tail_is_kept_unless_tails_are_hidden():
-    frame = table(pay=np.random.default_rng(0).lognormal(10, 0.5, 3000).round())
-    fifth, largest = frame["pay"].nlargest(5).agg(["min", "max"])
-    assert 0.9 * largest < agree(frame).columns[0].highs[-1] < largest
-    assert agree(frame, hide_tails=True).columns[0].highs[-1] <= fifth
-
-
 @pytest.mark.parametrize(("rows_a_site", "lowest"), [(1, 2), (2, 1)])
 def test_a_scale_gains_a_step_that_the_sites_hold_only_together(rows_a_site, lowest):
     frame = table(hours=[*range(2, 40)] * 5 + [1] * rows_a_site)

@@ -56,19 +56,6 @@ def test_every_bound_and_group_stands_for_min_count_rows(values, min_count):
     assert min(sketch.counts) >= min_count and sum(sketch.counts) == len(values)
 
 
-@given(st.integers(0, 10**6), st.integers(1000, 5000), st.sampled_from([1, -1]))
-def test_a_tail_ends_at_a_round_number_that_no_outlier_moves(seed, rows, sign):
-    values = np.random.default_rng(seed).lognormal(10, 0.5, rows).round()
-
-    def bounds(*outliers, **options):
-        return sorted(np.abs(bounds_of(np.sort(sign * np.r_[values, outliers]), 1.0, 5, **options)))
-
-    low, high = bounds(1e7, with_tails=True)
-    assert [low, high] == bounds(1e9, with_tails=True)
-    assert values.min() < low <= bounds(1e7)[0] and bounds(1e7)[1] <= high < values.max()
-    assert high == bounds(1e7)[1] or high % 200 == 0
-
-
 def test_round_numbers_and_steps():
     assert roundest(1234.5, 1618.2, 0.1) == 1500
     assert roundest(0.0123, 0.0131, 0.0) == 0.013

@@ -1,0 +1,93 @@
+"""Following a numeric column's tails past the sites' own bounds, as far as they hang together.
+
+The server names round cuts just outside the bounds, and large sites count their rows beyond each.
+The cuts move on only while `min_count` rows lie beyond one, so they never reach an outlier.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import PositiveInt
+
+from fedgen.config.settings import Section
+from fedgen.schema.tables.rounding import on_grid
+
+MAX_EXCHANGES = 4
+# A site needs this many times `min_count` values. Among fewer, its last row is too easily known.
+_MIN_GROUPS = 200
+# Of the range between the bounds. A row further out than this is an outlier.
+_REACH = 1 / 3
+# Cuts are a round unit apart, of at most this share of the reach and at least this many steps.
+_UNIT_IN_REACH, _MIN_UNIT_IN_STEPS = 1 / 6, 5
+OUTWARD = (-1, 1)
+
+
+class Tails(Section):
+    """Each cut that has rows beyond it, with their number. The lower tail comes first."""
+
+    beyond: tuple[list[tuple[float, PositiveInt]], list[tuple[float, PositiveInt]]] = ([], [])
+
+
+def is_large(values: int, min_count: int) -> bool:
+    return values >= _MIN_GROUPS * min_count
+
+
+def count_tails(numbers: np.ndarray, cuts: Sequence[Sequence[float]], min_count: int) -> Tails:
+    if not is_large(len(numbers), min_count):
+        return Tails()
+    lower, upper = (
+        [(cut, rows) for cut in side if (rows := int((outward * numbers > outward * cut).sum()))]
+        for outward, side in zip(OUTWARD, cuts, strict=True)
+    )
+    return Tails(beyond=(lower, upper))
+
+
+@dataclass
+class Walk:
+    """One column at the server. Each pair is for the lower tail and the upper one."""
+
+    # At least `min_count` rows lie at or beyond these.
+    anchors: list[float]
+    step: float
+    is_open: list[bool]
+    # The cuts that have a row beyond them which is no outlier.
+    passed: tuple[set[float], set[float]] = field(default_factory=lambda: (set(), set()))
+
+    def bounds(self) -> tuple[float, float]:
+        return min([self.anchors[0], *self.passed[0]]), max([self.anchors[1], *self.passed[1]])
+
+    def cuts(self) -> list[list[float]]:
+        """Outward from each anchor. The last is the fence, which only outliers pass."""
+        reach = _REACH * (self.anchors[1] - self.anchors[0])
+        if (
+            not reach
+            or (unit := _round_unit(_UNIT_IN_REACH * reach)) < _MIN_UNIT_IN_STEPS * self.step
+        ):
+            return [[], []]
+        sides: list[list[float]] = []
+        for outward, anchor, is_open in zip(OUTWARD, self.anchors, self.is_open, strict=True):
+            first, fence = outward * anchor, outward * anchor + reach
+            multiples = np.arange(math.floor(first / unit + 1e-9) + 1, fence / unit) * unit
+            cuts = on_grid(outward * np.r_[on_grid(multiples, unit), fence], self.step) + 0.0
+            sides.append(cuts.tolist() if is_open else [])
+        return sides
+
+    def advance(self, answers: list[Tails], min_count: int) -> None:
+        for side, asked in enumerate(self.cuts()):
+            if not asked:
+                continue
+            counts = [dict(answer.beyond[side]) for answer in answers]
+            *inside, outside = (sum(own.get(cut, 0) for own in counts) for cut in asked)
+            self.is_open[side] = False
+            for cut, rows in zip(asked, inside, strict=False):
+                if rows >= min_count:
+                    self.anchors[side], self.is_open[side] = cut, outside > 0
+                if rows >= min_count or rows > outside:
+                    self.passed[side].add(cut)
+
+
+def _round_unit(most: float) -> float:
+    exponent = math.floor(math.log10(most))
+    return max(unit for digit in (0.5, 1, 2, 5) if (unit := float(f"{digit}e{exponent}")) <= most)
