@@ -77,7 +77,8 @@ def execute(args: Namespace) -> None:
 
 def _describe(column: dict[str, Any]) -> Iterator[str]:
     header, values, rest = column["header"], column.get("values"), column.get("rest")
-    traits = [header["dtype"], *(k.replace("_", " ") for k, v in header.items() if v is True)]
+    flags = (name.replace("_", " ") for name, value in header.items() if value is True)
+    traits = [header["dtype"], header["unit"] and _shown(header["unit"]), *flags]
     noted = f" ({', '.join(filter(None, traits))})" if any(traits) else ""
     yield f"  {_shown(column['name'])}: {header['kind']}{noted}"
     if not values or not rest:
