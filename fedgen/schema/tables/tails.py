@@ -82,10 +82,12 @@ class Walk:
             *inside, outside = (sum(own.get(cut, 0) for own in counts) for cut in asked)
             self.is_open[side] = False
             for cut, rows in zip(asked, inside, strict=False):
+                # Rows past the fence, such as a code of -999, never draw a bound towards them.
+                if rows <= outside or (rows < min_count and cut * self.anchors[side] <= 0):
+                    break
+                self.passed[side].add(cut)
                 if rows >= min_count:
                     self.anchors[side], self.is_open[side] = cut, outside > 0
-                if rows >= min_count or rows > outside:
-                    self.passed[side].add(cut)
 
 
 def _round_unit(most: float) -> float:

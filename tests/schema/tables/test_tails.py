@@ -53,3 +53,18 @@ def test_a_small_site_tells_nothing_of_its_tails():
 
 def test_a_declared_end_stays():
     assert ends(sites(pay(0, 3000), 1), columns={"pay": {"max": 60_000}})[1] == 60_000
+
+
+def test_a_code_for_unknown_that_no_site_can_name_moves_no_bound():
+    frames = sites(pay(0, 4000), 4)
+    clean = ends(frames)
+    for frame in frames:
+        frame.loc[:2, "pay"] = -999_999, -999_999, 9_999_999
+    for frame in frames[:2]:
+        frame.loc[3, "pay"] = 9_999_999
+    low, high = ends(frames)
+    assert low > 0 and high <= clean[1]
+
+
+def test_a_few_negative_amounts_do_not_take_the_bound_across_zero():
+    assert ends(sites(np.r_[-9000, -12_000, pay(0, 3000)], 2))[0] > 0
