@@ -61,7 +61,8 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         findings.metrics |= {f"privacy.{k}": v for k, v in (run.privacy_spent() or {}).items()}
         findings.metrics |= {f"run.{name}": value for name, value in sites.traffic.totals().items()}
         findings.metrics["run.seconds"] = round(time.monotonic() - started, 1)
-        write_report(folder, findings.metrics, findings.sections, run.evaluator.split_table())
+        split = run.evaluator.split_table()
+        write_report(folder, findings.metrics, findings.sections, split, sites.unanswered)
         folder.finish(findings.metrics)
         # Simulated clients' state is of use only for resuming.
         shutil.rmtree(folder.path / SIMULATED_SITES, ignore_errors=True)

@@ -16,6 +16,7 @@ from fedgen.federation.wire import Payload
 from fedgen.models.base import Generator
 from fedgen.models.replay import need_for_replay, with_noise, with_replay
 from fedgen.models.tensors import prefixed, under
+from fedgen.progress import log
 from fedgen.schema.examples import Batch, Examples
 from fedgen.training import Descent, Plan, train
 
@@ -59,6 +60,10 @@ def train_round(site: Site, rows: Examples, descent: Descent, seed: int | str) -
 
     extra = rule.finish()
     if state := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
+        if accepted and not kept:
+            log.warning(
+                "%s has lost its state of round %d, and starts afresh.", site.name, accepted
+            )
         site.store.save(name, state, number, keep=accepted)
     trained = {k: v for k, v in model.state_dict().items() if k.startswith(tuple(weights))}
     tensors = prefixed("model.", trained) | prefixed("extra.", extra)

@@ -85,7 +85,15 @@ class Site:
 
     @property
     def rows(self) -> SiteRows:
-        return _cached((self.run_key, self.index, "rows"), self._read)
+        rows = _cached((self.run_key, self.index, "rows"), self._read)
+        # A real site reads its files anew for each message. A private greeting has a noisy count.
+        greeted = self.request.fields.get("greeted_rows")
+        if greeted and greeted != len(rows.train) and self.settings.privacy.name == "none":
+            raise FedgenError(
+                "The site's data gained or lost rows during the run. Put the earlier data back, "
+                "or stop the run and resume it to go on with the new."
+            )
+        return rows
 
     @cached_property
     def schema(self) -> Schema:

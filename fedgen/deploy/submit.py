@@ -57,8 +57,14 @@ def submit(folder: RunFolder) -> None:
         # Until a site has answered, the ServerApp knows it by its node alone.
         for node, name in names.items():
             problem = problem.replace(f"node {node}", name)
-        cure = f"\nContinue with: fedgen resume {folder.path}" if folder.has_progress else ""
-        raise FedgenError(problem + cure)
+        raise FedgenError(problem + _cure(folder))
+
+
+def _cure(folder: RunFolder) -> str:
+    resume = f"\nContinue with: fedgen resume {folder.path}"
+    if folder.settings().privacy.name == "dp":
+        return f"{resume}\nA new run would spend the sites' privacy budget again."
+    return resume if folder.has_progress else ""
 
 
 def _wait_for_sites(client: ControlHttpClient, seconds: float) -> dict[int, str]:

@@ -53,6 +53,8 @@ class Sites:
         self.schema: dict[str, Any] | None = None
         # By stage and client, the parts of the model that it has rows for, once it has shown them.
         self.parts_held: dict[tuple[str, Client], tuple[str, ...]] = {}
+        # Who was left out of an exchange other than a round: its kind, the client, and why.
+        self.unanswered: list[tuple[str, str, str]] = []
         self._spent_by_node: dict[int, float] = {}
 
     def greet(self, count: int) -> None:
@@ -96,7 +98,11 @@ class Sites:
         messages = {
             client: self.message(kind, client, request.fields, arrays(client)) for client in clients
         }
-        return self.accept(messages, self.exchange(messages.values()), read, everyone=everyone)
+        replies = self.exchange(messages.values())
+        try:
+            return self.accept(messages, replies, read, everyone=everyone)
+        finally:
+            self.unanswered += [(kind, *missed) for missed in self.traffic.missed.items()]
 
     def packer(self, stage: str, tensors: Tensors) -> Callable[[Client], ArrayRecord]:
         """Packs a client's share of tensors named `GROUP.PART...`, once for each distinct share."""
@@ -113,7 +119,12 @@ class Sites:
     ) -> Message:
         """Every message is whole by itself, since a real node starts a new process for each."""
         settings = self.settings.model_dump(mode="json")
-        envelope = {"run": self.run_key, "settings": settings, "schema": self.schema}
+        envelope: dict[str, Any] = {
+            "run": self.run_key,
+            "settings": settings,
+            "schema": self.schema,
+        }
+        envelope["greeted_rows"] = client.rows
         return Message(wire.content({**fields, **envelope}, arrays), client.node_id, kind)
 
     def exchange(self, messages: Iterable[Message]) -> list[Message]:

@@ -14,10 +14,19 @@ from fedgen.report.scores import log_scores, scores_section
 from fedgen.runs.folder import RunFolder
 
 _BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed")
+_EXCHANGES = {
+    "query.sums": "sums for the prior or the head",
+    "evaluate.generator": "scoring the generator",
+    "evaluate.classifier": "scoring the classifier",
+}
 
 
 def write_report(
-    folder: RunFolder, metrics: Mapping[str, Any], extra: Sequence[Section], split: pd.DataFrame
+    folder: RunFolder,
+    metrics: Mapping[str, Any],
+    extra: Sequence[Section],
+    split: pd.DataFrame,
+    unanswered: Sequence[tuple[str, str, str]] = (),
 ) -> None:
     settings, history = folder.settings(), folder.history()
     curves = [
@@ -34,6 +43,7 @@ def write_report(
         for line in history
         for client, reason in line.get("missed", {}).items()
     ]
+    missed += [(_EXCHANGES.get(kind, kind), "", client, why) for kind, client, why in unanswered]
     if missed:
         sections.append(
             Section("Missed rounds", header=("Stage", "Round", "Client", "Why"), rows=missed)

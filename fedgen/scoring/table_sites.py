@@ -29,11 +29,14 @@ if TYPE_CHECKING:
 SiteScores = dict[str, dict[str, float]]
 
 _MIN_STEPS, _MAX_STEPS = 200, 5_000
+_UNDEFINED = "It is undefined at every site: it may need a target, more rows or related columns."
+_NO_HOLDOUT = "No site returned scores. That takes a holdout, which needs 50 rows and privacy=none."
 
 
-def ask_sites(generator: Generator, evaluator: Evaluator) -> dict[Client, SiteScores]:
+def ask_sites(generator: Generator, evaluator: Evaluator) -> tuple[dict[Client, SiteScores], str]:
+    """The sites' scores, and the reason for any score that all of them lack."""
     if not (holders := evaluator.holders):
-        return {}
+        return {}, _NO_HOLDOUT
 
     def read(client: Client, reply: Payload) -> SiteScores:
         models = ("shared", "alone") if reply.fields else ()
@@ -45,8 +48,9 @@ def ask_sites(generator: Generator, evaluator: Evaluator) -> dict[Client, SiteSc
         answers = evaluator.sites.ask("evaluate.generator", request, read, clients=holders)
     except FedgenError as error:
         log.warning("The sites could not score the generator: %s", error)
-        return {}
-    return {client: scores for client, scores in answers.items() if scores}
+        return {}, str(error)
+    by_site = {client: scores for client, scores in answers.items() if scores}
+    return by_site, _UNDEFINED if by_site else _NO_HOLDOUT
 
 
 def numbers_only(scores: Mapping[str, Any]) -> dict[str, float]:
@@ -58,13 +62,8 @@ def numbers_only(scores: Mapping[str, Any]) -> dict[str, float]:
     }
 
 
-def averaged(by_site: Mapping[Client, SiteScores]) -> Scores:
+def averaged(by_site: Mapping[Client, SiteScores], why_not: str) -> Scores:
     """The shared generator's scores, weighted by holdout size. A leak at any site is a leak."""
-    why_not = "It is undefined at every site: it may need a target, more rows or related columns."
-    if not by_site:
-        why_not = (
-            "No site returned scores. That takes a holdout, which needs 50 rows and privacy=none."
-        )
     scores: Scores = {}
     for key in SCORES:
         shared = {c: own["shared"][key] for c, own in by_site.items() if key in own["shared"]}

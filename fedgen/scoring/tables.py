@@ -37,8 +37,8 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
     if evaluator.split is not None:
         scores, sections = table_scores(tables), []
     else:
-        by_site = table_sites.ask_sites(generator, evaluator)
-        scores = table_sites.averaged(by_site)
+        by_site, why_not = table_sites.ask_sites(generator, evaluator)
+        scores = table_sites.averaged(by_site, why_not)
         if evaluator.test_rows is not None:
             scores = _prefer_test(scores, table_scores(tables, _AGAINST_TEST))
         findings.metrics |= table_sites.flattened(by_site)

@@ -25,10 +25,10 @@ def site(tmp_path):
 
 @pytest.fixture
 def hello(tmp_path):
-    def make(*overrides):
+    def make(*overrides, **fields):
         settings = compose(["runtime=superlink", *overrides]).model_dump(mode="json")
         run = "".join(filter(str.isalnum, str(tmp_path)))
-        content = Payload({"run": run, "settings": settings, "schema": None}).to_content()
+        content = Payload({"run": run, "settings": settings, "schema": None} | fields).to_content()
         metadata = Metadata(1, "id", 1, 2, "", "", 1e10, 60.0, "query.hello")
         return Message(content=content, metadata=metadata)
 
@@ -45,6 +45,11 @@ def test_a_site_logs_what_it_sends(site, hello, tmp_path):
     assert entry["message"] == "query.hello"
     assert entry["fields"] == Payload.from_content(reply.content).fields
     assert entry["fields"]["rows"] == 90
+
+
+def test_a_site_whose_file_grew_during_the_run_says_so(site, hello):
+    assert app(hello(greeted_rows=90), site).has_content()
+    assert "gained or lost rows" in app(hello(greeted_rows=80), site).error.reason
 
 
 def test_no_setting_points_a_site_at_another_file(site, hello, tmp_path):

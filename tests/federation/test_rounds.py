@@ -1,5 +1,8 @@
 """The real apps, with a Flower mod between them that records or spoils messages."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 import torch
 from flwr.app import Error, Message
@@ -88,9 +91,25 @@ def test_a_score_that_fails_does_not_fail_the_run(run_with_mod):
             return Message(Error(1, "lost"), reply_to=message)
         return call_next(message, context)
 
-    metrics = run_with_mod(no_scores, *PLAIN, "downstream.rounds=1", "data.holdout=0.1").metrics()
+    folder = run_with_mod(no_scores, *PLAIN, "downstream.rounds=1", "data.holdout=0.1")
+    metrics = folder.metrics()
+    assert "scoring the classifier" in folder.report.read_text()
     assert metrics["downstream.client_accuracy"] is None
     assert "lost" in metrics["downstream.client_accuracy.reason"]
+
+
+def test_a_client_that_lost_its_state_warns_and_goes_on(run_with_mod, caplog):
+    def wipe(message, context, call_next):
+        fields = Payload.from_content(message.content).fields
+        if fields.get("round") == 2 and context.node_config["partition-id"] == 0:
+            shutil.rmtree(
+                Path(fields["settings"]["output_dir"], ".fedgen-sites", fields["run"], "0")
+            )
+        return call_next(message, context)
+
+    folder = run_with_mod(wipe, *PLAIN, "downstream.rounds=2", "downstream.strategy.name=scaffold")
+    assert folder.is_finished
+    assert caplog.text.count("has lost its state") == 1
 
 
 def test_too_few_good_replies_fail_the_run(run_with_mod):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from flwr.app import Error, Message
 
 import fedgen
 from fedgen.federation.sites import Sites
@@ -84,3 +85,14 @@ def test_the_audit_flags_an_overfitted_generator(tmp_path):
     assert run.metrics["generator.exact_copies"] > 0.5
     assert "LEAK" in (run.path / "report.html").read_text()
     assert "shape_error" in (run.path / "history.jsonl").read_text()
+
+
+def test_sites_that_are_gone_by_the_scoring_are_the_stated_reason(sites, run_with_mod):
+    def gone(message, context, call_next):
+        if message.metadata.message_type == "evaluate.generator":
+            return Message(Error(1, "link down"), reply_to=message)
+        return call_next(message, context)
+
+    folder = run_with_mod(gone, *QUICK, *BRIEF, f"data.path={sites}")
+    assert "link down" in folder.metrics()["generator.shape_error.reason"]
+    assert "scoring the generator" in folder.report.read_text()
