@@ -29,6 +29,8 @@ _NEVER = -1000.0
 class ModeCoder(nn.Module):
     # (numeric columns, weight | mean | deviation, modes), on a scale where the bounds are 0 and 1.
     mixtures: Tensor
+    # (columns, numeric columns), to hash a row to one uniform number for each of its numbers.
+    hashing: Tensor
 
     def __init__(self, schema: TableSchema) -> None:
         super().__init__()
@@ -39,6 +41,9 @@ class ModeCoder(nn.Module):
         ]
         self.width = len(self.numeric) + sum(self.sizes)
         self.register_buffer("mixtures", torch.zeros(len(self.numeric), 3, _MODES).double())
+        fixed = torch.Generator().manual_seed(0)
+        hashing = 1000 * torch.rand(len(self.columns), len(self.numeric), generator=fixed).double()
+        self.register_buffer("hashing", hashing, persistent=False)
         # Fitted once, by whoever first needs them. Everyone else gets them with the weights.
         self.register_state_dict_pre_hook(ModeCoder._fit_once)
 
@@ -58,16 +63,21 @@ class ModeCoder(nn.Module):
         return offsets.tanh(), list(masked.split(self.sizes, dim=1))
 
     def encode(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Offsets and each column's code. A number's mode is drawn from its posterior."""
+        """Offsets and each column's code. A number's mode is drawn from its posterior.
+
+        A row always gets the same draws. With new ones in each batch, TVAE learns pairs less well.
+        """
         self._fit_once()
         codes, encoded = features.long(), features.cpu().numpy()
+        draws = (features.double() @ self.hashing).frac()
         offsets = torch.zeros(len(features), len(self.numeric), device=features.device)
         for slot, (index, column) in enumerate(self.numeric.items()):
             weights, means, deviations = self.mixtures[slot]
             scaled = _scaled(column, column.numbers(encoded[:, index]))
             numbers = torch.from_numpy(scaled).to(features.device)
             scores = (numbers.nan_to_num()[:, None] - means) / deviations
-            modes = choose(((weights / deviations).log() - scores.square() / 2).softmax(1))
+            posterior = ((weights / deviations).log() - scores.square() / 2).softmax(1)
+            modes = choose(posterior, draws[:, slot])
             offset = (scores.gather(1, modes[:, None])[:, 0] / _SPREAD).clamp(-0.99, 0.99)
             codes[:, index] = modes.masked_fill(numbers.isnan(), _MODES)
             offsets[:, slot] = offset.masked_fill(numbers.isnan(), 0)

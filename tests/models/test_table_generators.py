@@ -102,6 +102,7 @@ def test_modes_encode_rows_without_loss():
     assert not set(codes[frame["size"] > 50, 0].tolist()) & set(
         codes[frame["size"] < 50, 0].tolist()
     )
+    assert coder.encode(features.flip(0))[1].flip(0).equal(codes)
     logits = coder.split(torch.zeros(len(frame), coder.width))[1]
     decoded = coder.decode(offsets, list(codes.T), logits)
     pd.testing.assert_frame_equal(schema.decode(decoded), schema.decode(features))
