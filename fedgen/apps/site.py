@@ -117,7 +117,9 @@ class Site:
     def build(self, spec: dict[str, Any], state: Tensors) -> Model:
         with seeded():
             model = ModelSpec.model_validate(spec).build(self.schema)
-        model.load_state_dict(model.state_dict() | state)
+        # The server leaves out some parts. Asking the model for its own would fit its mixtures.
+        if unknown := model.load_state_dict(state, strict=False).unexpected_keys:
+            raise FedgenError(f"The site's model has no place for the weights {unknown[0]!r}.")
         return model.to(self.device).eval()
 
     def sent_parts(self, model: Model) -> dict[str, Model]:

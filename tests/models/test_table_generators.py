@@ -9,6 +9,7 @@ from fedgen import FedgenError, fit
 from fedgen.compute import seeded
 from fedgen.config.compose import compose
 from fedgen.data.tables import read_table
+from fedgen.models import modes
 from fedgen.models.modes import ModeCoder
 from fedgen.models.spec import ModelSpec
 from fedgen.models.tabular import Condition, even_draws
@@ -106,6 +107,13 @@ def test_modes_encode_rows_without_loss():
     logits = coder.split(torch.zeros(len(frame), coder.width))[1]
     decoded = coder.decode(offsets, list(codes.T), logits)
     pd.testing.assert_frame_equal(schema.decode(decoded), schema.decode(features))
+
+
+def test_sites_take_the_mixtures_from_the_server_and_do_not_fit_them_again(monkeypatch):
+    fitted, fit_mixture = [], modes._fit_mixture
+    monkeypatch.setattr(modes, "_fit_mixture", lambda c: fitted.append(c.name) or fit_mixture(c))
+    fit([two_groups(), two_groups(300)], "generator=tvae", "generator.rounds=2", "runtime=local")
+    assert fitted == ["size"]
 
 
 def test_ctgan_draws_rare_categories_by_log_frequency_with_rows_that_hold_them():
