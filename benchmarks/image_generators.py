@@ -92,7 +92,7 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     show_log()
 
-    print("| Run |", " | ".join(SCORES), "| judge_accuracy | CPU seconds |")
+    print("| Run |", " | ".join(SCORES), "| judge_accuracy | seconds |")
     folders = []
     for name, overrides in suites[args.suite](args.short).items():
         if args.only and name not in args.only:
@@ -100,9 +100,9 @@ def main() -> None:
         folders.append(folder := args.out / name)
         seconds = "run before"
         if not (folder / "metrics.json").exists():
-            started = time.process_time()
+            started = time.monotonic()
             fedgen.run(*overrides, *args.overrides, f"output_dir={folder}")
-            seconds = f"{time.process_time() - started:.0f}"
+            seconds = f"{time.monotonic() - started:.0f}"
         metrics = json.loads((folder / "metrics.json").read_text())
         values = [metrics.get(f"generator.{score}") for score in (*SCORES, "judge_accuracy")]
         cells = ["" if value is None else f"{value:.4g}" for value in values]
