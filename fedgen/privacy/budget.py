@@ -21,7 +21,7 @@ SHARES = {
     "fine_bins": 0.03,
     "common_values": 0.02,
     "rarer_values": 0.11,
-    "tails": 0.1,
+    "tails": 0.2,
     "counts": 0.03,
 }
 # Of delta, for each of the two thresholds that a value might pass because of one row.

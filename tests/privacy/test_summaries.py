@@ -1,11 +1,15 @@
 """The noise is never seeded, so each bound here is many deviations wide."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from opacus.accountants import RDPAccountant
+from scipy import stats
 
 from fedgen import FedgenError
 from fedgen.config.compose import compose
@@ -105,6 +109,33 @@ def test_the_counts_of_its_tails_find_where_a_column_ends(draw, ends, slack):
             pair.append(tail.end(held + rng.normal(0, 10, len(held)), 10))
         found.append((pair[0], pair[1] - 1))
     assert np.median(found, axis=0) == pytest.approx(ends, abs=slack)
+
+
+def upper_ends(values, deviation, repeats):
+    rng, edges = np.random.default_rng(0), np.unique(np.linspace(0, values.max() + 1, 200).round())
+    _, tail = tails_of(edges, np.histogram(values, edges)[0], deviation, (-1e18, 1e18))
+    held = np.histogram(values + 0.5, tail.edges)[0]
+    noises = rng.normal(0, deviation, (repeats, len(held)))
+    return np.array([tail.end(held + noise, deviation) - 1 for noise in noises])
+
+
+@pytest.mark.parametrize(
+    "shape", [stats.lognorm(0.5, scale=3e3), stats.gamma(3, scale=500), stats.norm(1700, 100)]
+)
+def test_a_tail_that_fades_into_the_noise_ends_near_its_last_row(shape):
+    values = shape.ppf((np.arange(30_000) + 0.5) / 30_000).round()
+    found = np.median(upper_ends(values, 10, 20))
+    assert found == pytest.approx(values.max(), abs=0.15 * np.ptp(values))
+
+
+def test_noise_seldom_adds_a_value_to_a_scale():
+    assert (upper_ends(np.arange(7000) % 7 + 1, 10, 400) == 7).mean() > 0.97
+
+
+def test_replies_stored_by_an_earlier_release_give_the_schema_that_they_gave():
+    stored = json.loads((Path(__file__).parents[1] / "stored/tails-at-a-tenth.json").read_text())
+    schema = tables.agree(lambda asked: {"north": stored["answers"][asked["about"]]}, SETTINGS)
+    assert schema.model_dump(mode="json") == stored["schema"]
 
 
 def test_a_value_of_few_rows_stays_and_a_common_one_leaves():

@@ -1,14 +1,19 @@
 """The server's side of agreeing on the columns: five exchanges, or one if all are declared."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fedgen.config.settings import Settings
 from fedgen.data.tables import column_key, column_specs
 from fedgen.data.tables.columns import find_column
 from fedgen.errors import FedgenError
+from fedgen.privacy.budget import SHARES
 from fedgen.privacy.counts import Summaries
+from fedgen.privacy.tables import earlier_tails
 from fedgen.privacy.tables.answers import RELEASES
 from fedgen.privacy.tables.drafts import Draft
+from fedgen.privacy.tables.tails import Tail
 from fedgen.schema.base import Ask, Json
 from fedgen.schema.tables.schema import TableSchema
 
@@ -34,8 +39,12 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
         if not all("counts" in answer for answer in answers.values()):
             return
         counts, noise = summed(answers, "counts", "tails")
+        end: Callable[[Tail, np.ndarray, float], float] = Tail.end
+        if not all("share" in answer for answer in answers.values()):
+            end = earlier_tails.earlier_end
+            noise *= (SHARES["tails"] / earlier_tails.SHARE) ** 0.5
         for draft in tailed:
-            draft.find_ends(counts[names[draft.name]], noise)
+            draft.find_ends(counts[names[draft.name]], noise, end)
 
     specs, (looks, noise) = column_specs(data.columns), summed(headers, "looks", "kinds")
     drafts = {

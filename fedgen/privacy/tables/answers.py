@@ -5,6 +5,7 @@ import pandas as pd
 
 from fedgen.config.settings import DataSettings
 from fedgen.data.tables import ColumnSpec, Table, column_key, column_specs
+from fedgen.privacy.budget import SHARES
 from fedgen.privacy.counts import Summaries
 from fedgen.privacy.tables import cells
 from fedgen.schema.base import Json
@@ -22,7 +23,7 @@ def answer(question: Json, rows: Table, data: DataSettings, noisy: Summaries) ->
     if question["about"] == "header":
         return _header(rows, data, noisy)
     if question["about"] == "tails":
-        return {"counts": _tails(question["counted"], rows, noisy)}
+        return {"counts": _tails(question["counted"], rows, noisy), "share": SHARES["tails"]}
     bins, values = RELEASES[question["about"]]
     counted, named = question["counted"], question["named"]
     frame = cells.read(rows, {name: asked["kind"] for name, asked in (counted | named).items()})

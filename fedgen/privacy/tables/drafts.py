@@ -1,6 +1,7 @@
 """One column at the server, while noisy counts narrow it down."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -75,11 +76,13 @@ class Draft:
         lower, upper = (sorted(tail.edges.tolist()) for tail in self.tails)
         return {"kind": self.kind, "step": self.step, "lower": lower, "upper": upper}
 
-    def find_ends(self, counts: np.ndarray, noise: float) -> None:
+    def find_ends(
+        self, counts: np.ndarray, noise: float, end: Callable[[Tail, np.ndarray, float], float]
+    ) -> None:
         assert self.edges is not None and self.tails is not None
         lower, upper = self.tails
         below, above = np.split(counts, [len(lower.edges) - 1])
-        first, last = lower.end(below[::-1], noise), upper.end(above, noise)
+        first, last = end(lower, below[::-1], noise), end(upper, above, noise)
         # A group far from the body, such as rare claims among zeros, lies past the tails' cells.
         first = first if first < self.reach[0] else self.edges[0]
         last = last if last > self.reach[1] else self.edges[-1]

@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, softmax
+from scipy.stats import genpareto
 
 # A tail starts where this share of the rows, or this many deviations of noise, lie further out.
 _TAIL_SHARE, _TAIL_DEVIATIONS = 0.02, 3
@@ -13,9 +14,19 @@ _SHORT_SCALE = 128
 _CELLS, _FIRST_CELLS_IN_BODY, _WIDENING = 56, 40, 1.07
 # Log-odds against a column going on by a cell of several steps, to zero, and past zero.
 _WIDE_CELL, _TO_ZERO, _PAST_ZERO = 0.3, 3.0, 6.0
-# A tail ends, and does not fade into the noise, if its last cell has this many deviations and
-# this share of its mean cell.
-_ABRUPT, _STILL_FULL = 4, 0.7
+# Log-odds for going on to 1, where counts and scales start.
+_TO_ONE = 1.5
+# Log-odds against going on by a cell that has less than an eighth of a full one before it.
+# A cell is full at eight deviations.
+_PAST_A_CLIFF, _CLIFF, _FULL = 3.0, 8, 8
+# A tail ends, and does not fade into the noise, if its last cell has this many deviations.
+_ABRUPT = 4
+# Generalised Pareto shapes: below 0 a tail is bounded, and above 0 it is a power law. The prior
+# leans to the heavy side, since amounts do, and a range that is too short bars real values.
+_SHAPES = np.linspace(-0.45, 0.65, 12)[:, None]
+_USUAL_SHAPE, _SHAPE_DEVIATION = 0.1, 0.15
+# The share by which a real cell may stray from any smooth curve.
+_MISFIT = 0.1
 
 
 class Tail(NamedTuple):
@@ -24,34 +35,35 @@ class Tail(NamedTuple):
     edges: np.ndarray
     outward: int
     rows: float  # about how many it has
+    beside: float  # and how many a cell just inside the body would have
 
     def end(self, counts: np.ndarray, deviation: float) -> float:
         """The likeliest edge with rows before it and none after it."""
-        expected = np.r_[self.rows / 2, counts[:-1]][: len(counts)] / 2
-        gains = _log_odds_of_rows(counts / deviation, expected / deviation) - self._doubts()
+        starts, before = self.edges[:-1], np.r_[self.beside, counts][:-1]
+        gains = self.gains(counts, deviation)
+        gains[(starts == 2) & (self.edges[1:] == 1)] += _TO_ONE
+        gains[(before > _FULL * deviation) & (counts < before / _CLIFF)] -= _PAST_A_CLIFF
         used = int(np.r_[0, gains.cumsum()].argmax())
-        if used < 2 or abs(self.edges[used] - self.edges[used - 1]) == 1:
+        # On a short scale, a guess beyond the last sure value may well be an impossible one.
+        is_short = used < 2 or abs(self.edges[used] - starts[used - 1]) == 1
+        if is_short or counts[used - 1] >= _ABRUPT * deviation:
             return float(self.edges[used])
-        is_abrupt = counts[used - 1] >= max(_ABRUPT * deviation, counts[:used].mean() * _STILL_FULL)
-        if is_abrupt or self.edges[0] * self.outward <= 0:
-            return float(self.edges[used])
-        reach = max(self.outward * self.edges[used], self._last_row(counts[:used].clip(min=0)))
-        return self.outward * min(round(reach), self.outward * self.edges[-1])
+        first, seen, stop = self.outward * self.edges[[0, used, -1]]
+        before_zero = -1 if self.outward < 0 else 0
+        if seen <= before_zero:
+            stop = min(stop, before_zero)
+        last_row = first + _last_row(np.abs(self.edges - self.edges[0]), counts, deviation)
+        return float(self.outward * np.clip(round(last_row), seen, stop))
 
-    def _doubts(self) -> np.ndarray:
+    def gains(self, counts: np.ndarray, deviation: float) -> np.ndarray:
+        """For each cell, the log-odds that the column goes on into it."""
         widths, starts = np.abs(np.diff(self.edges)), self.edges[:-1]
         doubts = np.where(widths > 1, _WIDE_CELL, 0)
         # The value 0 lies between the edges 0 and 1.
         doubts[starts == (self.outward < 0)] += _TO_ZERO
         doubts[starts == (self.outward > 0)] += _PAST_ZERO
-        return doubts
-
-    def _last_row(self, counts: np.ndarray) -> float:
-        """How far out one row is still expected, if the tail goes on as a power (Hill, 1975)."""
-        edges = self.outward * self.edges[: len(counts) + 1] + 1
-        middles = np.sqrt(edges[:-1] * edges[1:])
-        slope = np.average(np.log(middles / edges[0]), weights=counts)
-        return math.exp(min(math.log(edges[0]) + slope * math.log(counts.sum()), 100))
+        expected = np.r_[self.rows / 2, counts][:-1] / 2
+        return _log_odds_of_rows(counts / deviation, expected / deviation) - doubts
 
 
 def tails_of(
@@ -67,7 +79,9 @@ def tails_of(
         widths = (high - low) / _FIRST_CELLS_IN_BODY * _WIDENING ** np.arange(_CELLS)
     offsets = np.r_[0, widths.cumsum().round()]
     lower, upper = (_with_zero(edges.clip(*limits)) for edges in (low - offsets, high + offsets))
-    return Tail(lower[::-1], -1, most), Tail(upper, 1, most)
+    inside = [[low, low + widths[0]], [high - widths[0], high]]
+    beside = np.diff(np.interp(inside, edges, np.r_[0, counts.cumsum()])).ravel()
+    return Tail(lower[::-1], -1, most, beside[0]), Tail(upper, 1, most, beside[1])
 
 
 def _passing(edges: np.ndarray, counts: np.ndarray, rows: float) -> float:
@@ -91,3 +105,18 @@ def _log_odds_of_rows(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return (
         log_ndtr(counts - rate) + (counts - rate) ** 2 / 2 + np.log(rate * math.sqrt(2 * math.pi))
     )
+
+
+def _last_row(distances: np.ndarray, counts: np.ndarray, deviation: float) -> float:
+    """How far out the last row lies, under generalised Pareto tails (Pickands, 1975).
+
+    Each pair of a shape and a scale counts by how well it fits the cells between `distances`.
+    """
+    scales = np.geomspace(distances[1] / 2, distances[-1] / 2, 80)
+    shares = -np.diff(genpareto.sf(distances, _SHAPES[..., None], scale=scales[:, None]))
+    variances = deviation**2 + counts.clip(min=0) + (_MISFIT * counts) ** 2
+    rows = ((shares * counts / variances).sum(-1) / (shares**2 / variances).sum(-1)).clip(min=2)
+    misfits = ((counts - rows[..., None] * shares) ** 2 / variances).sum(-1)
+    weights = softmax(-(misfits + ((_SHAPES - _USUAL_SHAPE) / _SHAPE_DEVIATION) ** 2) / 2)
+    medians = genpareto.isf(math.log(2) / rows, _SHAPES, scale=scales)
+    return math.exp((weights * np.log(medians)).sum())
