@@ -11,3 +11,4 @@ strategy:
 model:
   hidden: 128
   shrinkage: 12.0
+  max_norm: null

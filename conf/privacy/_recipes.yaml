@@ -14,7 +14,8 @@ any_downstream:
 autoregressive:
   generator.rounds: 240
   generator.learning_rate: 0.02
-  generator.model.hidden: 64
+  generator.model.hidden: 32
+  generator.model.max_norm: 5.0
 tvae:
   generator.learning_rate: 0.01
 vae: &vae

@@ -7,7 +7,7 @@ import math
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section
@@ -73,6 +73,7 @@ class Autoregressive(TableGenerator):
     class Options(Section):
         hidden: PositiveInt
         shrinkage: NonNegativeFloat
+        max_norm: PositiveFloat | None = None
 
     def __init__(self, schema: TableSchema, options: Options) -> None:
         super().__init__(schema, options)
@@ -80,7 +81,7 @@ class Autoregressive(TableGenerator):
         self.order = sorted(range(len(schema.columns)), key=lambda i: i == schema.target_index)
         columns = [schema.columns[index] for index in self.order]
         # About a typical norm. Well below it, rows with rare values would count for less.
-        self.usual_clip = float(len(columns))
+        self.usual_clip = len(columns) * (1.2 if options.max_norm else 1.0)
         self.heads = nn.ModuleList(Head(column, options.hidden) for column in columns)
         self.embeddings = nn.ModuleList(
             ColumnEmbedding(column, options.hidden) for column in columns[:-1]
@@ -94,6 +95,15 @@ class Autoregressive(TableGenerator):
         decay = self.options.shrinkage * math.sqrt(strength) / rows
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
 
+    def _hidden(self, total: Tensor) -> Tensor:
+        """With `max_norm`, the sum is scaled in place of the ReLU, which suits DP-SGD.
+
+        A ReLU's outputs share a large mean, and that uses up part of each clipped gradient.
+        """
+        if self.options.max_norm is None:
+            return total.relu()
+        return total * (self.options.max_norm * (total.square().sum(1, keepdim=True) + 1).rsqrt())
+
     def _loss(self, batch: Batch) -> Tensor:
         """The negative log-likelihood of each row."""
         codes = batch.features.T[self.order].long()
@@ -102,7 +112,8 @@ class Autoregressive(TableGenerator):
         for position, head in enumerate(self.heads):
             if position:
                 total = total + self.embeddings[position - 1](codes[position - 1])
-            losses.append(F.cross_entropy(head(total.relu()), codes[position], reduction="none"))
+            logits = head(self._hidden(total))
+            losses.append(F.cross_entropy(logits, codes[position], reduction="none"))
         return torch.stack(losses).sum(0)
 
     @torch.no_grad()
@@ -113,7 +124,7 @@ class Autoregressive(TableGenerator):
         drawn = torch.zeros(len(self.order), attempts, dtype=torch.int64, device=device)
         draws = even_draws(len(self.order), attempts).to(device)
         for position, index in enumerate(self.order):
-            column, logits = self.schema.columns[index], self.heads[position](total.relu())
+            column, logits = self.schema.columns[index], self.heads[position](self._hidden(total))
             weights = logits.add_(barred(column, device)).softmax(1)
             if (condition := fixed.get(index)) is not None:
                 chances = weights[:, condition.code]

@@ -19,12 +19,14 @@ _TO_ONE = 1.5
 # Log-odds against going on by a cell that has less than an eighth of a full one before it.
 # A cell is full at eight deviations.
 _PAST_A_CLIFF, _CLIFF, _FULL = 3.0, 8, 8
+# Log-odds for ending at a value that rises above the one before it, as "90 or older" does.
+_HEAP, _HEAP_DEVIATIONS = 2.0, 2.5
 # A tail ends, and does not fade into the noise, if its last cell has this many deviations.
 _ABRUPT = 4
 # Generalised Pareto shapes: below 0 a tail is bounded, and above 0 it is a power law. The prior
 # leans to the heavy side, since amounts do, and a range that is too short bars real values.
 _SHAPES = np.linspace(-0.45, 0.65, 12)[:, None]
-_USUAL_SHAPE, _SHAPE_DEVIATION = 0.1, 0.15
+_USUAL_SHAPE, _SHAPE_DEVIATION = 0.1, 0.1
 # The share by which a real cell may stray from any smooth curve.
 _MISFIT = 0.1
 
@@ -39,14 +41,15 @@ class Tail(NamedTuple):
 
     def end(self, counts: np.ndarray, deviation: float) -> float:
         """The likeliest edge with rows before it and none after it."""
-        starts, before = self.edges[:-1], np.r_[self.beside, counts][:-1]
+        before = np.r_[self.beside, counts][:-1]
         gains = self.gains(counts, deviation)
-        gains[(starts == 2) & (self.edges[1:] == 1)] += _TO_ONE
+        gains[(self.edges[:-1] == 2) & (self.edges[1:] == 1)] += _TO_ONE
         gains[(before > _FULL * deviation) & (counts < before / _CLIFF)] -= _PAST_A_CLIFF
-        used = int(np.r_[0, gains.cumsum()].argmax())
+        is_one_value = np.abs(np.diff(self.edges)) == 1
+        is_heap = is_one_value & (counts > np.maximum(_HEAP_DEVIATIONS * deviation, 2 * before))
+        used = int(np.r_[0, gains.cumsum() + _HEAP * is_heap].argmax())
         # On a short scale, a guess beyond the last sure value may well be an impossible one.
-        is_short = used < 2 or abs(self.edges[used] - starts[used - 1]) == 1
-        if is_short or counts[used - 1] >= _ABRUPT * deviation:
+        if used < 2 or is_one_value[used - 1] or counts[used - 1] >= _ABRUPT * deviation:
             return float(self.edges[used])
         first, seen, stop = self.outward * self.edges[[0, used, -1]]
         before_zero = -1 if self.outward < 0 else 0
