@@ -17,6 +17,7 @@ from fedgen.schema.tables.schema import TableSchema
 BLOCK_ROWS = 2048
 # Later dimensions of a Sobol sequence are too alike within one block.
 _MAX_EVEN_COLUMNS = 16
+MAX_SCORE = 3.5
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
 # Fine detail is what a model memorises rows with, so it counts only as far as rows back it.
 # These are the rows in a column, and in one bin, at which it has half its variance.
@@ -93,14 +94,14 @@ def choose(weights: Tensor, draws: Tensor | None = None) -> Tensor:
     return torch.searchsorted(ends, points).squeeze(1).clamp_(max=ends.shape[1] - 1)
 
 
-def number_features(column: NumberColumn) -> Tensor:
+def number_features(column: NumberColumn, max_score: float = MAX_SCORE) -> Tensor:
     """For each code: 1, z, z^2 and smooth bumps along z, which is the bin's normal score.
 
     They let what is learned about a bin carry over to its neighbours. "Missing" has all zeros.
     """
     counts = torch.tensor(column.counts[:-1], dtype=torch.float64) + 1e-3
     ranks = (counts.cumsum(0) - counts / 2) / counts.sum()
-    scores = torch.special.ndtri(ranks).clamp(-3.5, 3.5).float()[:, None]
+    scores = torch.special.ndtri(ranks).clamp(-max_score, max_score).float()[:, None]
     bumps = (-((scores - _BUMPS) / (_BUMPS[1] - _BUMPS[0])).square()).exp()
     bumps *= float(counts.sum() / (counts.sum() + _ROWS_FOR_BUMPS)) ** 0.5
     features = torch.cat([torch.ones_like(scores), scores, scores.square(), bumps], dim=1)

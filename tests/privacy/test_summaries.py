@@ -17,6 +17,7 @@ from fedgen.data.tables import read_table
 from fedgen.privacy import tables
 from fedgen.privacy.budget import SHARES, Release, summary_release, training_noise
 from fedgen.privacy.counts import Summaries, value_weights
+from fedgen.privacy.tables.drafts import Draft
 from fedgen.privacy.tables.tails import tails_of
 
 SETTINGS = compose(["data=table", "data.path=unused.csv", "privacy=dp"])
@@ -130,6 +131,13 @@ def test_a_tail_that_fades_into_the_noise_ends_near_its_last_row(shape):
 
 def test_noise_seldom_adds_a_value_to_a_scale():
     assert (upper_ends(np.arange(7000) % 7 + 1, 10, 400) == 7).mean() > 0.97
+
+
+def test_noise_in_empty_bins_does_not_move_a_tail_past_the_last_value():
+    draft = Draft("grade", "integer", is_declared=False, step=1, edges=np.arange(1.0, 33))
+    draft.limits = (-1e18, 1e18)
+    draft.narrow(np.r_[[1000] * 16, [70] * 15, 0, 0], 69, is_first=False)
+    assert draft.tail_question()["upper"][0] <= 17
 
 
 def test_replies_stored_by_an_earlier_release_give_the_schema_that_they_gave():

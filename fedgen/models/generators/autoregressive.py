@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from fedgen.config.settings import Section
 from fedgen.models.base import Objective
 from fedgen.models.tabular import (
+    MAX_SCORE,
     SMALL_TABLE,
     ColumnEmbedding,
     Fixed,
@@ -32,6 +33,8 @@ from fedgen.schema.tables.schema import TableSchema
 _USUAL_COLUMNS = 16
 # Bounds a number's precision, which would let a small table's values be hit exactly.
 _PRECISION_PER_ROW = 0.1
+# Noise hides what sets the outermost rows apart, and a tight relation would then empty their bins.
+_MAX_SCORE_IN_NOISE = 2.3
 
 
 class Head(nn.Module):
@@ -45,12 +48,13 @@ class Head(nn.Module):
     features: Tensor
     own: Tensor
 
-    def __init__(self, column: Column, width: int) -> None:
+    def __init__(self, column: Column, width: int, max_score: float) -> None:
         super().__init__()
         self.register_buffer("prior", (torch.tensor(column.counts) + 1e-3).log(), persistent=False)
         self.sizes = [column.size]
         if isinstance(column, NumberColumn):
-            self.register_buffer("features", number_features(column).T, persistent=False)
+            features = number_features(column, max_score).T
+            self.register_buffer("features", features, persistent=False)
             self.register_buffer("own", own_weights(column, 0.5), persistent=False)
             self.max_log_precision = math.log(1 + _PRECISION_PER_ROW * sum(column.counts))
             self.sizes += [1, 1, len(self.features) - 3]
@@ -82,7 +86,8 @@ class Autoregressive(TableGenerator):
         columns = [schema.columns[index] for index in self.order]
         # About a typical norm. Well below it, rows with rare values would count for less.
         self.usual_clip = len(columns) * (1.2 if options.max_norm else 1.0)
-        self.heads = nn.ModuleList(Head(column, options.hidden) for column in columns)
+        max_score = _MAX_SCORE_IN_NOISE if options.max_norm else MAX_SCORE
+        self.heads = nn.ModuleList(Head(column, options.hidden, max_score) for column in columns)
         self.embeddings = nn.ModuleList(
             ColumnEmbedding(column, options.hidden) for column in columns[:-1]
         )

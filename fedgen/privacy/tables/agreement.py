@@ -1,7 +1,5 @@
 """The server's side of agreeing on the columns: five exchanges, or one if all are declared."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fedgen.config.settings import Settings
@@ -13,7 +11,6 @@ from fedgen.privacy.counts import Summaries
 from fedgen.privacy.tables import earlier_tails
 from fedgen.privacy.tables.answers import RELEASES
 from fedgen.privacy.tables.drafts import Draft
-from fedgen.privacy.tables.tails import Tail
 from fedgen.schema.base import Ask, Json
 from fedgen.schema.tables.schema import TableSchema
 
@@ -39,12 +36,10 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
         if not all("counts" in answer for answer in answers.values()):
             return
         counts, noise = summed(answers, "counts", "tails")
-        end: Callable[[Tail, np.ndarray, float], float] = Tail.end
-        if not all("share" in answer for answer in answers.values()):
-            end = earlier_tails.earlier_end
+        if is_earlier := not all("share" in answer for answer in answers.values()):
             noise *= (SHARES["tails"] / earlier_tails.SHARE) ** 0.5
         for draft in tailed:
-            draft.find_ends(counts[names[draft.name]], noise, end)
+            draft.find_ends(counts[names[draft.name]], noise, is_earlier=is_earlier)
 
     specs, (looks, noise) = column_specs(data.columns), summed(headers, "looks", "kinds")
     drafts = {

@@ -1,7 +1,6 @@
 """One column at the server, while noisy counts narrow it down."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,7 +9,8 @@ import numpy as np
 from fedgen.data.tables import ColumnSpec
 from fedgen.privacy.tables.answers import is_declared
 from fedgen.privacy.tables.cells import LOOKS
-from fedgen.privacy.tables.edges import public_edges, refined, sure_reach, with_ends
+from fedgen.privacy.tables.earlier_tails import earlier_end
+from fedgen.privacy.tables.edges import public_edges, refined, sure_bins, with_ends
 from fedgen.privacy.tables.tails import Tail, tails_of
 from fedgen.progress import log
 from fedgen.schema.base import Json
@@ -38,6 +38,9 @@ class Draft:
     edges: np.ndarray | None = None
     limits: tuple[float, float] = (0, 0)
     tails: tuple[Tail, Tail] | None = None
+    earlier_tails: tuple[Tail, Tail] | None = None
+    # The outer and the inner edges of the first and last bins that surely have rows.
+    body: tuple[float, float] = (0, 0)
     reach: tuple[float, float] = (0, 0)
     values: list[str] = field(default_factory=list)
 
@@ -67,8 +70,11 @@ class Draft:
             self.kind, self.edges = "empty", None
         elif (edges := refined(self.edges, counts[:-2], noise)) is not None:
             if not is_first:
-                self.tails = tails_of(self.edges, counts[:-2], noise, self.limits)
-                self.reach = sure_reach(self.edges, counts[:-2], noise)
+                first, last = sure_bins(counts[:-2], noise)
+                self.reach = self.edges[first + 1], self.edges[last]
+                self.body = self.edges[first], self.edges[last + 1]
+                self.tails = tails_of(self.edges, counts[:-2], noise, self.limits, self.body)
+                self.earlier_tails = tails_of(self.edges, counts[:-2], noise, self.limits)
             self.edges = edges
 
     def tail_question(self) -> Json:
@@ -76,16 +82,16 @@ class Draft:
         lower, upper = (sorted(tail.edges.tolist()) for tail in self.tails)
         return {"kind": self.kind, "step": self.step, "lower": lower, "upper": upper}
 
-    def find_ends(
-        self, counts: np.ndarray, noise: float, end: Callable[[Tail, np.ndarray, float], float]
-    ) -> None:
-        assert self.edges is not None and self.tails is not None
-        lower, upper = self.tails
+    def find_ends(self, counts: np.ndarray, noise: float, *, is_earlier: bool) -> None:
+        tails = self.earlier_tails if is_earlier else self.tails
+        assert self.edges is not None and tails is not None
+        (lower, upper), end = tails, earlier_end if is_earlier else Tail.end
         below, above = np.split(counts, [len(lower.edges) - 1])
         first, last = end(lower, below[::-1], noise), end(upper, above, noise)
         # A group far from the body, such as rare claims among zeros, lies past the tails' cells.
-        first = first if first < self.reach[0] else self.edges[0]
-        last = last if last > self.reach[1] else self.edges[-1]
+        outermost = self.edges[[0, -1]] if is_earlier else self.body
+        first = first if first < self.reach[0] else outermost[0]
+        last = last if last > self.reach[1] else outermost[1]
         self.edges = with_ends(self.edges, first, last)
 
     def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:

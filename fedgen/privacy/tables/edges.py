@@ -30,7 +30,7 @@ def refined(edges: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarr
     if not len(sure):
         return None
     is_used = counts > _LIKELY * deviation
-    first, last = _span(counts, sure, deviation)
+    first, last = sure_bins(counts, deviation)
     while first > 0 and is_used[first - 1]:
         first -= 1
     while last + 1 < len(counts) and is_used[last + 1]:
@@ -44,10 +44,15 @@ def refined(edges: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarr
     return split(edges[[*starts, last + 1]], pieces)
 
 
-def sure_reach(edges: np.ndarray, counts: np.ndarray, deviation: float) -> tuple[float, float]:
-    """Some rows surely lie below the first of these edges, and some at or above the second."""
-    first, last = _span(counts, np.flatnonzero(counts > _SURE * deviation), deviation)
-    return float(edges[first + 1]), float(edges[last])
+def sure_bins(counts: np.ndarray, deviation: float) -> tuple[int, int]:
+    """The first and the last bin that surely has rows.
+
+    Among a hundred empty bins, noise lifts one now and then. So a far bin must be surer.
+    """
+    sure = np.flatnonzero(counts > _SURE * deviation)
+    core = sure[counts[sure] >= min(counts.max(), (_SURE + 1.5) * deviation)]
+    near = sure[(sure >= core[0] - 3) & (sure <= core[-1] + 3)]
+    return int(near[0]), int(near[-1])
 
 
 def with_ends(edges: np.ndarray, first: float, last: float) -> np.ndarray:
@@ -59,10 +64,3 @@ def with_ends(edges: np.ndarray, first: float, last: float) -> np.ndarray:
 def split(edges: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     spans = zip(edges, edges[1:], pieces, strict=False)
     return np.unique(np.concatenate([np.linspace(a, b, int(n) + 1).round() for a, b, n in spans]))
-
-
-def _span(counts: np.ndarray, sure: np.ndarray, deviation: float) -> tuple[int, int]:
-    """Among a hundred empty bins, noise lifts one now and then. So a far bin must be surer."""
-    core = sure[counts[sure] >= min(counts.max(), (_SURE + 1.5) * deviation)]
-    near = sure[(sure >= core[0] - 3) & (sure <= core[-1] + 3)]
-    return int(near[0]), int(near[-1])

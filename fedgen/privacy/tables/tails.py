@@ -19,8 +19,9 @@ _TO_ONE = 1.5
 # Log-odds against going on by a cell that has less than an eighth of a full one before it.
 # A cell is full at eight deviations.
 _PAST_A_CLIFF, _CLIFF, _FULL = 3.0, 8, 8
-# Log-odds for ending at a value that rises above the one before it, as "90 or older" does.
-_HEAP, _HEAP_DEVIATIONS = 2.0, 2.5
+# A value that rises above the one before it, as "90 or older" does, is a likely end. Its
+# deviations, from the first of these up to the second, count as log-odds for that.
+_LEAST_HEAP, _SUREST_HEAP = 3.0, 5.0
 # A tail ends, and does not fade into the noise, if its last cell has this many deviations.
 _ABRUPT = 4
 # Generalised Pareto shapes: below 0 a tail is bounded, and above 0 it is a power law. The prior
@@ -46,8 +47,9 @@ class Tail(NamedTuple):
         gains[(self.edges[:-1] == 2) & (self.edges[1:] == 1)] += _TO_ONE
         gains[(before > _FULL * deviation) & (counts < before / _CLIFF)] -= _PAST_A_CLIFF
         is_one_value = np.abs(np.diff(self.edges)) == 1
-        is_heap = is_one_value & (counts > np.maximum(_HEAP_DEVIATIONS * deviation, 2 * before))
-        used = int(np.r_[0, gains.cumsum() + _HEAP * is_heap].argmax())
+        is_heap = is_one_value & (counts > np.maximum(_LEAST_HEAP * deviation, 2 * before))
+        heaps = is_heap * np.minimum(counts / deviation, _SUREST_HEAP)
+        used = int(np.r_[0, gains.cumsum() + heaps].argmax())
         # On a short scale, a guess beyond the last sure value may well be an impossible one.
         if used < 2 or is_one_value[used - 1] or counts[used - 1] >= _ABRUPT * deviation:
             return float(self.edges[used])
@@ -70,13 +72,20 @@ class Tail(NamedTuple):
 
 
 def tails_of(
-    edges: np.ndarray, counts: np.ndarray, deviation: float, limits: tuple[float, float]
+    edges: np.ndarray,
+    counts: np.ndarray,
+    deviation: float,
+    limits: tuple[float, float],
+    body: tuple[float, float] = (-math.inf, math.inf),
 ) -> tuple[Tail, Tail]:
-    """The lower and the upper tail of a noisy histogram. No cell passes `limits`."""
+    """The lower and the upper tail of a noisy histogram. No cell passes `limits`.
+
+    Both start within `body`, since the noise of many empty bins can pass for a tail's rows.
+    """
     total = counts.sum()
     most = min(max(_TAIL_SHARE * total, _TAIL_DEVIATIONS * deviation), total / 4)
-    low = math.floor(_passing(edges, counts, most))
-    high = max(low + 1, math.ceil(_passing(edges[::-1], counts[::-1], most)))
+    low = math.floor(max(body[0], _passing(edges, counts, most)))
+    high = max(low + 1, math.ceil(min(body[1], _passing(edges[::-1], counts[::-1], most))))
     widths = np.ones(_CELLS)
     if high - low > _SHORT_SCALE:
         widths = (high - low) / _FIRST_CELLS_IN_BODY * _WIDENING ** np.arange(_CELLS)
