@@ -62,6 +62,9 @@ def write_models(data, out):
             fedgen.load(run.path).save(out / f"{kind}.safetensors")
             if (path := run.path / "downstream.safetensors").exists():
                 shutil.copy(path, out / f"{modality}-classifier.safetensors")
+    bounded = ["generator.model.max_norm=5", "downstream=none", f"output_dir={data / 'bounded'}"]
+    run = fedgen.run(*job("tables", "autoregressive", data), *bounded)
+    fedgen.load(run.path).save(out / "autoregressive-max_norm.safetensors")
 
 
 def behaviour(path):
