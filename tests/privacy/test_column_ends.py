@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fedgen.config.compose import compose
+from fedgen.data.tables import ColumnSpec
 from fedgen.privacy import tables
 from fedgen.privacy.tables.drafts import Draft
 from fedgen.privacy.tables.tails import tails_of
@@ -68,6 +69,17 @@ def test_noise_in_empty_bins_does_not_move_a_tail_past_the_last_value():
     draft.limits = (-1e18, 1e18)
     draft.narrow(np.r_[[1000] * 16, [70] * 15, 0, 0], 69, is_first=False)
     assert draft.tail_question()["upper"][0] <= 17
+
+
+def test_a_far_group_that_only_the_coarse_bins_show_is_kept():
+    claims = np.r_[np.zeros(9000), np.linspace(2048, 8191, 700)]
+    draft = Draft.of("claim", ColumnSpec(kind="integer"), None, 0)
+    for is_first in (True, False):
+        counts = np.histogram(claims, draft.edges)[0]
+        draft.narrow(np.r_[counts, 0, 0], 70, is_first=is_first)
+    assert draft.edges[-1] < 2048
+    draft.find_ends(np.zeros(sum(len(t.edges) - 1 for t in draft.tails)), 10, is_earlier=False)
+    assert (draft.edges[0], draft.edges[-1]) == (0, 8192)
 
 
 def test_replies_stored_by_an_earlier_release_give_the_schema_that_they_gave():

@@ -10,7 +10,7 @@ from fedgen.data.tables import ColumnSpec
 from fedgen.privacy.tables.answers import is_declared
 from fedgen.privacy.tables.cells import LOOKS
 from fedgen.privacy.tables.earlier_tails import earlier_end
-from fedgen.privacy.tables.edges import public_edges, refined, sure_bins, with_ends
+from fedgen.privacy.tables.edges import groups, public_edges, refined, sure_bins, with_ends
 from fedgen.privacy.tables.tails import Tail, tails_of
 from fedgen.progress import log
 from fedgen.schema.base import Json
@@ -42,6 +42,7 @@ class Draft:
     # The outer and the inner edges of the first and last bins that surely have rows.
     body: tuple[float, float] = (0, 0)
     reach: tuple[float, float] = (0, 0)
+    groups: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
     values: list[str] = field(default_factory=list)
 
     @classmethod
@@ -69,7 +70,9 @@ class Draft:
         if is_first and counts[:-2].max() < _SURE_AMONG_MANY * noise:
             self.kind, self.edges = "empty", None
         elif (edges := refined(self.edges, counts[:-2], noise)) is not None:
-            if not is_first:
+            if is_first:
+                self.groups = groups(self.edges, counts[:-2], noise)
+            else:
                 first, last = sure_bins(counts[:-2], noise)
                 self.reach = self.edges[first + 1], self.edges[last]
                 self.body = self.edges[first], self.edges[last + 1]
@@ -93,6 +96,13 @@ class Draft:
         first = first if first < self.reach[0] else outermost[0]
         last = last if last > self.reach[1] else outermost[1]
         self.edges = with_ends(self.edges, first, last)
+        if not is_earlier:
+            # Split into finer bins, such a group may have sunk into the noise.
+            starts, stops = self.groups.T
+            is_lost = (stops <= min(first, lower.edges[-1])) | (
+                starts >= max(last, upper.edges[-1])
+            )
+            self.edges = np.union1d(self.edges, self.groups[is_lost])
 
     def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
         """A declared column has no counts: it starts out even, and training does the rest."""

@@ -12,6 +12,8 @@ _BINS = 50
 # In deviations of the noise: a bin that surely has rows, and one beside it that may have.
 _SURE, _LIKELY = 3.5, 1.0
 _PER_PIECE = 3
+# A bin that has rows wherever it lies, and each of two neighbours that do.
+_SURE_ALONE, _SURE_IN_PAIR = 5.0, 3.2
 
 
 def public_edges(kind: str, step: float, low: float | None, high: float | None) -> np.ndarray:
@@ -50,9 +52,16 @@ def sure_bins(counts: np.ndarray, deviation: float) -> tuple[int, int]:
     Among a hundred empty bins, noise lifts one now and then. So a far bin must be surer.
     """
     sure = np.flatnonzero(counts > _SURE * deviation)
-    core = sure[counts[sure] >= min(counts.max(), (_SURE + 1.5) * deviation)]
+    core = sure[counts[sure] >= min(counts.max(), _SURE_ALONE * deviation)]
     near = sure[(sure >= core[0] - 3) & (sure <= core[-1] + 3)]
     return int(near[0]), int(near[-1])
+
+
+def groups(edges: np.ndarray, counts: np.ndarray, deviation: float) -> np.ndarray:
+    """The two edges of each bin that surely has rows, however far it lies from the others."""
+    is_raised = np.pad(counts > _SURE_IN_PAIR * deviation, 1)
+    is_paired = is_raised[1:-1] & (is_raised[:-2] | is_raised[2:])
+    return np.c_[edges[:-1], edges[1:]][is_paired | (counts > _SURE_ALONE * deviation)]
 
 
 def with_ends(edges: np.ndarray, first: float, last: float) -> np.ndarray:
