@@ -78,7 +78,7 @@ def test_a_far_group_that_only_the_coarse_bins_show_is_kept():
         counts = np.histogram(claims, draft.edges)[0]
         draft.narrow(np.r_[counts, 0, 0], 70, is_first=is_first)
     assert draft.edges[-1] < 2048
-    draft.find_ends(np.zeros(sum(len(t.edges) - 1 for t in draft.tails)), 10, is_earlier=False)
+    draft.find_ends(np.zeros(sum(len(t.edges) - 1 for t in draft.tails)), 10)
     assert (draft.edges[0], draft.edges[-1]) == (0, 8192)
 
 

@@ -36,10 +36,12 @@ def agree(ask: Ask, settings: Settings) -> TableSchema:
         if not all("counts" in answer for answer in answers.values()):
             return
         counts, noise = summed(answers, "counts", "tails")
-        if is_earlier := not all("share" in answer for answer in answers.values()):
+        find = Draft.find_ends
+        if not all("share" in answer for answer in answers.values()):
+            find = Draft.find_earlier_ends
             noise *= (SHARES["tails"] / earlier_tails.SHARE) ** 0.5
         for draft in tailed:
-            draft.find_ends(counts[names[draft.name]], noise, is_earlier=is_earlier)
+            find(draft, counts[names[draft.name]], noise)
 
     specs, (looks, noise) = column_specs(data.columns), summed(headers, "looks", "kinds")
     drafts = {

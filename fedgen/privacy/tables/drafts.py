@@ -11,7 +11,7 @@ from fedgen.privacy.tables.answers import is_declared
 from fedgen.privacy.tables.cells import LOOKS
 from fedgen.privacy.tables.earlier_tails import earlier_end
 from fedgen.privacy.tables.edges import groups, public_edges, refined, sure_bins, with_ends
-from fedgen.privacy.tables.tails import Tail, tails_of
+from fedgen.privacy.tables.tails import Tail, ends_of, tails_of
 from fedgen.progress import log
 from fedgen.schema.base import Json
 from fedgen.schema.tables.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
@@ -85,24 +85,30 @@ class Draft:
         lower, upper = (sorted(tail.edges.tolist()) for tail in self.tails)
         return {"kind": self.kind, "step": self.step, "lower": lower, "upper": upper}
 
-    def find_ends(self, counts: np.ndarray, noise: float, *, is_earlier: bool) -> None:
-        tails = self.earlier_tails if is_earlier else self.tails
-        assert self.edges is not None and tails is not None
-        (lower, upper), end = tails, earlier_end if is_earlier else Tail.end
-        below, above = np.split(counts, [len(lower.edges) - 1])
-        first, last = end(lower, below[::-1], noise), end(upper, above, noise)
-        # A group far from the body, such as rare claims among zeros, lies past the tails' cells.
-        outermost = self.edges[[0, -1]] if is_earlier else self.body
-        first = first if first < self.reach[0] else outermost[0]
-        last = last if last > self.reach[1] else outermost[1]
-        self.edges = with_ends(self.edges, first, last)
-        if not is_earlier:
-            # Split into finer bins, such a group may have sunk into the noise.
-            starts, stops = self.groups.T
-            is_lost = (stops <= min(first, lower.edges[-1])) | (
-                starts >= max(last, upper.edges[-1])
-            )
-            self.edges = np.union1d(self.edges, self.groups[is_lost])
+    def find_ends(self, counts: np.ndarray, noise: float) -> None:
+        assert self.edges is not None and self.tails is not None
+        first, last = self._reaching(ends_of(self.tails, Tail.end, counts, noise), self.body)
+        # Split into finer bins, a far group may have sunk into the noise.
+        (lower, upper), (starts, stops) = self.tails, self.groups.T
+        is_lost = (stops <= min(first, lower.edges[-1])) | (starts >= max(last, upper.edges[-1]))
+        self.edges = np.union1d(with_ends(self.edges, first, last), self.groups[is_lost])
+
+    def find_earlier_ends(self, counts: np.ndarray, noise: float) -> None:
+        """For replies that an earlier release stored, as `earlier_tails.py` explains."""
+        assert self.edges is not None and self.earlier_tails is not None
+        ends = ends_of(self.earlier_tails, earlier_end, counts, noise)
+        outermost = self.edges[0], self.edges[-1]
+        self.edges = with_ends(self.edges, *self._reaching(ends, outermost))
+
+    def _reaching(
+        self, ends: tuple[float, float], outermost: tuple[float, float]
+    ) -> tuple[float, float]:
+        """A group far from the body, such as rare claims among zeros, lies past a tail's cells."""
+        first, last = ends
+        return (
+            first if first < self.reach[0] else outermost[0],
+            last if last > self.reach[1] else outermost[1],
+        )
 
     def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
         """A declared column has no counts: it starts out even, and training does the rest."""

@@ -1,6 +1,7 @@
 """Where a numeric column ends, from noisy counts of its outermost rows. Units are steps."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +95,18 @@ def tails_of(
     inside = [[low, low + widths[0]], [high - widths[0], high]]
     beside = np.diff(np.interp(inside, edges, np.r_[0, counts.cumsum()])).ravel()
     return Tail(lower[::-1], -1, most, beside[0]), Tail(upper, 1, most, beside[1])
+
+
+def ends_of(
+    tails: tuple[Tail, Tail],
+    end: Callable[[Tail, np.ndarray, float], float],
+    counts: np.ndarray,
+    deviation: float,
+) -> tuple[float, float]:
+    """`counts` are those of both tails' cells, in ascending order."""
+    lower, upper = tails
+    below, above = np.split(counts, [len(lower.edges) - 1])
+    return end(lower, below[::-1], deviation), end(upper, above, deviation)
 
 
 def _passing(edges: np.ndarray, counts: np.ndarray, rows: float) -> float:
