@@ -28,14 +28,14 @@ PATIENCE_SECONDS = 3600
 def write_data(folder: Path) -> None:
     """A random third of the training rows for each site. The coordinator has the test rows."""
     from fedgen.config.compose import compose
-    from fedgen.data.sources import uci
+    from fedgen.data.source import source_of
 
     data = compose(["data=adult"]).data
     (folder / "sites").mkdir(parents=True)
-    rows = uci.load_train(data).frame.sample(frac=1, random_state=0)
+    rows = source_of(data).load_train().frame.sample(frac=1, random_state=0)
     for number, name in enumerate(SITES):
         rows[number :: len(SITES)].to_csv(folder / "sites" / f"{name}.csv", index=False)
-    uci.load_test(data).frame.to_csv(folder / "test.csv", index=False)
+    source_of(data).load_test().frame.to_csv(folder / "test.csv", index=False)
 
 
 class Trial:

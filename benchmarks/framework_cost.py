@@ -19,11 +19,11 @@ import psutil
 
 from fedgen.compute import threads
 from fedgen.config.compose import compose
-from fedgen.data.sites import SimulatedSplit
-from fedgen.models.spec import ModelSpec
+from fedgen.data.split import SimulatedSplit
+from fedgen.images.schema import ImageSchema
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.training import Plan, train
 from fedgen.runs.folder import RunFolder
-from fedgen.schema.images import ImageSchema
-from fedgen.training import Plan, train
 
 FEDGEN = (sys.executable, "-m", "fedgen")
 CLIENTS, ROUNDS = 10, 4

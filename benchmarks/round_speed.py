@@ -25,7 +25,7 @@ from torchvision import datasets, transforms
 
 import fedgen
 from fedgen.config.compose import compose
-from fedgen.data.sources import data_root
+from fedgen.data.source import source_of
 from fedgen.offline import ray_home, silence_telemetry
 from fedgen.runs.folder import RunFolder
 
@@ -35,7 +35,7 @@ CLIENTS, EPOCHS, BATCH = 10, 2, 32
 def write_share_of_mnist(root: Path, share: float) -> None:
     (raw := root / "MNIST" / "raw").mkdir(parents=True)
     for prefix, train in (("train", True), ("t10k", False)):
-        whole = datasets.MNIST(data_root(compose(["data=mnist"]).data), train, download=True)
+        whole = datasets.MNIST(source_of(compose(["data=mnist"]).data).root, train, download=True)
         count = int(len(whole) * share)
         images, labels = (part[:count].byte().numpy() for part in (whole.data, whole.targets))
         header = struct.pack(">4i", 2051, count, 28, 28)

@@ -11,12 +11,12 @@ import pandas as pd
 
 from fedgen.api.evaluate import evaluate
 from fedgen.config.settings import DataSettings
-from fedgen.data.sources import uci
+from fedgen.data.source import source_of
 
 
 def main() -> None:
     data, rng = DataSettings(name="adult", modality="tables"), np.random.default_rng(0)
-    rows, holdout = uci.load_train(data).frame, uci.load_test(data).frame
+    rows, holdout = source_of(data).load_train().frame, source_of(data).load_test().frame
     real, fresh = (rows.take(half) for half in np.array_split(rng.permutation(len(rows)), 2))
     few = len(real) // 20
     stand_ins = {

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fedgen.data.tables import read_table
+from fedgen.tables.read import read_table
 
 
 def write(path: Path, count: int) -> None:

@@ -20,11 +20,11 @@ import torch
 
 import fedgen
 from fedgen.config.compose import compose
-from fedgen.data.sites import SimulatedSplit
-from fedgen.data.sources import source_of
-from fedgen.data.sources.uci import usual_target
-from fedgen.data.tables import read_table
-from fedgen.metrics.tables import compare, table_scores
+from fedgen.data.source import source_of
+from fedgen.data.split import SimulatedSplit
+from fedgen.tables.read import read_table
+from fedgen.tables.scores.comparison import compare
+from fedgen.tables.scores.suite import table_scores
 
 MEASURES = ["shape", "trend", "detection", "target", "copies", "closest"]
 SHOWN = [
@@ -43,12 +43,12 @@ SHOWN = [
 def rows_of(overrides):
     settings = compose(overrides)
     split = SimulatedSplit(settings)
-    test = split.validation or source_of(settings.data).load_test(settings.data)
+    test = split.validation or source_of(settings.data).load_test()
     return settings, split.pooled().train, test
 
 
 def show(settings, train, test, synthetic, **more):
-    target = usual_target(settings.data.name)
+    target = source_of(settings.data).usual_target
     scores = table_scores(compare(train, synthetic, test, target=target), MEASURES)
     # SDMetrics bins each table over its own range, so one real outlier moves every bin.
     real, fake = train.frame.copy(), synthetic.copy()

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from fedgen.errors import FedgenError
-from fedgen.lookup import module_names
 from fedgen.progress import console, show_log
+from fedgen.registry import module_names
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,5 +1,9 @@
-"""The one exception that users are meant to see."""
+"""The exception that users are meant to see."""
 
 
 class FedgenError(Exception):
     """A mistake or a failure whose message names the cause and, where there is one, the cure."""
+
+
+class Refusal(FedgenError):
+    """Why a site will not answer. The text quotes no data, so the coordinator gets all of it."""

@@ -1,8 +1,8 @@
 """What a model in another package builds on. docs/adding-a-model.md lists the public members."""
 
 from fedgen.config.settings import Section as Options
-from fedgen.models.base import ImageGenerator, Objective
-from fedgen.models.classifier import Classifier
-from fedgen.models.tabular import TableGenerator, matching
+from fedgen.learning.classifier import Classifier
+from fedgen.learning.model import ImageGenerator, Objective
+from fedgen.tables.models.base import TableGenerator, matching
 
 __all__ = ["Classifier", "ImageGenerator", "Objective", "Options", "TableGenerator", "matching"]

@@ -1,13 +1,16 @@
 """Made-up patient tables, and the schema that sites holding them agree on."""
 
-import json
-
 import numpy as np
 import pandas as pd
 
+from fedgen.config.compose import compose
 from fedgen.config.settings import DataSettings
-from fedgen.data.tables import read_table
-from fedgen.schema.tables import SCHEMA
+from fedgen.site.in_process import InProcess
+from fedgen.site.policy import ReleasePolicy
+from fedgen.tables.agree import agreement
+from fedgen.tables.read import read_table
+
+SETTINGS = compose([])
 
 RARE_DIAGNOSIS = "Zyxwv syndrome"
 OUTLIER = 98765432.19
@@ -46,22 +49,22 @@ def clinic(rows, seed, wards=("east", "west")):
     return frame
 
 
+def in_process(rows_by_site, data):
+    return InProcess(rows_by_site, ReleasePolicy(SETTINGS.model_copy(update={"data": data})))
+
+
 def agree(*frames, answers=None, **settings):
-    """Through JSON, as on the wire. `answers` collects what the sites said."""
+    """`answers` collects what the sites said: for each exchange, each site's reply as JSON."""
     data = DataSettings(name="table", modality="tables", **{"hide_tails": False} | settings)
-    tables = [read_table(frame, data.columns) for frame in frames]
-
-    def ask(question):
-        question = json.loads(json.dumps(question))
-        said = {
-            f"site {number}": json.loads(json.dumps(SCHEMA.answer(question, table, data)))
-            for number, table in enumerate(tables, start=1)
-        }
-        if answers is not None:
-            answers.append(said)
-        return said
-
-    return SCHEMA.agree(ask, data)
+    tables = {f"site {n}": read_table(frame, data.columns) for n, frame in enumerate(frames, 1)}
+    sites = in_process(tables, data)
+    schema = agreement.agree(sites.federation())
+    for number, (site, _, reply) in enumerate(sites.transcript if answers is not None else ()):
+        if number % len(tables) == 0:
+            answers.append({})
+        counts = {name: tensor.tolist() for name, tensor in reply.tensors().items()}
+        answers[-1][site] = reply.to_payload().fields | counts
+    return schema
 
 
 def round_trip(schema, frame):

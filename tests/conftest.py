@@ -23,8 +23,25 @@ QUICK = [
 ]
 
 
-def pytest_collection_modifyitems(items):
+# A test that uses one of these trains a whole run.
+TRAINING_FIXTURES = {"default_run", "quick", "quick_run", "run_with_mod"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fast", action="store_true", help="start no Ray, browser or server, and train no runs"
+    )
+
+
+def is_slow(item):
+    return item.get_closest_marker("slow") or TRAINING_FIXTURES & set(item.fixturenames)
+
+
+def pytest_collection_modifyitems(config, items):
     """The slowest files go first, so that neither worker is left with a long tail."""
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
     items.sort(key=lambda item: item.path.stem not in ("test_runtimes", "test_real_sites"))
 
 
@@ -60,12 +77,12 @@ def cli(capsys):
 @pytest.fixture
 def run_with_mod(tmp_path_factory):
     """Run the real apps in this process, with a Flower mod around the ClientApp."""
-    from fedgen.apps import client
     from fedgen.config.compose import compose
-    from fedgen.federation.runtimes.local import LocalGrid
-    from fedgen.pipeline import run_pipeline
-    from fedgen.preflight import preflight
+    from fedgen.coordinator.pipeline import run_pipeline
+    from fedgen.coordinator.preflight import preflight
     from fedgen.runs.folder import RunFolder
+    from fedgen.runtimes.local import LocalGrid
+    from fedgen.site.app import app as client_app
 
     def run(mod, *overrides):
         folder = RunFolder(tmp_path_factory.mktemp("run"))
@@ -73,7 +90,7 @@ def run_with_mod(tmp_path_factory):
         folder.start(settings, requested=settings)
 
         def app(message, context):
-            return mod(message, context, client.app)
+            return mod(message, context, client_app)
 
         run_pipeline(LocalGrid(app, settings.partition.num_clients), folder)
         return folder

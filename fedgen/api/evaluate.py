@@ -11,8 +11,8 @@ from fedgen.errors import FedgenError
 from fedgen.files import write_atomically
 
 if TYPE_CHECKING:
-    from fedgen.data.tables.reading import Source
-    from fedgen.metrics.tables import Comparison
+    from fedgen.tables.read.reading import Source
+    from fedgen.tables.scores.comparison import Comparison
 
 _MIN_COUNT = 5
 
@@ -28,7 +28,7 @@ class Evaluation:
         """Write `metrics.json` and `report.html` into `folder`, and return the report's path."""
         from fedgen.report.page import write_page
         from fedgen.report.scores import scores_section
-        from fedgen.report.tables import audit_section, column_section
+        from fedgen.tables.scores.report import audit_section, column_section
 
         path, tables = Path(folder).expanduser(), self._tables
         check_destination(path)
@@ -64,10 +64,11 @@ def evaluate(
     >>> fedgen.evaluate(train, model.sample(len(train)), holdout=test, target="income").metrics
     """
     from fedgen.config.columns_file import read_columns_file
-    from fedgen.data.tables import read_table
-    from fedgen.data.tables.columns import MODELLED
-    from fedgen.metrics.tables import compare, table_scores
     from fedgen.progress import log
+    from fedgen.tables.read import read_table
+    from fedgen.tables.read.columns import MODELLED
+    from fedgen.tables.scores.comparison import compare
+    from fedgen.tables.scores.suite import table_scores
 
     if isinstance(columns, str | os.PathLike):
         columns = read_columns_file(Path(columns))

@@ -67,7 +67,7 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
     """Put one site where the run finds it. Returns its name there, and the user's name for it."""
     import pandas as pd
 
-    from fedgen.data.tables import read_table
+    from fedgen.tables.read import read_table
 
     if isinstance(table, pd.DataFrame):
         path = stem.with_suffix(".parquet")
@@ -90,7 +90,7 @@ def _storable(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":
     import pandas as pd
     import pyarrow as pa
 
-    from fedgen.data.tables.cells import spelled
+    from fedgen.tables.read.cells import spelled
 
     if frame.columns.nlevels > 1 or frame.columns.map(str).has_duplicates:
         raise FedgenError(f"{name} needs one level of column names, and each name only once.")

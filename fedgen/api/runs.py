@@ -21,7 +21,7 @@ def run(*overrides: str) -> RunResult:
 
     settings = compose(["runtime=local", *overrides])
 
-    from fedgen.launch import start
+    from fedgen.runtimes.launch import start
 
     folder = start(settings)
     return RunResult(folder.path, folder.metrics())
@@ -33,6 +33,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     A generator has `sample`, a classifier has `predict`, and both have `save`.
     """
     from fedgen.runs.model_file import load_model
-    from fedgen.trained import wrap
+    from fedgen.runs.trained import wrap
 
     return wrap(*load_model(Path(path).expanduser()))

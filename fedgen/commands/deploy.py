@@ -44,7 +44,7 @@ def execute(args: Namespace) -> None:
 
 
 def _init(args: Namespace) -> None:
-    from fedgen.deploy.create import create_bundles
+    from fedgen.runtimes.deploy.create import create_bundles
 
     coordinator, *sites = create_bundles(args.folder, args.host, args.port, args.sites.split(","))
     log.info("Keep this bundle, and run:\n  fedgen deploy coordinator %s", coordinator)
@@ -54,20 +54,20 @@ def _init(args: Namespace) -> None:
 
 
 def _coordinator(args: Namespace) -> None:
-    from fedgen.deploy.coordinator import run_coordinator
+    from fedgen.runtimes.deploy.coordinator import run_coordinator
 
     run_coordinator(args.folder)
 
 
 def _site(args: Namespace) -> None:
-    from fedgen.deploy.site import run_site
+    from fedgen.runtimes.deploy.site import run_site
 
     run_site(args.folder, args.data, args.max_epsilon)
 
 
 def _key(args: Namespace) -> None:
-    from fedgen.deploy.bundle import SiteBundle
-    from fedgen.deploy.create import create_own_key
+    from fedgen.runtimes.deploy.bundle import SiteBundle
+    from fedgen.runtimes.deploy.create import create_own_key
 
     public = create_own_key(SiteBundle.load(args.folder))
     log.info(

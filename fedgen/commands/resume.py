@@ -11,6 +11,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
-    from fedgen.launch import resume
+    from fedgen.runtimes.launch import resume
 
     resume(args.run)

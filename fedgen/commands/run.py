@@ -25,7 +25,7 @@ def execute(args: Namespace) -> None:
 
     jobs = compose_sweep(args.overrides) if args.multirun else [compose(args.overrides)]
 
-    from fedgen import launch
+    from fedgen.runtimes import launch
 
     if args.multirun:
         launch.sweep(jobs)

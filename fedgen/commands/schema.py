@@ -1,10 +1,7 @@
 """`fedgen schema`."""
 
-import json
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from fedgen.errors import FedgenError
 
@@ -43,80 +40,22 @@ def execute(args: Namespace) -> None:
     if settings.privacy.name == "dp":
         print(_UNDER_PRIVACY)
 
-    from fedgen.data.sites import read_site, site_paths
-    from fedgen.data.tables import column_key
-    from fedgen.schema import schema_type
+    from fedgen.data.source import source_of
+    from fedgen.data.split import read_site
+    from fedgen.site.in_process import InProcess
+    from fedgen.site.policy import ReleasePolicy
+    from fedgen.tables.agree.agreement import agree
+    from fedgen.tables.agree.transcript import describe_replies
 
-    schema = schema_type("tables")
-    data = data.model_copy(update={"holdout": 0.0})
-    paths = site_paths(data) if data.path and data.path.is_dir() else [args.path]
-    sites = {path.name: read_site(data, path, 0, 0).train for path in paths}
-    # By site, column and question.
-    said: dict[str, dict[str, dict[str, Any]]] = {name: {} for name in sites}
-
-    def ask(question: dict[str, Any]) -> dict[str, Any]:
-        answers = {name: schema.answer(question, rows, data) for name, rows in sites.items()}
-        for site, answer in answers.items():
-            for name, part in answer.items():
-                column = said[site].setdefault(column_key(name), {"name": name})
-                column[question["about"]] = part
-                if question["about"] == "tails":  # Asked up to several times.
-                    for side, counts in zip(("below", "above"), part["beyond"], strict=True):
-                        column.setdefault(side, {}).update(counts)
-        return answers
-
+    settings = settings.changed("privacy", name="none").changed("data", holdout=0.0)
+    paths = source_of(data).site_paths() if data.path.is_dir() else [args.path]
+    tables = {path.name: read_site(settings.data, path, 0, 0).train for path in paths}
+    sites = InProcess(tables, ReleasePolicy(settings))
     try:
-        schema.agree(ask, data)
+        agree(sites.federation())
     finally:  # Where sites disagree, how each was read shows why.
-        for site, columns in said.items():
-            print(f"{site}: {len(sites[site]):,} rows, data.min_count={data.min_count}")
-            for column in columns.values():
-                print(*_describe(column), sep="\n    ")
+        for name, table in tables.items():
+            print(f"{name}: {len(table):,} rows, data.min_count={data.min_count}")
+            for lines in describe_replies(said for said in sites.transcript if said.site == name):
+                print(*lines, sep="\n    ")
     print(_CLOSING)
-
-
-def _describe(column: dict[str, Any]) -> Iterator[str]:
-    header, values, rest = column["header"], column.get("values"), column.get("rest")
-    flags = (name.replace("_", " ") for name, value in header.items() if value is True)
-    traits = [header["dtype"], header["unit"] and _shown(header["unit"]), *flags]
-    noted = f" ({', '.join(filter(None, traits))})" if any(traits) else ""
-    yield f"  {_shown(column['name'])}: {header['kind']}{noted}"
-    if not values or not rest:
-        return
-
-    def shown(value: Any) -> str:
-        return _shown(value, is_date=header["kind"] == "date")
-
-    yield f"{values['filled']:,} filled, {values['missing']:,} empty"
-    if header["kind"] == "id":
-        yield "an identifier, name or free text: no value leaves"
-        return
-    if values["frequent"]:
-        yield "values: " + ", ".join(f"{shown(v)} ({rows})" for v, rows in values["frequent"])
-    if values["bounds"]:
-        yield "bounds: " + " to ".join(map(shown, values["bounds"]))
-    for side in ("below", "above"):
-        if counts := column.get(side):
-            yield f"rows {side}: " + ", ".join(f"{shown(v)} ({n})" for v, n in counts.items())
-    if values["step"]:
-        yield f"step: {_shown(values['step'])}{' s' if header['kind'] == 'date' else ''}"
-    if sketch := rest["sketch"]:
-        first, *cuts = map(shown, sketch["edges"])
-        groups = (f"{n} to {cut}" for n, cut in zip(sketch["counts"], cuts, strict=True))
-        yield f"rows between round numbers: from {first}, " + ", ".join(groups)
-    if rest["unnamed"]:
-        yield f"{rest['unnamed']:,} rows hold other values, which are not named"
-    if any(rest["beyond"]):
-        yield "{:,} rows lie below the agreed bounds, and {:,} above".format(*rest["beyond"])
-
-
-def _shown(value: Any, is_date: bool = False) -> str:
-    import numpy as np
-
-    if isinstance(value, str):
-        # Quoted and escaped, so that a cell cannot steer the terminal.
-        return json.dumps(value, ensure_ascii=not value.isprintable())
-    if is_date:
-        moment = np.datetime64(round(value * 1000), "ms")
-        return str(moment).removesuffix(".000").removesuffix("T00:00:00")
-    return repr(value).removesuffix(".0")

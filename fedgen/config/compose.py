@@ -1,10 +1,12 @@
 """From `KEY=VALUE` arguments to checked settings. Hydra composes the groups in `conf/`."""
 
+import copy
 import difflib
 import re
 import uuid
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,10 @@ from fedgen.config.adapt import adapt, default_choices
 from fedgen.config.columns_file import read_columns_file
 from fedgen.config.location import CONF
 from fedgen.config.overrides import Override, expand_sweep
-from fedgen.config.plugins import plugin_defaults, plugins
 from fedgen.config.private import check_private, private_defaults
 from fedgen.config.settings import ROLES, Settings, parse
 from fedgen.errors import FedgenError
+from fedgen.registry import MODELS
 
 Tree = dict[str, Any]
 
@@ -92,7 +94,7 @@ def _fresh_folder() -> Path:
 def _checked_choice(override: Override) -> str:
     known = sorted(file.stem for file in (CONF / override.key).glob("[!_]*.yaml"))
     if override.key in ROLES:
-        known += sorted(plugins().keys() - set(known))
+        known += sorted(MODELS[override.key].plug_ins.keys() - set(known))
     choice = str(override.value())
     if choice not in known:
         raise FedgenError(f"{override}: no such choice. Choose from: {', '.join(known)}.")
@@ -100,6 +102,12 @@ def _checked_choice(override: Override) -> str:
 
 
 def _compose_groups(choices: dict[str, str]) -> Tree:
+    return copy.deepcopy(_composed(tuple(choices.items())))
+
+
+@cache  # Hydra takes a tenth of a second, and a sweep asks for the same groups again and again.
+def _composed(chosen: tuple[tuple[str, str], ...]) -> Tree:
+    choices = dict(chosen)
     outside = {
         role: kind
         for role, kind in choices.items()
@@ -116,7 +124,8 @@ def _compose_groups(choices: dict[str, str]) -> Tree:
         GlobalHydra.instance().hydra = callers
     OmegaConf.set_struct(config, False)
     for role, kind in outside.items():
-        config[role] = OmegaConf.merge(config[role], OmegaConf.load(plugin_defaults(kind)))
+        defaults = OmegaConf.load(MODELS[role].defaults_file(kind))
+        config[role] = OmegaConf.merge(config[role], defaults)
         config[role].name = kind
     tree = OmegaConf.to_container(config, resolve=True)
     assert isinstance(tree, dict)

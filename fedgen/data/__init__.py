@@ -1,1 +1,1 @@
-"""Private. Sources of rows, and how they are dealt to clients."""
+"""Private. What all sources of rows have in common, and how rows are dealt to clients."""

@@ -12,33 +12,32 @@ from scipy.stats import norm
 from fedgen.config.settings import PrivacySettings
 from fedgen.privacy.budget import THRESHOLD_SHARE, Release, summary_release
 from fedgen.privacy.entropy import with_gaussian_noise
+from fedgen.tensors import Tensors, count_tensors
 
 
 @dataclass
-class Summaries:
+class NoisyCounts:
     """Adds noise, and notes in `releases` what that must be charged."""
 
     privacy: PrivacySettings
     releases: list[Release] = field(default_factory=list)
 
-    def histograms(self, name: str, counts: Mapping[str, np.ndarray]) -> dict[str, list[float]]:
+    def histograms(self, name: str, counts: Mapping[str, np.ndarray]) -> Tensors:
         """For cells that are public. A row must count at most once in each histogram."""
         self._charge(name)
         deviation = self.deviation(name, len(counts))
-        return {key: _noisy(cells, deviation).round().tolist() for key, cells in counts.items()}
+        return count_tensors({key: _noisy(own, deviation).round() for key, own in counts.items()})
 
     def sparse_histograms(
         self, name: str, cells: pd.DataFrame, sizes: Mapping[str, int]
-    ) -> dict[str, list[float]]:
+    ) -> Tensors:
         """For public cells that most rows are in none of. The noise is that of one histogram."""
         self._charge(name)
-        deviation = self.deviation(name, 1)
-        return {
-            key: _noisy(weights.reindex(range(sizes[key]), fill_value=0).to_numpy(), deviation)
-            .round()
-            .tolist()
-            for key, weights in value_weights(cells).items()
-        }
+        deviation, noisy = self.deviation(name, 1), {}
+        for key, weights in value_weights(cells).items():
+            dense = weights.reindex(range(sizes[key]), fill_value=0).to_numpy()
+            noisy[key] = _noisy(dense, deviation).round()
+        return count_tensors(noisy)
 
     def frequent_values(
         self, name: str, cells: pd.DataFrame, min_count: int

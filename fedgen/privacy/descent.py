@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from fedgen.config.settings import Settings
-from fedgen.models.base import Model, Objective
+from fedgen.learning.examples import Batch, Examples
+from fedgen.learning.model import Model, Objective
+from fedgen.learning.training import Descent, Plan
 from fedgen.privacy.budget import Release
 from fedgen.privacy.clipping import clipped_sum
 from fedgen.privacy.entropy import poisson_sample, with_gaussian_noise
-from fedgen.schema.examples import Batch, Examples
-from fedgen.training import Descent, Plan
 
 # Bounds the memory of per-record gradients.
 _CHUNK = 512
@@ -43,7 +43,7 @@ class PrivateDescent(Descent):
 
     def backward(self, model: Model, objective: Objective, batch: Batch) -> Tensor:
         """An empty batch gives noise alone. The loss is not released, and is given as 0."""
-        clip = self.clip or model.usual_clip
+        clip = self.clip or model.default_clip
         totals = {parameter: torch.zeros_like(parameter) for parameter in objective.parameters}
         for start in range(0, len(batch.labels), _CHUNK):
             chunk = Batch(*(part[start : start + _CHUNK] for part in batch))

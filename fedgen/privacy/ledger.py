@@ -1,9 +1,12 @@
 """What a site has spent: one file a run, written before any reply leaves."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from fedgen.config.settings import PrivacySettings
 from fedgen.errors import FedgenError
@@ -20,13 +23,21 @@ class Ledger:
     def __init__(self, folder: Path, run: str, privacy: PrivacySettings) -> None:
         self._path = folder / f"{run}.json"
         self._epsilon, self._delta = privacy.budget
-        stored = _read(self._path) if self._path.exists() else {}
-        if stored.get("delta", self._delta) != self._delta:
-            raise FedgenError("privacy.delta cannot change once a run has started.")
-        self.replies: dict[str, list[Release]] = {
-            key: [Release(*release) for release in releases]
-            for key, releases in stored.get("replies", {}).items()
-        }
+        self.replies: dict[str, list[Release]] = {}
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Reads the ledger, and keeps other processes from any of the site's until the end."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._path.parent / ".lock"):
+            stored = _read(self._path) if self._path.exists() else {}
+            if stored.get("delta", self._delta) != self._delta:
+                raise FedgenError("privacy.delta cannot change once a run has started.")
+            self.replies = {
+                key: [Release(*release) for release in releases]
+                for key, releases in stored.get("replies", {}).items()
+            }
+            yield
 
     def spent(self, *more: Release) -> float:
         recorded = (release for releases in self.replies.values() for release in releases)

@@ -1,8 +1,7 @@
-"""Each score in one line. A module `glossary_*` beside this one adds its `MEANINGS`."""
+"""Each score in one line."""
 
-import importlib
-
-from fedgen.lookup import module_names
+from fedgen.modality import find_modality
+from fedgen.registry import MODALITIES
 
 MEANINGS = {
     "downstream.accuracy": "Share of unseen real rows that the classifier labels correctly.",
@@ -27,7 +26,6 @@ MEANINGS = {
 
 def meanings() -> dict[str, str]:
     merged = dict(MEANINGS)
-    for name in module_names(__package__):
-        if name.startswith("glossary_"):
-            merged |= importlib.import_module(f"{__package__}.{name}").MEANINGS
+    for name in MODALITIES:
+        merged |= find_modality(name).score_meanings
     return merged

@@ -14,11 +14,6 @@ from fedgen.report.scores import log_scores, scores_section
 from fedgen.runs.folder import RunFolder
 
 _BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed")
-_EXCHANGES = {
-    "query.sums": "sums for the prior or the head",
-    "evaluate.generator": "scoring the generator",
-    "evaluate.classifier": "scoring the classifier",
-}
 
 
 def write_report(
@@ -26,7 +21,7 @@ def write_report(
     metrics: Mapping[str, Any],
     extra: Sequence[Section],
     split: pd.DataFrame,
-    unanswered: Sequence[tuple[str, str, str]] = (),
+    absences: Sequence[tuple[str, str, str]] = (),
 ) -> None:
     settings, history = folder.settings(), folder.history()
     curves = [
@@ -43,7 +38,7 @@ def write_report(
         for line in history
         for client, reason in line.get("missed", {}).items()
     ]
-    missed += [(_EXCHANGES.get(kind, kind), "", client, why) for kind, client, why in unanswered]
+    missed += [(purpose, "", client, why) for purpose, client, why in absences]
     if missed:
         sections.append(
             Section("Missed rounds", header=("Stage", "Round", "Client", "Why"), rows=missed)

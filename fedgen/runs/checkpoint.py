@@ -4,9 +4,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from fedgen.models.base import Tensors
-from fedgen.models.tensors import prefixed, under
 from fedgen.runs.tensor_file import read_tensors, write_tensors
+from fedgen.tensors import Tensors, prefixed, under
 
 FORMAT_VERSION = 1
 

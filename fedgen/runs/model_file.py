@@ -6,10 +6,10 @@ from pydantic import ValidationError
 
 from fedgen.compute import seeded
 from fedgen.errors import FedgenError
-from fedgen.models.base import Model
-from fedgen.models.spec import ModelSpec
+from fedgen.learning.model import Model
+from fedgen.learning.spec import ModelSpec
+from fedgen.modality import schema_from_json
 from fedgen.runs.tensor_file import read_tensors, write_tensors
-from fedgen.schema import schema_from_json
 
 FORMAT_VERSION = 1
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fedgen.errors import FedgenError
 from fedgen.files import write_atomically
-from fedgen.models.tensors import storable
+from fedgen.tensors import storable
 
 
 def write_tensors(

@@ -4,39 +4,35 @@ For simulated splits the evaluator reads the data itself, beside the ServerApp a
 only. Where sites have their own files it has at most a test set, and asks them for sums.
 """
 
-import operator
-from dataclasses import asdict
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
 
 from fedgen.data.rows import Rows
-from fedgen.data.sites import SimulatedSplit
-from fedgen.data.sources import source_of
-from fedgen.federation.aggregate import check_tensors
-from fedgen.federation.rounds import model_request
-from fedgen.federation.sites import Client, Sites
-from fedgen.federation.wire import Payload
-from fedgen.metrics.classification import Tally, dealt_accuracy
-from fedgen.models.classifier import Classifier
-from fedgen.models.spec import ModelSpec
+from fedgen.data.source import source_of
+from fedgen.data.split import SimulatedSplit
+from fedgen.learning.classifier import Classifier
+from fedgen.learning.examples import Examples
+from fedgen.learning.schema import Schema
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.tally import Tally, client_weighted_accuracy
 from fedgen.progress import log
-from fedgen.schema.base import Schema
-from fedgen.schema.examples import Examples
+from fedgen.protocol.federation import Federation
 from fedgen.scoring.findings import Findings
+from fedgen.site.queries.classifier_scores import ClassifierScores, HoldoutTally
 
 NO_REAL_ROWS = "There is no test set, and no site scores a holdout (that takes 50 rows, and no DP)."
 
 
 class Evaluator:
-    def __init__(self, sites: Sites, schema: Schema) -> None:
-        self.sites, self.schema, self.settings = sites, schema, sites.settings
+    def __init__(self, federation: Federation, schema: Schema) -> None:
+        self.federation, self.schema, self.settings = federation, schema, federation.settings
         # With a remote cluster, the GPUs may all be on other machines.
         self.device = torch.device(self.settings.device if torch.cuda.is_available() else "cpu")
-        self.train_rows = sum(client.rows for client in sites.clients)
-        self.holders = [client for client in sites.clients if client.holdout_rows]
+        self.train_rows = sum(client.rows for client in federation.clients)
+        self.sites_with_holdout = [client for client in federation.clients if client.holdout_rows]
         has_files = self.settings.partition.name == "files"
         self.split = None if has_files else SimulatedSplit(self.settings)
         # Read now, so that a bad test file is refused before any training.
@@ -64,7 +60,7 @@ class Evaluator:
         """On the test set, else on the holdouts together."""
         if self.unseen is not None:
             return _nonempty(Tally.of(classifier.logits(self.unseen), self.unseen.labels))
-        return _pooled(self._site_tallies(spec, classifier))
+        return _nonempty(Tally(**self._ask_sites(spec, classifier).tally))
 
     def score_round(self, spec: ModelSpec, classifier: Classifier) -> dict[str, float]:
         tally = self.tally(spec, classifier)
@@ -88,9 +84,11 @@ class Evaluator:
 
     def split_table(self) -> pd.DataFrame:
         """Training rows by client and stratum. Sites with their own files tell only their size."""
-        names = [client.name for client in self.sites.clients]
+        names = [client.name for client in self.federation.clients]
         if self.split is None:
-            return pd.DataFrame({"rows": [client.rows for client in self.sites.clients]}, names)
+            return pd.DataFrame(
+                {"rows": [client.rows for client in self.federation.clients]}, names
+            )
         strata = self.split.strata()
         counts = self._counts(strata.codes, len(strata.names))
         table = pd.DataFrame(counts, names, list(strata.names))
@@ -105,42 +103,30 @@ class Evaluator:
             return self.split.validation
         if self.split is None and data.test_path is None:
             return None
-        return source_of(data).load_test(data)
+        return source_of(data).load_test()
 
     def _client_accuracy(self, spec: ModelSpec, classifier: Classifier) -> float | None:
-        if tallies := self._site_tallies(spec, classifier):
-            accuracies = [tally.accuracy() for tally in tallies.values()]
-            return float(np.average(accuracies, weights=[client.rows for client in tallies]))
+        if (accuracy := self._ask_sites(spec, classifier).mean_accuracy()) is not None:
+            return accuracy
         if self.split is None or self.test is None:
             return None
         correct = classifier.logits(self.test).argmax(1) == self.test.labels
         labels = self.schema.encode(self.split.rows).labels.numpy()
         counts = self._counts(labels, len(self.schema.labels))
-        return dealt_accuracy(correct.numpy(), self.test.labels.numpy(), counts)
+        return client_weighted_accuracy(correct.numpy(), self.test.labels.numpy(), counts)
 
     def _counts(self, codes: np.ndarray, size: int) -> np.ndarray:
         assert self.split is not None
         by_client = (codes[indices] for indices in self.split.train_indices)
         return np.stack([np.bincount(own[own >= 0], minlength=size) for own in by_client])
 
-    def _site_tallies(self, spec: ModelSpec, classifier: Classifier) -> dict[Client, Tally]:
-        if not self.holders:
-            return {}
-        no_logits = torch.zeros(0, len(self.schema.labels))
-        blank = asdict(Tally.of(no_logits, torch.zeros(0, dtype=torch.int64)))
-
-        def read(client: Client, reply: Payload) -> Tally:
-            check_tensors(reply.tensors, blank)
-            return Tally(**reply.tensors)
-
-        request = model_request(spec, classifier)
-        tallies = self.sites.ask("evaluate.classifier", request, read, clients=self.holders)
-        return {client: tally for client, tally in tallies.items() if tally.rows}
+    def _ask_sites(self, spec: ModelSpec, classifier: Classifier) -> HoldoutTally:
+        zero = HoldoutTally.zero(len(self.schema.labels))
+        if not self.sites_with_holdout:
+            return zero
+        query = ClassifierScores(spec=spec, model=classifier.state_dict())
+        return self.federation.total(dict.fromkeys(self.sites_with_holdout, query), zero).sum
 
 
 def _nonempty(tally: Tally) -> Tally | None:
     return tally if tally.rows else None
-
-
-def _pooled(tallies: dict[Client, Tally]) -> Tally | None:
-    return reduce(operator.add, tallies.values()) if tallies else None

@@ -24,7 +24,7 @@ class Findings:
 
     @contextmanager
     def attempt(self, key: str) -> Iterator[None]:
-        """Hours of training are never lost to a score."""
+        """A score that fails is recorded as null, so that it cannot fail a finished training."""
         try:
             yield
         except Exception as error:

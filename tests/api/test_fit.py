@@ -11,10 +11,12 @@ from clinics import OUTLIER, RARE_DIAGNOSIS, clinic
 
 import fedgen
 from fedgen import FedgenError, fit
-from fedgen.data.tables import read_table
-from fedgen.federation.runtimes.local import LocalGrid
-from fedgen.federation.wire import Payload
-from fedgen.trained import tables
+from fedgen.protocol import wire
+from fedgen.runtimes.local import LocalGrid
+from fedgen.tables.read import read_table
+from fedgen.tables.sample import synthesizer as tables
+
+pytestmark = pytest.mark.slow
 
 BRIEF = ["generator.rounds=1", "generator.local_epochs=1"]
 
@@ -36,7 +38,7 @@ def test_no_message_and_no_file_holds_an_identifier_a_name_or_a_rare_value(tmp_p
 
     def recording(grid, sent, timeout):
         replies = deliver(grid, sent, timeout)
-        messages.extend(Payload.from_content(message.content) for message in [*sent, *replies])
+        messages.extend(wire.from_content(message.content) for message in [*sent, *replies])
         return replies
 
     monkeypatch.setattr(LocalGrid, "deliver", recording)
@@ -45,7 +47,9 @@ def test_no_message_and_no_file_holds_an_identifier_a_name_or_a_rare_value(tmp_p
     classifier = ["data.target=old", "downstream.rounds=1", "downstream.synthetic_size=100"]
     fit(frames, f"output_dir={tmp_path}", *classifier, *BRIEF)
 
-    assert any("shared" in message.fields for message in messages), "no site sent its scores"
+    assert any("shared" in message.fields["body"] for message in messages), (
+        "no site sent its scores"
+    )
     texts = [repr(message.fields).encode() for message in messages]
     texts += [t.numpy().tobytes() for message in messages for t in message.tensors.values()]
     files = [path for path in tmp_path.rglob("*") if path.is_file()]

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from fedgen.config.compose import CONF, compose, compose_sweep
-from fedgen.models.spec import ModelSpec
+from fedgen.learning.spec import ModelSpec
 
 
 @pytest.mark.parametrize(

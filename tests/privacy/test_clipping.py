@@ -7,15 +7,15 @@ from torch import nn
 from fedgen.compute import seeded
 from fedgen.config.compose import compose
 from fedgen.config.private import covered_models
-from fedgen.models.spec import ModelSpec
+from fedgen.images.schema import ImageSchema
+from fedgen.learning.examples import Batch, Examples
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.training import Plan
 from fedgen.privacy.budget import Release
 from fedgen.privacy.clipping import clipped_sum
 from fedgen.privacy.descent import PrivateDescent
-from fedgen.schema.examples import Batch, Examples
-from fedgen.schema.images import ImageSchema
-from fedgen.schema.tables.columns import CategoryColumn, NumberColumn
-from fedgen.schema.tables.schema import TableSchema
-from fedgen.training import Plan
+from fedgen.tables.schema.columns import CategoryColumn, NumberColumn
+from fedgen.tables.schema.schema import TableSchema
 
 IMAGES = ImageSchema(shape=(1, 8, 8), classes=(0, 1), binarize=False)
 TABLE = TableSchema(

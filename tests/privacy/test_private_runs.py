@@ -1,14 +1,15 @@
-import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from flwr.app import Message
+from messages import envelope_of, query_of, reply_to, round_of, with_query
 
 import fedgen
-from fedgen.federation.wire import Payload
+from fedgen.site.queries.refit_sums import RefitSums
+
+pytestmark = pytest.mark.slow
 
 DIGITS = ["privacy=dp", "partition=iid", "partition.num_clients=2", "generator.rounds=2"]
 DIGITS += ["downstream.rounds=2", "downstream.synthetic_size=100", "evaluation.generator=false"]
@@ -39,13 +40,19 @@ def test_a_private_table_run_learns_and_sends_nothing_exact(run_with_mod, sites)
 
     def record(message, context, call_next):
         reply = call_next(message, context)
-        sent.append((message.metadata.message_type, Payload.from_content(reply.content).fields))
+        sent.append((query_of(message).name(), reply_to(message, reply)))
         return reply
 
     folder = run_with_mod(record, *sites, "privacy.epsilon=8", "generator.rounds=40")
-    assert {kind for kind, _ in sent} == {"query.hello", "query.schema", "train"}
-    assert "Secret" not in json.dumps(sent)
-    assert not any(fields["losses"] for kind, fields in sent if kind == "train")
+    assert {kind for kind, _ in sent} == {
+        "hello",
+        "column_headers",
+        "noisy_histograms",
+        "noisy_tails",
+        "train",
+    }
+    assert "Secret" not in repr(sent)
+    assert not any(reply.losses["loss"] for kind, reply in sent if kind == "train")
 
     spent, model = folder.metrics()["privacy.epsilon_spent"], fedgen.load(folder.path)
     assert 7.9 < spent <= 8
@@ -55,30 +62,12 @@ def test_a_private_table_run_learns_and_sends_nothing_exact(run_with_mod, sites)
     assert ages["yes"] - ages["no"] > 12
 
 
-def test_a_run_resumes_with_counts_from_before_the_question_about_tails(
-    run_with_mod, sites, monkeypatch, cli
-):
-    folders = []
-
-    def stop_at_training(message, context, call_next):
-        if message.metadata.message_type == "train":
-            folders.append(Payload.from_content(message.content).fields["settings"]["output_dir"])
-            raise KeyboardInterrupt
-        return call_next(message, context)
-
-    with monkeypatch.context() as earlier, pytest.raises(KeyboardInterrupt):
-        earlier.setattr("fedgen.privacy.tables.drafts.tails_of", lambda *_: None)
-        run_with_mod(stop_at_training, *sites, "generator.rounds=1", "runtime=local")
-    assert cli("resume", folders[0])[0] == 0
-    assert fedgen.load(folders[0]).privacy["epsilon_spent"] <= 3
-
-
 def test_a_repeated_request_gets_the_same_reply_at_no_cost(run_with_mod):
     pairs = []
 
     def twice(message, context, call_next):
         replies = [call_next(message, context) for _ in range(2)]
-        pairs.append([Payload.from_content(reply.content) for reply in replies])
+        pairs.append([reply_to(message, reply).to_payload() for reply in replies])
         return replies[1]
 
     folder = run_with_mod(twice, *DIGITS)
@@ -99,22 +88,20 @@ def test_the_seed_does_not_fix_the_noise_and_local_epochs_stay_in_budget(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("kind", "change", "message"),
+    ("change", "message"),
     [
-        ("train", {"round": 99}, "past its privacy.epsilon"),
-        ("train", {"round": 1}, "no longer stored"),
-        ("query.sums", {"step": 0}, "no sums and no scores"),
+        (lambda query: query.model_copy(update={"round": 99}), "past its privacy.epsilon"),
+        (lambda query: query.model_copy(update={"round": 1}), "no longer stored"),
+        (lambda query: RefitSums(spec=query.spec, model=query.model, step=0), "no sums"),
     ],
 )
-def test_a_site_gives_nothing_beyond_the_plan(run_with_mod, kind, change, message):
+def test_a_site_gives_nothing_beyond_the_plan(run_with_mod, change, message):
     refusals = []
 
     def ask_again(request, context, call_next):
-        reply, payload = call_next(request, context), Payload.from_content(request.content)
-        if (payload.fields.get("stage"), payload.fields.get("round")) == ("downstream", 2):
-            content = Payload(payload.fields | change, payload.tensors).to_content()
-            extra = Message(content, request.metadata.dst_node_id, kind)
-            refusals.append(call_next(extra, context).error.reason)
+        reply, query = call_next(request, context), query_of(request)
+        if round_of(request) == 2 and query.stage == "downstream":
+            refusals.append(call_next(with_query(request, change(query)), context).error.reason)
         return reply
 
     run_with_mod(ask_again, *DIGITS)
@@ -156,9 +143,8 @@ def test_what_is_not_covered_is_refused_with_the_reason(cli, tmp_path, overrides
 
 def test_a_run_does_not_resume_without_the_sites_ledgers(run_with_mod, tmp_path, cli):
     def copy_folder(message, context, call_next):
-        fields = Payload.from_content(message.content).fields
-        if fields.get("round") == 2 and not (tmp_path / "copy").exists():
-            source, hidden = fields["settings"]["output_dir"], shutil.ignore_patterns(".*")
+        if round_of(message) == 2 and not (tmp_path / "copy").exists():
+            source, hidden = envelope_of(message).settings.output_dir, shutil.ignore_patterns(".*")
             shutil.copytree(source, tmp_path / "copy", ignore=hidden)
         return call_next(message, context)
 

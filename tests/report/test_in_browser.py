@@ -7,6 +7,8 @@ from playwright.sync_api import sync_playwright
 
 import fedgen
 
+pytestmark = pytest.mark.slow
+
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = "<img src=x onerror=alert(1)>"
 

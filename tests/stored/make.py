@@ -1,4 +1,4 @@
-"""Writes the stored files of the current formats: python tests/stored/make.py NEW_FOLDER.
+"""Writes the stored files of the current formats: PYTHONPATH=tests python tests/stored/make.py DIR
 
 Run it when a format or a model's weights change. The folders of earlier releases never change.
 """
@@ -11,16 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from messages import round_of
 from PIL import Image
 
 import fedgen
-from fedgen.apps import client
 from fedgen.cli import main
 from fedgen.config.compose import compose
-from fedgen.federation.runtimes.local import LocalGrid
-from fedgen.pipeline import run_pipeline
-from fedgen.preflight import preflight
+from fedgen.coordinator.pipeline import run_pipeline
+from fedgen.coordinator.preflight import preflight
 from fedgen.runs.folder import RunFolder
+from fedgen.runtimes.local import LocalGrid
+from fedgen.site.app import app as client_app
 
 TINY = {"hidden": 4, "latents": 2, "width": 4}
 KINDS = {
@@ -86,16 +87,16 @@ def write_behaviour(out):
     (out / "behaviour.json").write_text(json.dumps(expected) + "\n")
 
 
-def write_interrupted_run(data, out, *overrides):
-    """Stopped in round 2. Its settings name the folder STORED, which the test fills in."""
+def write_interrupted_run(data, out, *overrides, stop=2):
+    """Stopped in round `stop`. Its settings name the folder STORED, which the test fills in."""
     folder = RunFolder(data / out.name)
     arguments = [*job("tables", "autoregressive", data), "downstream=none", *overrides]
     settings = preflight(compose([*arguments, f"output_dir={folder.path}"]))
     folder.start(settings, requested=settings)
 
     def interrupted(message, context):
-        reply = client.app(message, context)
-        if json.loads(message.content["fields"]["json"]).get("round") == 2:
+        reply = client_app(message, context)
+        if round_of(message) == stop:
             raise KeyboardInterrupt
         return reply
 
@@ -121,5 +122,7 @@ if __name__ == "__main__":
         write_models(data, out)
         write_behaviour(out)
         write_interrupted_run(data, out / "interrupted")
-        write_interrupted_run(data, out / "interrupted-private", "privacy=dp", "privacy.epsilon=90")
+        private = ["privacy=dp", "privacy.epsilon=90"]
+        write_interrupted_run(data, out / "interrupted-private", *private)
+        write_interrupted_run(data, out / "interrupted-private-early", *private, stop=1)
         write_bundles(data, out / "bundles")

@@ -8,8 +8,8 @@ import pytest
 from stored.make import behaviour
 
 import fedgen
-from fedgen.deploy.bundle import CoordinatorBundle, SiteBundle
 from fedgen.runs.folder import RunFolder
+from fedgen.runtimes.deploy.bundle import CoordinatorBundle, SiteBundle
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
 MODELS = [path for release in RELEASES for path in sorted(release.glob("*.safetensors"))]
@@ -22,7 +22,9 @@ def test_a_model_file_behaves_as_it_did(path):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-@pytest.mark.parametrize("name", ["interrupted", "interrupted-private"])
+@pytest.mark.parametrize(
+    "name", ["interrupted", "interrupted-private", "interrupted-private-early"]
+)
 def test_an_interrupted_run_resumes(release, name, tmp_path, cli):
     folder = shutil.copytree(release / name, tmp_path / "run")
     config = folder / "config.yaml"

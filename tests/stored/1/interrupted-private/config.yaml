@@ -12,6 +12,7 @@ data:
   holdout: 0.1
   validation: 0.0
   min_count: 5
+  hide_tails: false
   binarize: false
   image_size: null
 partition:
@@ -24,6 +25,7 @@ generator:
   model:
     hidden: 4
     shrinkage: 12.0
+    max_norm: 5.0
   rounds: 2
   local_epochs: 1
   fraction: 1.0
@@ -59,5 +61,5 @@ privacy:
   epsilon: 90.0
   delta: 1.0e-05
   sample_rate: 0.1
-  generator_clip: 1.0
+  generator_clip: null
   downstream_clip: 1.0

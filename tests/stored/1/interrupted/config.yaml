@@ -12,6 +12,7 @@ data:
   holdout: 0.1
   validation: 0.0
   min_count: 5
+  hide_tails: false
   binarize: false
   image_size: null
 partition:
@@ -24,6 +25,7 @@ generator:
   model:
     hidden: 4
     shrinkage: 12.0
+    max_norm: null
   rounds: 2
   local_epochs: 1
   fraction: 1.0

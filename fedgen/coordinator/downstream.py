@@ -1,0 +1,54 @@
+"""The classifier is pre-trained on synthetic examples, then trained across the clients."""
+
+from functools import partial
+from typing import cast
+
+from fedgen.compute import seeded
+from fedgen.config.settings import DownstreamSettings
+from fedgen.coordinator.rounds import FederatedTraining, scored
+from fedgen.coordinator.run import Run
+from fedgen.learning.classifier import Classifier
+from fedgen.learning.model import Generator
+from fedgen.learning.replay import with_noise
+from fedgen.learning.training import Plan, train
+from fedgen.progress import log
+
+_MIN_SYNTHETIC_SIZE = 10_000
+
+
+def train_downstream(run: Run, generator: Generator | None) -> Classifier:
+    if finished := run.finished_model("downstream"):
+        return cast(Classifier, finished)
+    settings, spec = run.settings.downstream, run.spec("downstream")
+    assert settings is not None
+    classifier = cast(Classifier, run.initial_model("downstream"))
+
+    def score(number: int) -> dict[str, float]:
+        return run.evaluator.score_round(spec, classifier)
+
+    if generator and settings.synthetic != "none" and not run.checkpoint_of("downstream"):
+        _pretrain(run, settings, classifier, generator)
+        run.folder.append_history({"stage": "pretrain", "round": 0, **scored(score, 0)})
+    replayed = generator if settings.synthetic == "replay" else None
+    training = FederatedTraining(run, "downstream", classifier, replayed)
+    training.run_rounds(score)
+    if settings.refit_head:
+        training.refit()
+    run.save("downstream", classifier)
+    return classifier
+
+
+def _pretrain(
+    run: Run, settings: DownstreamSettings, classifier: Classifier, generator: Generator
+) -> None:
+    size = settings.synthetic_size or generator.within_memory(
+        max(run.evaluator.train_rows, _MIN_SYNTHETIC_SIZE)
+    )
+    log.info("Pre-training on %d synthetic examples", size)
+    rate = settings.learning_rate * settings.pretrain_scale
+    batch_size = settings.batch_size * settings.pretrain_scale
+    rates = (rate, rate if settings.schedule == "constant" else 0.0)
+    plan = Plan(settings.pretrain_epochs, batch_size, rates, settings.optimizer)
+    with seeded(run.settings.seed, "downstream", "pretrain"):
+        synthetic = generator.draw(size).labelled()
+        train(classifier, synthetic, plan, prepare=partial(with_noise, deviation=settings.noise))

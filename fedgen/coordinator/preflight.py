@@ -1,0 +1,64 @@
+"""The checks that need the models and the data. They come before any process is started."""
+
+from fedgen.compute import find_device
+from fedgen.config.settings import ROLES, Settings
+from fedgen.data.source import source_of
+from fedgen.data.split import SimulatedSplit
+from fedgen.errors import FedgenError
+from fedgen.learning.model import Generator
+from fedgen.learning.spec import ModelSpec
+from fedgen.runs.folder import RunFolder
+from fedgen.runs.model_file import load_model
+
+
+def preflight(settings: Settings) -> Settings:
+    """Refuse what cannot run, and fill in what the models and the data decide."""
+    RunFolder(settings.output_dir).check_unused()
+    # With a cluster or real sites, the GPUs may all be on other machines.
+    if settings.runtime.address is None and settings.runtime.name != "superlink":
+        find_device(settings.device)
+    for role in ROLES:
+        if getattr(settings, role) is not None:
+            settings = _adopt_loaded(settings, role)
+            ModelSpec.of(settings.stage(role)).check(settings.data.modality)
+    return _count_clients(_adapt_to_unlabelled(settings))
+
+
+def _adopt_loaded(settings: Settings, role: str) -> Settings:
+    path = settings.stage(role).load
+    if path is None:
+        return settings
+    spec, _ = load_model(path, role)
+    if spec.role != role:
+        raise FedgenError(f"{role}.load={path} holds a {spec.role} model.")
+    if role in settings.explicit and settings.stage(role).name != spec.kind:
+        raise FedgenError(f"{role}={settings.stage(role).name}, but {path} holds a {spec.kind}.")
+    if role == "generator":
+        remedy = "class_experts" if spec.class_experts else "none"
+        settings = settings.changed(role, skew_remedy=remedy)
+    return settings.changed(role, name=spec.kind, model=spec.options)
+
+
+def _adapt_to_unlabelled(settings: Settings) -> Settings:
+    generator, downstream = settings.generator, settings.downstream
+    if generator is None or downstream is None or downstream.synthetic == "none":
+        return settings
+    model_type = ModelSpec.of(generator).model_type
+    if issubclass(model_type, Generator) and model_type.labelled:
+        return settings
+    if "downstream.synthetic" in settings.explicit:
+        raise FedgenError(
+            f"downstream.synthetic={downstream.synthetic} needs labelled samples, "
+            f"which generator={generator.name} does not make."
+        )
+    plain = {"synthetic": "none", "noise": 0.0, "refit_head": False}
+    unset = {k: v for k, v in plain.items() if f"downstream.{k}" not in settings.explicit}
+    return settings.changed("downstream", **unset)
+
+
+def _count_clients(settings: Settings) -> Settings:
+    if settings.runtime.name == "superlink":
+        return settings
+    has_files = settings.partition.name == "files"
+    clients = source_of(settings.data).site_paths() if has_files else SimulatedSplit(settings)
+    return settings.changed("partition", num_clients=len(clients))

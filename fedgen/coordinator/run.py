@@ -1,0 +1,56 @@
+"""What every stage works with."""
+
+from dataclasses import dataclass
+
+from fedgen.compute import seeded
+from fedgen.config.settings import Settings
+from fedgen.coordinator.transport import GridTransport
+from fedgen.learning.model import Model
+from fedgen.learning.schema import Schema
+from fedgen.learning.spec import ModelSpec
+from fedgen.protocol.federation import Federation
+from fedgen.runs.checkpoint import Checkpoint
+from fedgen.runs.folder import RunFolder
+from fedgen.runs.model_file import load_model, save_model
+from fedgen.scoring.evaluator import Evaluator
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    folder: RunFolder
+    transport: GridTransport
+    federation: Federation
+    schema: Schema
+    evaluator: Evaluator
+    checkpoint: Checkpoint | None
+
+    def spec(self, role: str) -> ModelSpec:
+        return ModelSpec.of(self.settings.stage(role))
+
+    def initial_model(self, role: str) -> Model:
+        """The model that `load` names, or else a new one."""
+        if path := self.settings.stage(role).load:
+            model = load_model(path, role)[1]
+        else:
+            with seeded(self.settings.seed, role, "initial"):
+                model = self.spec(role).build(self.schema)
+        return model.to(self.evaluator.device).eval()
+
+    def privacy_spent(self) -> dict[str, float] | None:
+        if self.settings.privacy.name == "none":
+            return None
+        spent = max(self.federation.epsilon_spent())
+        return {"epsilon_spent": spent, "delta": self.settings.privacy.budget[1]}
+
+    def save(self, role: str, model: Model) -> None:
+        spec = self.spec(role).model_copy(update={"privacy": self.privacy_spent()})
+        save_model(self.folder.model(role), spec, model)
+
+    def finished_model(self, role: str) -> Model | None:
+        """What this stage stored before the run was interrupted."""
+        path = self.folder.model(role)
+        return load_model(path)[1].to(self.evaluator.device) if path.exists() else None
+
+    def checkpoint_of(self, role: str) -> Checkpoint | None:
+        return self.checkpoint if self.checkpoint and self.checkpoint.stage == role else None

@@ -1,0 +1,1 @@
+"""Private. One partitioner a module, named as in the settings and exported as `PARTITIONER`."""

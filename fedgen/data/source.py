@@ -1,0 +1,41 @@
+"""Where the rows of a `data=` choice come from."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+import platformdirs
+
+from fedgen.config.settings import DataSettings
+from fedgen.data.rows import Rows
+from fedgen.errors import FedgenError
+from fedgen.registry import SOURCES
+
+
+class Source(ABC):
+    # The column that scores predict when `data.target` is not given.
+    usual_target: ClassVar[str | None] = None
+
+    def __init__(self, data: DataSettings) -> None:
+        self.data = data
+
+    @abstractmethod
+    def load_train(self) -> Rows: ...
+
+    def load_test(self) -> Rows | None:
+        return None
+
+    def site_paths(self) -> list[Path]:
+        """One path a site under `data.path`, sorted."""
+        raise FedgenError(f"partition=files is for your own files, but data={self.data.name}.")
+
+    @property
+    def root(self) -> Path:
+        """The folder for downloads and caches."""
+        default = os.environ.get("FEDGEN_DATA") or platformdirs.user_cache_dir("fedgen")
+        return self.data.root or Path(default).expanduser().absolute()
+
+
+def source_of(data: DataSettings) -> Source:
+    return SOURCES.find(data.name)(data)

@@ -1,0 +1,74 @@
+"""Which rows each site trains on, and which it keeps back as its holdout."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fedgen.compute import generator_for
+from fedgen.config.settings import DataSettings, PartitionSettings, Settings
+from fedgen.data.rows import Rows, Strata
+from fedgen.data.source import source_of
+from fedgen.registry import PARTITIONERS
+
+MIN_ROWS_FOR_HOLDOUT = 50
+
+
+@dataclass(frozen=True)
+class SiteRows:
+    train: Rows
+    holdout: Rows
+
+
+def read_site(data: DataSettings, path: Path, seed: int, client: int) -> SiteRows:
+    """The rows of a site that has a file or folder of its own."""
+    rows = source_of(data.model_copy(update={"path": path, "test_path": None})).load_train()
+    train, holdout = _hold_out(np.arange(len(rows)), data.holdout, seed, client)
+    return SiteRows(rows.take(train), rows.take(holdout))
+
+
+class SimulatedSplit:
+    """One data set dealt to simulated clients. Every process derives the same split."""
+
+    def __init__(self, settings: Settings) -> None:
+        data, seed = settings.data, settings.seed
+        self.rows = source_of(data).load_train()
+        self.validation: Rows | None = None
+        if data.validation:
+            order = generator_for("validation").permutation(len(self.rows))
+            kept, rest = np.split(order, [max(1, round(len(order) * data.validation))])
+            self.validation, self.rows = self.rows.take(kept), self.rows.take(np.sort(rest))
+        self._by, self._seed = settings.partition.by, seed
+        parts = [
+            _hold_out(np.sort(indices), data.holdout, seed, client)
+            for client, indices in enumerate(self._deal(settings.partition))
+        ]
+        self.train_indices = [train for train, _ in parts]
+        self.holdout_indices = [holdout for _, holdout in parts]
+
+    def __len__(self) -> int:
+        return len(self.train_indices)
+
+    def site(self, client: int) -> SiteRows:
+        train, holdout = self.train_indices[client], self.holdout_indices[client]
+        return SiteRows(self.rows.take(train), self.rows.take(holdout))
+
+    def pooled(self) -> SiteRows:
+        train, holdout = np.concatenate(self.train_indices), np.concatenate(self.holdout_indices)
+        return SiteRows(self.rows.take(train), self.rows.take(holdout))
+
+    def strata(self) -> Strata:
+        return self.rows.strata(self._by, generator_for(self._seed, "strata"))
+
+    def _deal(self, settings: PartitionSettings) -> list[np.ndarray]:
+        partitioner = PARTITIONERS.find(settings.name)
+        rng = generator_for(self._seed, "partition")
+        return partitioner(settings, len(self.rows), lambda: self.strata().codes).deal(rng)
+
+
+def _hold_out(
+    indices: np.ndarray, share: float, seed: int, client: int
+) -> tuple[np.ndarray, np.ndarray]:
+    count = int(len(indices) * share) if len(indices) >= MIN_ROWS_FOR_HOLDOUT else 0
+    order = generator_for(seed, "holdout", client).permutation(len(indices))
+    return indices[np.sort(order[count:])], indices[np.sort(order[:count])]

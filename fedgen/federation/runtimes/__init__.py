@@ -1,1 +1,0 @@
-"""Private. Flower grids that simulate the clients."""

@@ -1,0 +1,71 @@
+"""How the sites agree on their images' shape and classes."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from torch import Tensor
+
+from fedgen.errors import FedgenError
+from fedgen.images.queries.image_sizes import ImageSizes, Sizes
+from fedgen.images.schema import ImageSchema
+from fedgen.progress import log
+from fedgen.protocol.federation import Federation
+from fedgen.tensors import Tensors
+
+# A noisy count of this many standard deviations is taken to be real.
+_SURE = 4
+
+
+def agree(federation: Federation) -> ImageSchema:
+    settings, query = federation.settings, ImageSizes()
+    data, total = settings.data, federation.total(query, query.zero(), everyone=True)
+    if settings.privacy.name == "dp" and data.is_users_own:
+        channels, height, width = _commonest_shape(total.sum.counts, federation)
+    else:
+        channels, height, width = _median_shape(total.sum.counts)
+    shape = (channels, data.image_size or height, data.image_size or width)
+    sites = total.by_client.values()
+    classes: Any = tuple(sorted({name for site in sites for name in site.classes}))
+    if data.is_users_own:
+        log.info("Images: %d classes, %s pixels", len(classes), "x".join(map(str, shape)))
+        _warn_of_spellings(classes, sites)
+    return ImageSchema(
+        shape=shape, classes=classes, binarize=data.binarize, resize=data.is_users_own
+    )
+
+
+def _median_shape(counts: Tensors) -> tuple[int, int, int]:
+    """In colour if any image is."""
+    return 3 if counts["channels"][1] else 1, _median(counts["heights"]), _median(counts["widths"])
+
+
+def _median(counts: Tensor) -> int:
+    return int((2 * counts.cumsum(0) < counts.sum()).sum()) + 1
+
+
+def _commonest_shape(noisy: Tensors, federation: Federation) -> tuple[int, int, int]:
+    """In colour unless most images are surely grey."""
+    from fedgen.privacy.counts import NoisyCounts  # Opacus is slow to import.
+
+    settings, sides = federation.settings, (noisy["heights"], noisy["widths"])
+    at_one_site = NoisyCounts(settings.privacy).deviation("image_sizes", len(noisy))
+    least = _SURE * at_one_site * len(federation.clients) ** 0.5
+    if not settings.data.image_size and any(side.max() <= least for side in sides):
+        raise FedgenError(
+            "The images' size does not stand out from the noise. Set data.image_size."
+        )
+    grey, colour = noisy["channels"].tolist()
+    height, width = (int(side.argmax()) + 1 for side in sides)
+    return 1 if grey > max(colour, least) else 3, height, width
+
+
+def _warn_of_spellings(classes: tuple[str, ...], sites: Collection[Sizes]) -> None:
+    """`A` and `a` may be two classes, but hardly if no site has both."""
+    alike = defaultdict(set)
+    for name in classes:
+        alike[str(name).strip().casefold()].add(name)
+    for names in alike.values():
+        if len(names) > 1 and not any(names <= set(site.classes) for site in sites):
+            spellings = " and ".join(map(repr, sorted(names)))
+            log.warning("%s count as different classes. If they are one, rename them.", spellings)

@@ -1,0 +1,42 @@
+"""What images supply to a run."""
+
+from typing import TYPE_CHECKING, Any
+
+from fedgen.images.schema import ImageSchema
+from fedgen.images.scores.glossary import MEANINGS
+from fedgen.modality import Modality
+
+if TYPE_CHECKING:
+    from fedgen.images.sample import ImageSynthesizer
+    from fedgen.learning.spec import ModelSpec
+    from fedgen.protocol.federation import Federation
+    from fedgen.scoring.evaluator import Evaluator
+    from fedgen.scoring.findings import Findings
+
+
+class Images(Modality):
+    schema_type = ImageSchema
+    score_meanings = MEANINGS
+
+    def agree(self, federation: "Federation") -> ImageSchema:
+        from fedgen.images.agreement import agree
+
+        return agree(federation)
+
+    def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
+        from fedgen.images.scores.scoring import score
+
+        score(generator, evaluator, findings)
+
+    def score_round(self, generator: Any, evaluator: "Evaluator") -> dict[str, float]:
+        from fedgen.images.scores.scoring import score_round
+
+        return score_round(generator, evaluator)
+
+    def synthesizer(self, spec: "ModelSpec", model: Any) -> "ImageSynthesizer":
+        from fedgen.images.sample import ImageSynthesizer
+
+        return ImageSynthesizer(spec, model)
+
+
+MODALITY = Images()

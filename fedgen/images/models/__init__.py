@@ -1,0 +1,1 @@
+"""Private. The parts that several models of images share."""

@@ -1,0 +1,109 @@
+"""What the image VAEs share: the evidence lower bound, and sampling through a fitted prior."""
+
+import math
+from abc import abstractmethod
+from functools import partial
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+
+from fedgen.config.settings import Section
+from fedgen.images.models.latent_prior import STEPS, LatentPrior
+from fedgen.learning.examples import Batch, Examples
+from fedgen.learning.model import ImageGenerator, Objective, intensities
+from fedgen.tensors import Tensors, prefixed, under
+
+# Bounds the memory that one class takes at a site. Past it, every n-th image counts.
+_MAX_ROWS_IN_SUMS = 20_000
+
+
+class Autoencoder(ImageGenerator):
+    class Options(Section):
+        latents: PositiveInt
+        hidden: PositiveInt
+        kl_weight: NonNegativeFloat
+        prior_components: NonNegativeInt
+
+    def __init__(self, schema: Any, options: Options) -> None:
+        super().__init__(schema, options)
+        self.pixels = math.prod(schema.shape)
+        self.conditions = len(schema.classes) if self.labelled else 1
+        self.priors = nn.ModuleList(
+            LatentPrior(options.latents, self.pixels, options.prior_components)
+            for _ in range(self.conditions)
+        )
+
+    @abstractmethod
+    def encode(self, images: Tensor, conditions: Tensor) -> Tensor:
+        """(N, C, H, W) in [0, 1] to the posterior's mean and log-variance, (N, 2 * latents)."""
+
+    @abstractmethod
+    def decode(self, codes: Tensor, conditions: Tensor) -> Tensor:
+        """(N, latents) to each pixel's logit, (N, C * H * W)."""
+
+    def objectives(self) -> list[Objective]:
+        return [Objective("loss", list(self.parameters()), self._loss)]
+
+    def _loss(self, batch: Batch) -> Tensor:
+        """Cross-entropy of the pixels + kl_weight * KL(q(z | x, y) || N(0, I))."""
+        images, conditions = intensities(batch.features), self._conditions(batch.labels)
+        mean, log_variance = self.encode(images, conditions).chunk(2, dim=1)
+        log_variance = log_variance.clamp(-20, 10)
+        codes = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        misfit = F.binary_cross_entropy_with_logits(
+            self.decode(codes, conditions), images.flatten(1), reduction="none"
+        )
+        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
+        return misfit.sum(1) + self.options.kl_weight * divergence
+
+    def generate(self, labels: Tensor) -> Tensor:
+        conditions = self._conditions(labels)
+        images = torch.empty(len(labels), self.pixels, device=labels.device)
+        for condition in conditions.unique().tolist():
+            own = conditions == condition
+            decode = partial(self._mean_image, conditions=conditions[own])
+            images[own] = self._prior(condition).sample(int(own.sum()), decode)
+        return images
+
+    def refit_steps(self) -> int:
+        return STEPS if self.options.prior_components else 0
+
+    def zero_sums(self, step: int) -> Tensors:
+        blank: Tensors = {}
+        for condition in range(self.conditions):
+            blank |= prefixed(f"{condition}.", self._prior(condition).zero_sums(step))
+        return blank
+
+    @torch.no_grad()
+    def sums(self, examples: Examples, step: int, min_count: int) -> Tensors:
+        totals: Tensors = {}
+        for condition in range(self.conditions):
+            own = examples.subset(self._conditions(examples.labels) == condition)
+            if len(own) >= min_count:
+                own = own.subset(torch.arange(0, len(own), -(-len(own) // _MAX_ROWS_IN_SUMS)))
+                pairs = [self._code_and_residual(batch) for batch in own.in_order(self.device)]
+                codes, residuals = map(torch.cat, zip(*pairs, strict=True))
+                sums = self._prior(condition).sums(codes, residuals, step, min_count)
+                totals |= prefixed(f"{condition}.", sums)
+        return totals
+
+    def refit(self, totals: Tensors, step: int) -> None:
+        for condition in range(self.conditions):
+            self._prior(condition).refit(under(f"{condition}.", totals), step)
+
+    def _code_and_residual(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        images, conditions = intensities(batch.features), self._conditions(batch.labels)
+        codes = self.encode(images, conditions).chunk(2, dim=1)[0]
+        return codes, images.flatten(1) - self._mean_image(codes, conditions)
+
+    def _mean_image(self, codes: Tensor, conditions: Tensor) -> Tensor:
+        return self.decode(codes, conditions).sigmoid()
+
+    def _conditions(self, labels: Tensor) -> Tensor:
+        return labels if self.labelled else torch.zeros_like(labels)
+
+    def _prior(self, condition: int) -> LatentPrior:
+        return cast(LatentPrior, self.priors[condition])

@@ -1,0 +1,48 @@
+"""A site's class names, and how many of its images have each height, width and colour."""
+
+from typing import cast
+
+import numpy as np
+
+from fedgen.images.read.image_sets import Images
+from fedgen.protocol.messages import Query, Reply
+from fedgen.site.site import Site
+from fedgen.tensors import Tensors, count_tensors
+
+# Without `data.image_size`, larger images shrink to this: time and memory grow with its square.
+MAX_DEFAULT_SIDE = 64
+
+
+class Sizes(Reply):
+    # Images by `heights` and by `widths`, from 1 up, and by `channels`: grey, then colour.
+    counts: Tensors
+    classes: list[int] | list[str] = []
+
+
+class ImageSizes(Query[Sizes]):
+    def ledger_entry(self) -> str:
+        return "schema-images"
+
+    def zero(self) -> Sizes:
+        sides = dict.fromkeys(("heights", "widths"), np.zeros(MAX_DEFAULT_SIDE))
+        return Sizes(counts=count_tensors(sides | {"channels": np.zeros(2)}))
+
+    def answer(self, site: Site) -> Sizes:
+        images = cast(Images, site.rows.train)
+        shapes = images.shapes()
+        sides = shapes[:, 1:].double()
+        sides *= (MAX_DEFAULT_SIDE / sides.amax(1, keepdim=True)).clamp(max=1)
+        heights, widths = (
+            np.bincount(side - 1, minlength=MAX_DEFAULT_SIDE)
+            for side in sides.round().clamp(min=1).long().T
+        )
+        channels = np.bincount(shapes[:, 0] > 1, minlength=2)
+        exact = {"heights": heights, "widths": widths, "channels": channels}
+        if site.settings.data.is_users_own:
+            counts = site.policy.histograms("image_sizes", exact)
+        else:  # A named set has one shape, which is public.
+            counts = count_tensors({name: cells > 0 for name, cells in exact.items()})
+        return Sizes.model_validate({"counts": counts, "classes": list(images.classes)})
+
+
+QUERY = ImageSizes

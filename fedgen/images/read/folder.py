@@ -1,0 +1,105 @@
+"""A folder of class folders, decoded to disk and never held in memory."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedgen.errors import FedgenError
+from fedgen.images.read import pictures
+from fedgen.images.read.cache import FolderCache
+from fedgen.images.read.layout import list_images
+from fedgen.images.read.pictures import ImageInfo, Shape
+from fedgen.progress import log
+
+Result = TypeVar("Result")
+
+_MAX_NAMED = 10
+_CHUNK = 256
+# Pillow decodes outside the interpreter's lock, but on small files threads only get in the way.
+_THREADS, _MIN_BYTES_FOR_THREADS = 4, 50_000
+
+
+class ImageFolder:
+    def __init__(self, path: Path, cache_root: Path) -> None:
+        self.path = path
+        self._listing = listing = list_images(path)
+        self.classes = tuple(sorted(set(listing.class_names)))
+        ids = {name: number for number, name in enumerate(self.classes)}
+        self.labels = torch.tensor([ids[name] for name in listing.class_names])
+        self._cache = FolderCache(cache_root, path, listing.files)
+        shape = (len(self.labels), len(ImageInfo._fields))
+        self._infos = np.array(self._cache.array("looks", shape, np.int32, self._inspect_all))
+        self._decoded: dict[str, Tensor] = {}
+
+    def shapes(self, rows: Tensor) -> Tensor:
+        """Each image's own channels, height and width, (N, 3)."""
+        height, width, is_colour, _ = torch.from_numpy(self._infos)[rows].T
+        return torch.stack([1 + 2 * is_colour, height, width], 1)
+
+    def pixels(self, shape: Shape, binarize: bool) -> Tensor:
+        name = "x".join(map(str, shape)) + ("-binary" if binarize else "")
+
+        def decode() -> Iterator[np.ndarray]:
+            log.info("Decoding the images in %s to %s", self.path, name)
+            for image in self._each(lambda file: pictures.read(file, shape)):
+                yield pictures.binarized(torch.tensor(image)).numpy() if binarize else image
+
+        if name not in self._decoded:
+            mapped = self._cache.array(name, (len(self.labels), *shape), np.uint8, decode)
+            with warnings.catch_warnings():  # torch has no read-only tensors, and says so.
+                warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+                self._decoded[name] = torch.from_numpy(mapped)
+        return self._decoded[name]
+
+    def _inspect_all(self) -> Iterator[np.ndarray]:
+        log.info("Checking %d images in %s", len(self.labels), self.path)
+        if skipped := self._listing.skipped:
+            log.warning(
+                "Skipped %d files that are not images in a class folder, such as %s",
+                len(skipped),
+                skipped[0],
+            )
+        dim = 0
+        for info in self._each(pictures.inspect):
+            dim += info.is_dim_16_bit
+            yield np.array(info)
+        if dim:
+            log.warning(
+                "%d 16-bit images in %s are nearly black, since 65535 counts as white. "
+                "If they hold 12-bit values, rescale them.",
+                dim,
+                self.path,
+            )
+
+    def _each(self, read: Callable[[Path], Result]) -> Iterator[Result]:
+        """In order. Goes on past an unreadable file, so that one error names several."""
+
+        def attempt(file: str) -> Result | FedgenError:
+            try:
+                return read(Path(file))
+            except FedgenError as error:
+                return error
+
+        files, unreadable = self._listing.files, []
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for start in range(0, len(files), _CHUNK):
+                chunk = files[start : start + _CHUNK]
+                is_large = Path(chunk[0]).stat().st_size >= _MIN_BYTES_FOR_THREADS
+                for result in pool.map(attempt, chunk) if is_large else map(attempt, chunk):
+                    if isinstance(result, FedgenError):
+                        unreadable.append(str(result))
+                    else:
+                        yield result
+                if len(unreadable) > _MAX_NAMED:
+                    break
+        if unreadable:
+            named = unreadable[:_MAX_NAMED] + ["and more"] * (len(unreadable) > _MAX_NAMED)
+            raise FedgenError(
+                "\n  ".join(["Cannot read these images. Repair or remove them:", *named])
+            )

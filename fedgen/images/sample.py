@@ -1,0 +1,83 @@
+"""Sampling images, and writing them to files."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+
+from fedgen.compute import seeded
+from fedgen.errors import FedgenError
+from fedgen.files import atomic_path, write_atomically
+from fedgen.report.plots import image_grid
+from fedgen.runs.trained import Synthesizer, Where, checked_request
+
+_MAX_IN_GRID = 10_000
+
+
+class ImageSamples(NamedTuple):
+    images: np.ndarray  # uint8, (N, H, W) for grey and (N, H, W, C) for colour
+    labels: np.ndarray | None  # None from an unconditional generator
+
+
+class ImageSynthesizer(Synthesizer):
+    def sample(self, n: int, *, where: Where = None, seed: int | None = None) -> ImageSamples:
+        """Classes take turns, unless `where={"label": ...}` fixes one."""
+        n, seed = checked_request(n, seed)
+        classes = self._model.schema.classes
+        ids = torch.full((n,), self._class_id(where)) if where else torch.arange(n) % len(classes)
+        with seeded(seed, "sample"):
+            images = self._model.images(ids).permute(0, 2, 3, 1).squeeze(3).contiguous().numpy()
+        return ImageSamples(images, np.asarray(classes)[ids.numpy()] if self._labelled else None)
+
+    @property
+    def _labelled(self) -> bool:
+        return self._model.labelled
+
+    def _class_id(self, where: Where) -> int:
+        if not self._labelled:
+            raise FedgenError(f"A {self._spec.kind} is unconditional, so it cannot fix a label.")
+        if where is None or set(where) != {"label"}:
+            raise FedgenError("Images have one column to fix, `label`, as in label=3.")
+        names = [str(name) for name in self._model.schema.classes]
+        if str(where["label"]) not in names:
+            raise FedgenError(
+                f"No class is called {where['label']}. There are: {', '.join(names)}."
+            )
+        return names.index(str(where["label"]))
+
+    def _write_samples(self, path: Path, n: int, where: Where, seed: int | None) -> None:
+        suffix = "" if path.is_dir() else path.suffix.lower()
+        if suffix not in (".npz", ".png", ""):
+            raise FedgenError(f"Images go to .npz, a .png grid or a folder, not to {suffix}.")
+        if suffix == ".png" and n > _MAX_IN_GRID:
+            raise FedgenError(f"A .png grid holds at most {_MAX_IN_GRID} images. Use .npz.")
+        if not suffix and path.exists() and (path.is_file() or any(path.iterdir())):
+            raise FedgenError(f"{path} is not an empty folder. Choose another one.")
+        samples = self.sample(n, where=where, seed=seed)
+        if suffix == ".png":
+            classes = len(self._model.schema.classes)
+            columns = min(n, classes * math.ceil(math.sqrt(n) / classes))
+            pixels = torch.from_numpy(samples.images.reshape(*samples.images.shape[:3], -1))
+            write_atomically(path, image_grid(pixels.permute(0, 3, 1, 2), columns))
+            return
+        with atomic_path(path) as scratch:
+            (_write_npz if suffix else _write_class_folders)(scratch, samples)
+
+
+def _write_npz(path: Path, samples: ImageSamples) -> None:
+    with path.open("wb") as file:
+        np.savez_compressed(file, **{k: v for k, v in samples._asdict().items() if v is not None})
+
+
+def _write_class_folders(path: Path, samples: ImageSamples) -> None:
+    digits = len(str(len(samples.images)))
+    for number, image in enumerate(samples.images):
+        name = "unlabelled" if samples.labels is None else str(samples.labels[number])
+        # Class names come from a model file, which may come from anyone.
+        if name in ("", "..") or Path(name).name != name:
+            raise FedgenError(f"The class {name!r} cannot name a folder. Write a .npz instead.")
+        (path / name).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path / name / f"{number:0{digits}}.png")

@@ -1,0 +1,1 @@
+"""Private. Scores of synthetic images, and their part of the report."""

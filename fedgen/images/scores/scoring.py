@@ -1,0 +1,153 @@
+"""Scores of an image generator."""
+
+from functools import cache
+from typing import cast
+
+import torch
+
+from fedgen.compute import seeded
+from fedgen.images.queries.image_scores import ImageScores, PixelScores
+from fedgen.images.scores import pixels
+from fedgen.images.scores.judges.judge import MAX_COMPARED, judge_of
+from fedgen.images.scores.memorisation import memorisation
+from fedgen.learning.classifier import Classifier
+from fedgen.learning.examples import Examples
+from fedgen.learning.model import ImageGenerator
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.training import Plan, train
+from fedgen.progress import log
+from fedgen.report.page import Section
+from fedgen.report.plots import image_grid
+from fedgen.scoring.evaluator import NO_REAL_ROWS, Evaluator
+from fedgen.scoring.findings import Findings
+
+_CNN = ModelSpec(role="downstream", kind="cnn")
+_MIN_SAMPLES = 5000
+_UNLABELLED = "The generator's samples have no labels."
+_NO_TRAINING_IMAGES = "It needs training images, and those stay at the sites."
+_NO_HELD_OUT_IMAGES = "It needs held-out images, and no site has enough or may report on them."
+
+
+def score(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
+    log.info("Scoring the generator")
+    findings.sections.append(_sample_section(generator, evaluator))
+    _score_samples(generator, evaluator, findings)
+    with findings.attempt("generator.nearer_train"):
+        _check_memorisation(generator, evaluator, findings)
+    if not generator.labelled:
+        with findings.attempt("generator.samples_per_class"):
+            _count_classes(generator, evaluator, findings)
+
+
+def score_round(generator: ImageGenerator, evaluator: Evaluator) -> dict[str, float]:
+    findings = Findings()
+    _score_samples(generator, evaluator, findings)
+    return {
+        key.removeprefix("generator."): value
+        for key, value in findings.metrics.items()
+        if isinstance(value, float) and key != "generator.judge_accuracy"
+    }
+
+
+def _score_samples(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
+    samples = cache(lambda: _draw(generator, evaluator))
+    why_not = NO_REAL_ROWS if generator.labelled else _UNLABELLED
+    with findings.attempt("generator.cas"):
+        cas = _cas(samples(), evaluator) if generator.labelled else None
+        findings.record("generator.cas", cas, why_not)
+    with findings.attempt("generator.emd"):
+        if not generator.labelled:
+            findings.record("generator.emd", None, _UNLABELLED)
+        elif evaluator.unseen:
+            with seeded(evaluator.settings.seed, "scores", "emd"):
+                findings.record("generator.emd", pixels.emd(generator, evaluator.unseen))
+        else:
+            at_sites = _ask_sites(generator, evaluator)
+            findings.record("generator.emd", at_sites.get("emd"), _NO_HELD_OUT_IMAGES)
+    if evaluator.settings.evaluation.judge != "none":
+        with findings.attempt("generator.classifier_score"):
+            _ask_judge(generator, samples(), evaluator, findings)
+
+
+def _ask_sites(generator: ImageGenerator, evaluator: Evaluator) -> dict[str, float]:
+    """The sites' scores, weighted by the sizes of their holdouts."""
+    if evaluator.split is not None or not evaluator.sites_with_holdout:
+        return {}
+    spec = ModelSpec.of(evaluator.settings.stage("generator"))
+    query = ImageScores(spec=spec, model=generator.state_dict())
+    queries = dict.fromkeys(evaluator.sites_with_holdout, query)
+    return evaluator.federation.total(queries, PixelScores.zero()).sum.means()
+
+
+def _ask_judge(
+    generator: ImageGenerator, samples: Examples, evaluator: Evaluator, findings: Findings
+) -> None:
+    judge = judge_of(evaluator)
+    findings.record("generator.judge_accuracy", judge.accuracy)
+    judged = samples.subset(torch.arange(min(len(samples), MAX_COMPARED)))
+    agreement = judge.agreement(judged) if generator.labelled else None
+    findings.record("generator.classifier_score", agreement, _UNLABELLED)
+    labels = judge.references.labels
+    with seeded(evaluator.settings.seed, "scores", "judged"):
+        counterparts = Examples.of(generator.images(labels), labels)
+    for name, value in judge.compare(counterparts).items():
+        findings.record(f"generator.{name}", value)
+
+
+def _draw(generator: ImageGenerator, evaluator: Evaluator, count: int | None = None) -> Examples:
+    settings = evaluator.settings
+    default = generator.within_memory(max(evaluator.train_rows, _MIN_SAMPLES))
+    count = count or settings.evaluation.samples or default
+    with seeded(settings.seed, "scores", "draw"):
+        return generator.draw(count)
+
+
+def _train_cnn(examples: Examples, evaluator: Evaluator) -> Classifier:
+    epochs = max(2, min(20, 30_000 // len(examples)))
+    with seeded(evaluator.settings.seed, "scores", "cnn"):
+        cnn = cast(Classifier, _CNN.build(evaluator.schema)).to(evaluator.device)
+        train(cnn, examples, Plan(epochs, 64, (2e-3, 0.0)))
+    return cnn
+
+
+def _cas(samples: Examples, evaluator: Evaluator) -> float | None:
+    """The accuracy on real images of the small CNN, trained on synthetic images alone."""
+    tally = evaluator.tally(_CNN, _train_cnn(samples, evaluator))
+    return None if tally is None else tally.accuracy()
+
+
+def _check_memorisation(
+    generator: ImageGenerator, evaluator: Evaluator, findings: Findings
+) -> None:
+    seen, unseen = evaluator.train, evaluator.unseen
+    if seen is None or unseen is None:
+        scores = _ask_sites(generator, evaluator)
+        scores.pop("emd", None)
+    else:
+        with seeded(evaluator.settings.seed, "scores", "references"):
+            references = pixels.references(seen, unseen)
+        scores = memorisation(_draw(generator, evaluator, 1000).features, *references)
+    if not scores:
+        findings.record("generator.nearer_train", None, _NO_HELD_OUT_IMAGES)
+    for name, value in scores.items():
+        findings.record(f"generator.{name}", value)
+
+
+def _count_classes(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
+    """An unconditional generator's samples, as labelled by a CNN trained on the real images."""
+    if evaluator.train is None:
+        findings.record("generator.samples_per_class", None, _NO_TRAINING_IMAGES)
+        return
+    judge = _train_cnn(evaluator.train, evaluator)
+    predicted = judge.logits(_draw(generator, evaluator)).argmax(1)
+    counts = predicted.bincount(minlength=len(evaluator.schema.labels))
+    findings.metrics["generator.samples_per_class"] = counts.tolist()
+
+
+def _sample_section(generator: ImageGenerator, evaluator: Evaluator) -> Section:
+    classes = len(evaluator.schema.labels)
+    samples = _draw(generator, evaluator, 6 * classes)
+    shown = min(classes, 20)
+    grid = image_grid(samples.features[samples.labels < shown], columns=shown)
+    note = "One column a class." if generator.labelled else "Drawn without a class."
+    return Section("Synthetic images", note, images=[grid])

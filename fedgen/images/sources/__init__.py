@@ -1,0 +1,1 @@
+"""Private. One `data=` choice a module, exported as `SOURCE`."""

@@ -1,0 +1,1 @@
+"""Private. Model base classes, the one training loop, and the strategies."""

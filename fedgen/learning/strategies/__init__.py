@@ -1,0 +1,1 @@
+"""Private. One strategy a module, named as in the settings and exported as `STRATEGY`."""

@@ -1,0 +1,77 @@
+"""How the sites' training becomes the next shared model. A strategy neither samples nor sends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from torch import nn
+
+from fedgen.config.settings import StageSettings, StrategySettings
+from fedgen.learning.model import Model
+from fedgen.learning.training import Plan
+from fedgen.registry import STRATEGIES
+from fedgen.tensors import Tensors
+
+
+@dataclass(frozen=True)
+class ServerState:
+    """All that lasts from one round to the next. It is what a checkpoint holds."""
+
+    weights: Tensors
+    memory: Tensors = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RoundTotal:
+    number: int
+    # The mean of the sites' weights, by their rows. It lacks the parts that no site trained.
+    mean: Tensors
+    # The sum of what their local rules returned, each weighted by its share of all sites' rows.
+    extra: Tensors = field(default_factory=dict)
+
+
+class LocalRule:
+    """A strategy's side at a site, for one round."""
+
+    def __init__(
+        self, settings: StrategySettings, model: Model, shared: Tensors, memory: Tensors
+    ) -> None:
+        self.settings = settings
+        self.names = {parameter: name for name, parameter in model.named_parameters()}
+        self.shared = shared  # from the coordinator
+        self.memory = memory  # from this site's last round, and kept for its next
+
+    def plan(self, plan: Plan) -> Plan:
+        return plan
+
+    def correct(self, parameters: Sequence[nn.Parameter]) -> None:
+        """Change these parameters' gradients before a step."""
+
+    def finish(self) -> Tensors:
+        """What to send beside the model."""
+        return {}
+
+
+class Strategy:
+    """By default, FedAvg. `model` shows which tensors are parameters, and is never changed."""
+
+    local_rule = LocalRule
+
+    def __init__(self, settings: StageSettings, model: Model) -> None:
+        self.settings = settings
+        self.model = model
+
+    def shared(self, state: ServerState) -> Tensors:
+        """What each site's `LocalRule` gets."""
+        return {}
+
+    def zero_extra(self) -> Tensors:
+        """Zeros with the names and shapes of what a `LocalRule` may return."""
+        return {}
+
+    def step(self, state: ServerState, total: RoundTotal) -> ServerState:
+        """A pure function: it changes neither argument, nor the strategy."""
+        return ServerState(state.weights | total.mean, state.memory)
+
+
+def strategy_type(stage: StageSettings) -> type[Strategy]:
+    return STRATEGIES.find(stage.strategy.name)

@@ -1,0 +1,113 @@
+"""The one local training loop, for sites and for the server."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from torch import Tensor, nn
+
+from fedgen.learning.examples import Batch, Examples
+from fedgen.learning.model import Model, Objective
+from fedgen.tensors import Tensors, prefixed, under
+
+# Changes the gradients of these parameters before their optimiser steps.
+Correct = Callable[[Sequence[nn.Parameter]], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    epochs: int
+    batch_size: int
+    learning_rates: tuple[float, float]  # at the first step and after the last; linear between
+    optimizer: str = "adam"
+    max_steps: int | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    losses: dict[str, float]
+    optimizer_state: Tensors
+
+
+class Descent:
+    """Which batches the loop sees, and how each becomes a gradient. DP-SGD changes both."""
+
+    def steps(self, examples: Examples, plan: Plan) -> int:
+        return plan.epochs * -(-len(examples) // plan.batch_size)
+
+    def batches(self, model: Model, examples: Examples, plan: Plan) -> Iterator[Batch]:
+        for _ in range(plan.epochs):
+            yield from model.batches(examples, plan.batch_size)
+
+    def backward(self, model: Model, objective: Objective, batch: Batch) -> Tensor:
+        """Set the gradients of the objective's parameters, and return the loss."""
+        loss = objective.loss(batch).mean()
+        loss.backward(inputs=list(objective.parameters))
+        return loss.detach()
+
+
+PLAIN = Descent()
+
+
+def train(
+    model: Model,
+    examples: Examples,
+    plan: Plan,
+    *,
+    prepare: Callable[[Batch], Batch] = lambda batch: batch,
+    correct: Correct = lambda parameters: None,
+    optimizer_state: Tensors | None = None,
+    descent: Descent = PLAIN,
+) -> Outcome:
+    """Train in place, with torch's global randomness."""
+    model.train()
+    objectives = model.objectives()
+    optimizers = [make_optimizer(o, plan.optimizer, optimizer_state or {}) for o in objectives]
+    totals = torch.zeros(len(objectives), device=model.device)
+    planned_steps = min(descent.steps(examples, plan), plan.max_steps or math.inf)
+    first_rate, last_rate = plan.learning_rates
+    steps = 0
+    for batch in map(prepare, islice(descent.batches(model, examples, plan), plan.max_steps)):
+        rate = first_rate + (last_rate - first_rate) * min(1, steps / planned_steps)
+        for number, (objective, optimizer) in enumerate(zip(objectives, optimizers, strict=True)):
+            totals[number] += descent.backward(model, objective, batch)
+            correct(objective.parameters)
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
+        model.after_step()
+        steps += 1
+    model.eval()
+
+    state: Tensors = {}
+    for objective, optimizer in zip(objectives, optimizers, strict=True):
+        state |= optimizer_tensors(objective, optimizer)
+    names = [objective.name for objective in objectives]
+    return Outcome(dict(zip(names, (totals / steps).tolist(), strict=True)), state)
+
+
+def make_optimizer(objective: Objective, name: str, stored: Tensors) -> torch.optim.Optimizer:
+    """`stored` is empty, or what `optimizer_tensors` gave."""
+    parameters, decay = objective.parameters, objective.weight_decay
+    optimizer: torch.optim.Optimizer
+    if name == "sgd":
+        optimizer = torch.optim.SGD(parameters, weight_decay=decay)
+    else:
+        optimizer = torch.optim.Adam(
+            parameters, betas=objective.betas, weight_decay=decay, fused=True
+        )
+    if stored:
+        state = {i: under(f"{objective.name}.{i}.", stored) for i in range(len(parameters))}
+        optimizer.load_state_dict(
+            optimizer.state_dict() | {"state": {i: kept for i, kept in state.items() if kept}}
+        )
+    return optimizer
+
+
+def optimizer_tensors(objective: Objective, optimizer: torch.optim.Optimizer) -> Tensors:
+    tensors: Tensors = {}
+    for index, moments in optimizer.state_dict()["state"].items():
+        tensors |= prefixed(f"{objective.name}.{index}.", moments)
+    return tensors

@@ -1,1 +1,0 @@
-"""Private. Functions from data to numbers."""

@@ -1,0 +1,52 @@
+"""What tables and images each supply to a run."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from fedgen.errors import FedgenError
+from fedgen.registry import MODALITIES
+
+if TYPE_CHECKING:
+    from fedgen.learning.model import Generator, Model
+    from fedgen.learning.schema import Schema
+    from fedgen.learning.spec import ModelSpec
+    from fedgen.protocol.federation import Federation
+    from fedgen.runs.trained import Synthesizer
+    from fedgen.scoring.evaluator import Evaluator
+    from fedgen.scoring.findings import Findings
+
+
+class Modality(ABC):
+    """Methods import what they need when called, so that sampling does not load the scores."""
+
+    schema_type: "type[Schema]"
+    # Each of its scores in one line, by its key in `metrics.json`.
+    score_meanings: Mapping[str, str]
+
+    @abstractmethod
+    def agree(self, federation: "Federation") -> "Schema":
+        """Derive the one schema from the sites' replies."""
+
+    @abstractmethod
+    def score(self, generator: "Generator", evaluator: "Evaluator", findings: "Findings") -> None:
+        """Add the finished generator's scores and its sections of the report."""
+
+    @abstractmethod
+    def score_round(self, generator: "Generator", evaluator: "Evaluator") -> dict[str, float]:
+        """Figures for the history, under `evaluation.every`."""
+
+    @abstractmethod
+    def synthesizer(self, spec: "ModelSpec", model: "Model") -> "Synthesizer":
+        """A trained generator as users hold it."""
+
+
+def find_modality(name: str) -> Modality:
+    if name not in MODALITIES:
+        raise FedgenError(f"Unknown kind of data {name!r}. There are: {', '.join(MODALITIES)}.")
+    return importlib.import_module(f"fedgen.{name}.modality").MODALITY
+
+
+def schema_from_json(stored: Mapping[str, Any]) -> "Schema":
+    return find_modality(stored["modality"]).schema_type.model_validate(stored)

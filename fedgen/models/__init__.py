@@ -1,1 +1,0 @@
-"""Private. Networks, their losses and their samplers. No model owns a loop."""

@@ -1,0 +1,70 @@
+"""What `fedgen.load` returns. Only the methods that the manual documents are public."""
+
+import numbers
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedgen.errors import FedgenError
+from fedgen.learning.examples import Examples
+from fedgen.learning.spec import ModelSpec
+from fedgen.modality import find_modality
+from fedgen.runs.model_file import save_model
+
+Where = Mapping[str, Any] | None
+
+
+class TrainedModel:
+    def __init__(self, spec: ModelSpec, model: Any) -> None:
+        self._spec = spec
+        self._model = model
+
+    def __repr__(self) -> str:
+        return f"<fedgen {self._spec.role}: {self._spec.kind}>"
+
+    @property
+    def privacy(self) -> dict[str, float] | None:
+        """`epsilon_spent` and `delta` at each site, or None if trained without `privacy=dp`."""
+        return None if self._spec.privacy is None else dict(self._spec.privacy)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file that `fedgen.load` reads anywhere."""
+        save_model(Path(path).expanduser(), self._spec, self._model)
+
+
+class Predictor(TrainedModel):
+    def predict(self, inputs: Any) -> np.ndarray:
+        """The label of each raw uint8 image, (N, H, W) or (N, H, W, C), or DataFrame row."""
+        schema = self._model.schema
+        features = schema.encode_inputs(inputs)
+        examples = Examples.of(features, torch.zeros(len(features), dtype=torch.int64))
+        return np.asarray(schema.labels)[self._model.logits(examples).argmax(1).numpy()]
+
+
+class Synthesizer(TrainedModel, ABC):
+    @abstractmethod
+    def sample(self, n: int, *, where: Where = None, seed: int | None = None) -> Any:
+        """`n` synthetic examples. Without a seed, each call gives new ones."""
+
+    @abstractmethod
+    def _write_samples(self, path: Path, n: int, where: Where, seed: int | None) -> None:
+        """`fedgen sample`. The values of `where` are text."""
+
+
+def wrap(spec: ModelSpec, model: Any) -> TrainedModel:
+    if spec.role == "downstream":
+        return Predictor(spec, model)
+    return find_modality(model.schema.modality).synthesizer(spec, model)
+
+
+def checked_request(n: int, seed: int | None) -> tuple[int, int]:
+    """The count, and the seed to draw with."""
+    if not isinstance(n, numbers.Integral) or n < 1:
+        raise FedgenError(f"The number of samples must be a whole number from 1 up, not {n!r}.")
+    return int(n), secrets.randbits(63) if seed is None else int(seed)

@@ -1,0 +1,1 @@
+"""Private. Real sites: their bundles, and the Flower processes at each end."""

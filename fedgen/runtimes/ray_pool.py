@@ -1,0 +1,140 @@
+"""Clients share a pool of Ray actors."""
+
+import logging
+import math
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from flwr.app import Error, Message
+from flwr.clientapp import ClientApp
+
+from fedgen.config.settings import Settings
+from fedgen.errors import FedgenError
+from fedgen.offline import environment, ray_home
+from fedgen.progress import log
+from fedgen.runtimes import flower
+from fedgen.runtimes.grid import SimulatedGrid, call_client
+
+# Ray reads this when it is imported. Without it a private Ray listens on every interface.
+with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
+    import ray
+
+
+class _Worker:
+    def __init__(self, app: ClientApp, clients: int, home: str | None) -> None:
+        self._app, self._clients = app, clients
+        if home is not None:  # Caches belong in the user's home, not in Ray's stand-in.
+            os.environ["HOME"] = home
+
+    def handle(self, message: Message) -> Message:
+        return call_client(self._app, message, self._clients)
+
+
+class RayGrid(SimulatedGrid):
+    def __init__(self, app: ClientApp, clients: int, settings: Settings) -> None:
+        super().__init__(clients)
+        runtime, resources = settings.runtime, ray.cluster_resources()
+        room = int(resources.get("CPU", 0)) // runtime.threads
+        count = min(runtime.workers or room, clients)
+        if not 1 <= count <= room:
+            raise FedgenError(
+                f"Ray has {resources.get('CPU', 0):g} CPUs, too few for {max(count, 1)} workers of "
+                f"{runtime.threads} threads. Lower runtime.workers or runtime.threads."
+            )
+        gpu_share = _gpu_share(resources.get("GPU", 0), count) if settings.device == "cuda" else 0
+        actor: Any = ray.remote(_Worker)
+        self._actor = actor.options(
+            num_cpus=runtime.threads, num_gpus=gpu_share, scheduling_strategy="SPREAD"
+        )
+        self._arguments = (app, clients, None if runtime.address else os.environ.get("HOME"))
+        # A cluster's machines share no disk, so there a client stays with one worker.
+        self._pinned = runtime.address is not None
+        self._workers = [self._actor.remote(*self._arguments) for _ in range(count)]
+        log.info("Ray: %d workers on %s", count, settings.device)
+
+    def deliver(self, messages: list[Message], timeout: float | None) -> list[Message]:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        waiting, replies = list(messages), []
+        running: dict[Any, tuple[int, Message]] = {}
+        while waiting or running:
+            self._start(waiting, running)
+            left = None if deadline is None else max(0, deadline - time.monotonic())
+            done, _ = ray.wait(list(running), timeout=left)
+            if not done:
+                # Left running, they would delay every later round.
+                for slot, _ in running.values():
+                    self._replace(slot)
+                break
+            slot, message = running.pop(done[0])
+            try:
+                replies.append(ray.get(done[0]))
+            except ray.exceptions.RayError as error:
+                self._replace(slot)
+                reason = f"its Ray worker died ({type(error).__name__})"
+                replies.append(Message(Error(flower.APP_CRASHED, reason), reply_to=message))
+        return replies
+
+    def close(self) -> None:
+        for worker in self._workers:
+            ray.kill(worker)
+
+    def _start(self, waiting: list[Message], running: dict[Any, tuple[int, Message]]) -> None:
+        size = len(self._workers)
+        for slot in set(range(size)) - {slot for slot, _ in running.values()}:
+            for position, message in enumerate(waiting):
+                if not self._pinned or message.metadata.dst_node_id % size == slot:
+                    running[self._workers[slot].handle.remote(message)] = (
+                        slot,
+                        waiting.pop(position),
+                    )
+                    break
+
+    def _replace(self, slot: int) -> None:
+        ray.kill(self._workers[slot])
+        self._workers[slot] = self._actor.remote(*self._arguments)
+
+
+def _gpu_share(gpus: float, workers: int) -> float:
+    if gpus < 1:
+        raise FedgenError("device=cuda, but Ray has no GPU. Use device=cpu.")
+    # A share cannot span two GPUs, and Ray counts in steps of 0.0001.
+    return math.floor(10_000 / math.ceil(workers / gpus)) / 10_000
+
+
+@contextmanager
+def ray_grid(app: ClientApp, clients: int, settings: Settings) -> Iterator[RayGrid]:
+    """A Ray that the caller started is used as it is, and left running."""
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            if settings.runtime.address:
+                _join(settings.runtime.address)
+            else:
+                scratch = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
+                _start_private(Path(stack.enter_context(scratch)))
+            stack.callback(ray.shutdown)
+        grid = RayGrid(app, clients, settings)
+        stack.callback(grid.close)
+        yield grid
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(address=address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise FedgenError(f"No Ray cluster answers at runtime.address={address}: {error}") from None
+
+
+def _start_private(scratch: Path) -> None:
+    quiet = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+    with environment(ray_home(scratch) | quiet):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            _temp_dir=str(scratch),
+        )

@@ -1,0 +1,49 @@
+"""Rows that are at hand, asked as if they were sites. Nothing is sent or stored."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgen.data.rows import Rows
+from fedgen.data.split import SiteRows
+from fedgen.protocol.federation import Federation
+from fedgen.protocol.messages import Client, Payload, Query, Reply, read_request, reply_payload
+from fedgen.site.policy import ReleasePolicy
+from fedgen.site.site import Site
+from fedgen.site.store import SiteStore
+
+
+class Said(NamedTuple):
+    site: str
+    query: Query
+    reply: Reply
+
+
+class InProcess:
+    """A transport for agreeing on a schema, which keeps a transcript of all that was said."""
+
+    def __init__(self, rows_by_site: Mapping[str, Rows], policy: ReleasePolicy) -> None:
+        self._rows, self._policy = rows_by_site, policy
+        self.transcript: list[Said] = []
+
+    def federation(self) -> Federation:
+        federation = Federation(self, self._policy.settings, "local")
+        federation.clients = [
+            Client(index, name, index, len(rows))
+            for index, (name, rows) in enumerate(self._rows.items())
+        ]
+        return federation
+
+    def exchange(self, requests: Mapping[Client, Payload]) -> dict[Client, Payload]:
+        return {client: self._answer(client, request) for client, request in requests.items()}
+
+    def _answer(self, client: Client, request: Payload) -> Payload:
+        query, envelope = read_request(request)
+        rows = self._rows[client.name]
+        read = partial(SiteRows, rows, rows.take(np.arange(0)))
+        site = Site(client.index, client.name, envelope, self._policy, SiteStore(Path()), read)
+        self.transcript.append(Said(client.name, query, self._policy.release(query, site)))
+        return reply_payload(self.transcript[-1].reply, self._policy.epsilon_spent)

@@ -1,0 +1,72 @@
+"""A real site's record of all that it sends, and of the errors that it keeps to itself."""
+
+import hashlib
+import json
+import os
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.protocol.messages import Payload
+from fedgen.tensors import storable, under
+
+FORMAT_VERSION = 2
+SENT_LOG = "sent.jsonl"
+ERROR_LOG = "errors.log"
+# Counts are logged in full if they are few enough for a person to read.
+_MAX_LOGGED_COUNTS = 1000
+
+
+class SiteLog:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def record(self, request: Payload, outcome: Payload | str) -> None:
+        """`outcome` is the reply, or the text of the error that is sent in its place."""
+        query, body = request.fields.get("query"), request.fields.get("body", {})
+        entry = {"format_version": FORMAT_VERSION, "time": _now(), "message": query}
+        entry["run"] = request.fields.get("envelope", {}).get("run")
+        entry |= {key: body[key] for key in ("stage", "round") if key in body}
+        entry |= {"error": outcome} if isinstance(outcome, str) else _described(outcome)
+        self._append(SENT_LOG, json.dumps(entry, ensure_ascii=False))
+        what = f"{entry['stage']} round {entry['round']}" if "round" in entry else query
+        log.info("Sent %s: %s", what, entry.get("error") or f"{entry['bytes']:,} bytes")
+
+    def keep_error(self, error: Exception) -> None:
+        details = "".join(traceback.format_exception(error))
+        log.warning("Could not answer: %s", error if isinstance(error, FedgenError) else details)
+        try:
+            self._append(ERROR_LOG, f"{_now()}\n{details}")
+        except OSError as failure:
+            log.warning("Cannot write %s: %s", ERROR_LOG, failure)
+
+    def _append(self, name: str, text: str) -> None:
+        with (self._folder / name).open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _described(reply: Payload) -> dict[str, Any]:
+    """Fields and short counts in full. Tensors by shape, with one digest of them all."""
+    packed, counts = (
+        safetensors.torch.save(storable(reply.tensors)),
+        under("counts.", reply.tensors),
+    )
+    return {
+        "bytes": len(packed) + len(json.dumps(reply.fields)),
+        "fields": reply.fields["body"],
+        "epsilon_spent": reply.fields["epsilon_spent"],
+        "counts": {k: v.tolist() for k, v in counts.items() if v.numel() <= _MAX_LOGGED_COUNTS},
+        "tensors": {name: list(tensor.shape) for name, tensor in reply.tensors.items()},
+        "tensors_sha256": hashlib.sha256(packed).hexdigest(),
+    }
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,56 @@
+"""The release policy: the only way out of a site."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fedgen.config.settings import Settings
+from fedgen.errors import Refusal
+from fedgen.learning.training import PLAIN, Descent
+from fedgen.protocol.messages import AnyReply, Query
+from fedgen.tensors import Tensors, count_tensors
+
+if TYPE_CHECKING:
+    from fedgen.privacy.counts import NoisyCounts
+    from fedgen.site.site import Site
+
+
+class TrainingTerms(NamedTuple):
+    descent: Descent
+    seed: int | str
+    # The number of rows to report in place of the true one, if that must not leave.
+    public_rows: int | None = None
+
+
+class ReleasePolicy:
+    """Without differential privacy: exact counts leave, and values that `min_count` rows hold.
+
+    Handlers take their counts and their gradients through it, so one handler serves both this
+    policy and `PrivatePolicy`.
+    """
+
+    is_private = False
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.min_count = settings.data.min_count
+        self.epsilon_spent = 0.0
+
+    def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
+        return query.answer(site)
+
+    def row_count(self, rows: int) -> int:
+        return rows
+
+    def histograms(self, share: str, counts: Mapping[str, np.ndarray]) -> Tensors:
+        """A row may count once in each. `share` names the part of a privacy budget that pays."""
+        return count_tensors(counts)
+
+    def training_terms(self, role: str) -> TrainingTerms:
+        return TrainingTerms(PLAIN, self.settings.seed)
+
+    @property
+    def noise(self) -> "NoisyCounts":
+        """For counts that are too fine to leave exactly, since they take no heed of `min_count`."""
+        raise Refusal("A site gives these counts only under privacy=dp.")

@@ -1,0 +1,85 @@
+"""The release policy under `privacy=dp`: every reply is noised, and charged to a ledger."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedgen.config.private import check_private
+from fedgen.config.settings import ROLES, Settings
+from fedgen.errors import FedgenError, Refusal
+from fedgen.privacy.budget import Release, training_noise
+from fedgen.privacy.counts import NoisyCounts
+from fedgen.privacy.descent import PrivateDescent, steps_a_round
+from fedgen.privacy.ledger import Ledger
+from fedgen.protocol.messages import AnyReply, Query
+from fedgen.site.policy import ReleasePolicy, TrainingTerms
+from fedgen.site.stored_replies import StoredReplies
+from fedgen.tensors import Tensors
+
+if TYPE_CHECKING:
+    from fedgen.site.site import Site
+
+
+class PrivatePolicy(ReleasePolicy):
+    is_private = True
+
+    def __init__(
+        self, settings: Settings, state: Path, ledger: Ledger, max_epsilon: float | None = None
+    ) -> None:
+        """`state` is the site's folder for this run. `max_epsilon` caps all its runs together."""
+        check_private(settings)
+        super().__init__(settings)
+        self._replies = StoredReplies(state / "replies")
+        self._ledger = ledger
+        self._max_epsilon = max_epsilon
+        self._noise = NoisyCounts(settings.privacy)
+
+    def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
+        """A reply is stored, then charged, then sent. Asked again, the site sends the same one."""
+        if (entry := query.ledger_entry()) is None:
+            raise Refusal("Under privacy=dp a site sends no sums and no scores.")
+        with self._ledger.opened():
+            if self._max_epsilon is not None:
+                self._ledger.check_cap(self._max_epsilon)
+            if (stored := self._replies.find(entry, query)) is None:
+                if entry in self._ledger.replies:
+                    raise FedgenError(
+                        "This reply was charged, but is no longer stored. Start anew."
+                    )
+                self._noise = NoisyCounts(self.settings.privacy)
+                stored = query.answer(site), self._noise.releases
+                self._replies.save(entry, *stored)
+            reply, cost = stored
+            self._ledger.record(entry, cost)
+            self.epsilon_spent = self._ledger.spent()
+        return reply
+
+    def row_count(self, rows: int) -> int:
+        (noisy,) = self.histograms("rows", {"": np.array([rows])})[""].tolist()
+        # The count divides the noisy gradients, so it is kept well away from zero.
+        return int(max(noisy, self._noise.deviation("rows", 1), 1))
+
+    def histograms(self, share: str, counts: Mapping[str, np.ndarray]) -> Tensors:
+        return self._noise.histograms(share, counts)
+
+    def training_terms(self, role: str) -> TrainingTerms:
+        """DP-SGD, with the least noise that fits all steps into what the schema left."""
+        settings, privacy = self.settings, self.settings.privacy
+        trained = [name for name in ROLES if getattr(settings, name)]
+        steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
+        costs = (cost for key, cost in self._ledger.replies.items() if not key.startswith("train"))
+        spent = tuple(release for cost in costs for release in cost)
+        noise = training_noise(spent, privacy.sample_rate, steps, *privacy.budget)
+        release = Release(noise, privacy.sample_rate, steps_a_round(settings, role))
+        self._noise.releases.append(release)
+        rows = self._replies.greeted_rows()
+        descent = PrivateDescent(release, getattr(privacy, f"{role}_clip"), rows)
+        # A VAE's own noise goes by a row's place in the batch, so its seed must be secret too.
+        return TrainingTerms(descent, secrets.token_hex(), rows)
+
+    @property
+    def noise(self) -> NoisyCounts:
+        return self._noise

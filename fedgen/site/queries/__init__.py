@@ -1,0 +1,1 @@
+"""Private. The queries that every kind of data shares. One a module, exported as `QUERY`."""

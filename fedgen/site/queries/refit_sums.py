@@ -1,0 +1,39 @@
+"""The sums from which some of a model's tensors follow in closed form."""
+
+from typing import Self
+
+from pydantic import NonNegativeInt
+
+from fedgen.learning.model import Model
+from fedgen.protocol.messages import Reply
+from fedgen.site.model_query import ModelQuery
+from fedgen.site.site import Site
+from fedgen.tensors import Tensors, prefixed
+
+
+class ModelSums(Reply):
+    sums: Tensors
+
+    @classmethod
+    def zero(cls, model: Model, step: int) -> Self:
+        zeros: Tensors = {}
+        for prefix, part in model.parts().items():
+            zeros |= prefixed(prefix, part.zero_sums(step))
+        return cls(sums=zeros)
+
+
+class RefitSums(ModelQuery[ModelSums]):
+    purpose = "sums for the prior or the head"
+
+    step: NonNegativeInt
+
+    def answer(self, site: Site) -> ModelSums:
+        model = self.build(site)
+        sums: Tensors = {}
+        for prefix, part in self.sent_parts(model).items():
+            examples = model.examples_for(prefix, site.train)
+            sums |= prefixed(prefix, part.sums(examples, self.step, site.policy.min_count))
+        return ModelSums(sums=sums)
+
+
+QUERY = RefitSums

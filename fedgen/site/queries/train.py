@@ -1,0 +1,133 @@
+"""One round of training at a site."""
+
+from collections.abc import Collection
+from typing import Literal, Self
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+
+from fedgen.compute import seeded
+from fedgen.learning.model import Model
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.strategy import Strategy, strategy_type
+from fedgen.learning.training import Plan, train
+from fedgen.progress import log
+from fedgen.protocol.messages import BadReply, Client, Reply
+from fedgen.site.model_query import ModelQuery, build_model
+from fedgen.site.replay import batch_preparation, fill_replay_pool
+from fedgen.site.site import Site
+from fedgen.tensors import Tensors, count_tensors, of_parts, prefixed, under, zeros_like
+
+
+class Update(Reply):
+    # For each part of the model that the site trained, its rows and its new weights.
+    rows: Tensors
+    model: Tensors
+    # What the strategy's `LocalRule` returned, and the losses. Both are multiplied by the rows.
+    extra: Tensors = {}
+    losses: Tensors = {}
+
+    @classmethod
+    def zero(cls, model: Model, strategy: Strategy) -> Self:
+        parts = model.parts()
+        objectives = [objective for part in parts.values() for objective in part.objectives()]
+        return cls(
+            rows=count_tensors(dict.fromkeys(parts, 0)),
+            model=zeros_like(model.state_dict()),
+            extra=strategy.zero_extra(),
+            losses={o.name: torch.zeros((), dtype=torch.float64) for o in objectives},
+        )
+
+    @property
+    def all_rows(self) -> int:
+        return sum(map(int, self.rows.values()))
+
+    def mean_weights(self) -> dict[str, int]:
+        return {
+            f"model.{name}": rows
+            for part, rows in zip(self.rows, map(int, self.rows.values()), strict=True)
+            for name in of_parts([part], self.model)
+        }
+
+    def trained_weights(self) -> Tensors:
+        return of_parts((part for part, rows in self.rows.items() if rows), self.model)
+
+    def mean_losses(self) -> dict[str, float]:
+        return {name: float(loss) / self.all_rows for name, loss in self.losses.items()}
+
+
+class Train(ModelQuery[Update]):
+    purpose = None
+
+    stage: Literal["generator", "downstream"]
+    round: PositiveInt
+    # The last round whose reply the coordinator used. The site goes on from its state then.
+    accepted: NonNegativeInt = 0
+    # From the strategy, for its `LocalRule`.
+    shared: Tensors = {}
+    # The generator whose samples a classifier replays. It is sent until the site has answered.
+    generator_spec: ModelSpec | None = None
+    generator: Tensors = {}
+
+    def ledger_entry(self) -> str:
+        return f"train-{self.stage}-{self.round}"
+
+    def for_parts(self, parts: Collection[str]) -> Self:
+        return super().for_parts(parts).model_copy(update={"shared": of_parts(parts, self.shared)})
+
+    def check(self, reply: Update, client: Client) -> None:
+        if not reply.rows or not all(0 < rows <= client.rows for rows in reply.rows.values()):
+            raise BadReply("no examples, or more than the client has")
+        if odd := reply.model.keys() ^ of_parts(reply.rows, self.model).keys():
+            raise BadReply(f"missing or unknown tensor {min(odd)}")
+
+    def answer(self, site: Site) -> Update:
+        stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)
+        model, kept = self.build(site), site.store.load(self.stage, self.accepted)
+        rule = strategy_type(stage).local_rule(
+            stage.strategy, model, self.shared, under("rule.", kept)
+        )
+        if self.generator_spec is not None:
+            fill_replay_pool(site, build_model(site, self.generator_spec, self.generator))
+        rates = stage.learning_rates(self.round)
+        plan = Plan(stage.local_epochs or 1, stage.batch_size, rates, stage.optimizer)
+        plan, prepare = batch_preparation(site, stage, rule.plan(plan))
+
+        rows, losses, moments = dict[str, int](), dict[str, float](), under("optimizer.", kept)
+        for prefix, part in self.sent_parts(model).items():
+            examples = model.examples_for(prefix, site.train)
+            if not terms.descent.steps(examples, plan):
+                continue
+            with seeded(terms.seed, self.stage, self.round, site.index, prefix):
+                outcome = train(
+                    part,
+                    examples,
+                    plan,
+                    prepare=prepare,
+                    correct=rule.correct,
+                    optimizer_state=under(prefix, moments),
+                    descent=terms.descent,
+                )
+            rows[prefix] = terms.public_rows or len(examples)
+            if stage.keep_optimizer:
+                moments |= prefixed(prefix, outcome.optimizer_state)
+            for name, loss in outcome.losses.items():
+                losses[name] = losses.get(name, 0.0) + loss * rows[prefix]
+
+        extra = rule.finish()
+        if state := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
+            if self.accepted and not kept:
+                log.warning(
+                    "%s has lost its state of round %d, and starts afresh.",
+                    *(site.name, self.accepted),
+                )
+            site.store.save(self.stage, state, self.round, keep=self.accepted)
+        return Update(
+            rows=count_tensors(rows),
+            model=of_parts(rows, model.state_dict()),
+            extra={name: sum(rows.values()) * value for name, value in extra.items()},
+            losses={name: torch.tensor(loss, dtype=torch.float64) for name, loss in losses.items()},
+        )
+
+
+QUERY = Train

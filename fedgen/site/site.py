@@ -1,0 +1,71 @@
+"""A site, as a query's handler sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from fedgen.compute import find_device
+from fedgen.config.settings import Settings
+from fedgen.data.split import SiteRows
+from fedgen.errors import FedgenError
+from fedgen.learning.examples import Examples
+from fedgen.learning.schema import Schema
+from fedgen.modality import schema_from_json
+from fedgen.protocol.messages import Envelope
+from fedgen.site.policy import ReleasePolicy
+from fedgen.site.store import SiteStore
+
+
+@dataclass(frozen=True)
+class Site:
+    index: int
+    name: str
+    envelope: Envelope
+    policy: ReleasePolicy
+    store: SiteStore
+    read_rows: Callable[[], SiteRows]
+    # Outlasts the message in a simulation, whose sites read and encode their rows only once.
+    cache: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return self.envelope.settings
+
+    @property
+    def device(self) -> torch.device:
+        return find_device(self.settings.device)
+
+    @cached_property
+    def schema(self) -> Schema:
+        if self.envelope.agreed_schema is None:
+            raise FedgenError("The sites have not agreed on a schema yet.")
+        return schema_from_json(self.envelope.agreed_schema)
+
+    @property
+    def rows(self) -> SiteRows:
+        rows = self._cached("rows", self.read_rows)
+        # A private greeting has a noisy count, which cannot show a change.
+        greeted = 0 if self.policy.is_private else self.envelope.greeted_rows
+        if greeted and greeted != len(rows.train):
+            raise FedgenError(
+                "The site's data gained or lost rows during the run. Put the earlier data back, "
+                "or stop the run and resume it to go on with the new."
+            )
+        return rows
+
+    @property
+    def train(self) -> Examples:
+        encode = self.schema.encode_each_row if self.policy.is_private else self.schema.encode
+        return self._cached("train", lambda: encode(self.rows.train))
+
+    @property
+    def holdout(self) -> Examples:
+        return self._cached("holdout", lambda: self.schema.encode(self.rows.holdout))
+
+    def _cached(self, name: str, make: Callable[[], Any]) -> Any:
+        if name not in self.cache:
+            self.cache[name] = make()
+        return self.cache[name]

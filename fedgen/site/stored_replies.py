@@ -1,0 +1,51 @@
+"""The noisy replies that a site has sent. Sending one again costs no privacy; a new one would."""
+
+from pathlib import Path
+
+from fedgen.privacy.budget import Release
+from fedgen.protocol.messages import AnyReply, Payload, Query, Reply
+from fedgen.runs.tensor_file import read_tensors, write_tensors
+from fedgen.tensors import count_tensors, of_parts, prefixed
+
+FORMAT_VERSION = 2
+
+
+class StoredReplies:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def find(self, entry: str, query: Query[AnyReply]) -> tuple[AnyReply, list[Release]] | None:
+        """The reply with that ledger entry, and its cost."""
+        if not (path := self._path(entry)).exists():
+            return None
+        header, tensors = read_tensors(path, "reply", FORMAT_VERSION)
+        if header["key"] != entry:
+            return None
+        payload = Payload(header["fields"], tensors)
+        if header["format_version"] == 1:
+            payload = _from_version_1(payload)
+        return query.reply_type().from_payload(payload), [Release(*r) for r in header["cost"]]
+
+    def save(self, entry: str, reply: Reply, cost: list[Release]) -> None:
+        payload = reply.to_payload()
+        header = {"key": entry, "fields": payload.fields, "cost": cost}
+        write_tensors(self._path(entry), "reply", FORMAT_VERSION, header, payload.tensors)
+
+    def greeted_rows(self) -> int:
+        return read_tensors(self._path("hello"), "reply", FORMAT_VERSION)[0]["fields"]["rows"]
+
+    def _path(self, entry: str) -> Path:
+        """Entries that differ only in a last number, as rounds do, replace each other."""
+        return self._folder / f"{entry.rstrip('0123456789').rstrip('-')}.safetensors"
+
+
+def _from_version_1(payload: Payload) -> Payload:
+    """Version 1 held rows and counts as JSON, and `extra` not multiplied by the rows."""
+    fields, tensors = dict(payload.fields), payload.tensors
+    if rows := fields.get("weights"):
+        extra = {name: rows[""] * value for name, value in of_parts(["extra."], tensors).items()}
+        return Payload({}, tensors | extra | prefixed("rows.", count_tensors(rows)))
+    fields.pop("share", None)
+    counts = fields.pop("counts", {})
+    counts |= {k: fields.pop(k) for k in ("heights", "widths", "channels") if k in fields}
+    return Payload(fields, prefixed("counts.", count_tensors(counts)))

@@ -1,1 +1,0 @@
-"""Private. The steps of a run, as the server takes them."""

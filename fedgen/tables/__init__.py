@@ -1,0 +1,1 @@
+"""Private. All that is particular to tables. `modality.py` is the way in."""

@@ -1,0 +1,1 @@
+"""Private. How the sites agree on the columns without pooling their rows."""

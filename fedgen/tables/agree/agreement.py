@@ -1,0 +1,46 @@
+"""The one schema agreement: match the sites' headers, then estimate each column."""
+
+from collections.abc import Mapping
+
+from fedgen.errors import FedgenError
+from fedgen.protocol.federation import Federation
+from fedgen.tables.agree.exact.estimate import estimate_columns
+from fedgen.tables.agree.headers import listed
+from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
+from fedgen.tables.read.columns import column_key, find_column
+from fedgen.tables.schema.schema import TableSchema
+
+_PROBLEMS_SHOWN = 10
+
+
+def agree(federation: Federation) -> TableSchema:
+    settings = federation.settings
+    replies = federation.each(ColumnHeaders(), everyone=True)
+    headers = {client.name: reply for client, reply in replies.items()}
+    names = _common_names(headers)
+    target = settings.data.target
+    target = target and find_column(target, names, "data.target: the shared table")
+    estimate = estimate_columns
+    if settings.privacy.name == "dp":  # Opacus is slow to import.
+        from fedgen.tables.agree.noisy.estimate import estimate_columns as estimate
+    return TableSchema(columns=tuple(estimate(federation, headers, names, target)), target=target)
+
+
+def _common_names(headers: Mapping[str, Headers]) -> list[str]:
+    """The columns, spelled and ordered as at the first site. Every site must have them all."""
+    names: dict[str, str] = {}
+    sites_with: dict[str, list[str]] = {}
+    for site, header in headers.items():
+        for name in header.columns:
+            names.setdefault(column_key(name), name)
+            sites_with.setdefault(column_key(name), []).append(site)
+    problems = [
+        f"The column {names[key]!r} is at {listed(sites)} but not at "
+        f"{listed([site for site in headers if site not in sites])}. Rename or add it there, or "
+        "leave it out with `kind: drop` in data.columns."
+        for key, sites in sites_with.items()
+        if len(sites) < len(headers)
+    ]
+    if problems:
+        raise FedgenError("\n".join(problems[:_PROBLEMS_SHOWN]))
+    return list(names.values())

@@ -1,0 +1,1 @@
+"""Private. Estimates each column from exact counts of values that enough rows share."""

@@ -1,0 +1,93 @@
+"""A numeric column's bins, from the sites' frequent values and their sketches of the rest."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fedgen.tables.agree.exact.sketch import WIDTH_WEIGHT, Sketch
+from fedgen.tables.schema.rounding import on_grid
+
+# A spike is a single value with a bin of its own.
+MAX_SPIKES = 200
+_MAX_RANGES = 80
+_MIN_RANGES = 4
+_ROWS_PER_RANGE = 20
+# The fewest rows in an outermost bin, so that it singles out no one and samples reach its end.
+_TAIL_ROWS, _TAIL_SHARE = 30, 0.002
+# Shares of the rows apart from the most frequent value, which may be a spike at zero.
+_DISCRETE_SHARE = 0.7
+_SPIKE_SHARE = 0.02
+_MIN_BIN_SHARE = 0.001
+# A less common value is still a spike if it has this many times the rows of an even spread.
+_STANDS_OUT = 20
+
+
+class Bin(NamedTuple):
+    low: float
+    high: float
+    rows: float
+
+
+def choose_spikes(
+    frequent: Mapping[float, float], filled: int, points: float
+) -> dict[float, float]:
+    """The values that get a bin of their own. The column's range has `points` possible values."""
+    commonest = sorted(frequent, key=lambda value: (-frequent[value], value))[:MAX_SPIKES]
+    counts = [frequent[value] for value in commonest]
+    others = filled - max(counts, default=0)
+    least = max(2, others * np.clip(_STANDS_OUT / points, 2 * _MIN_BIN_SHARE, _SPIKE_SHARE))
+    if sum(counts[1:]) >= _DISCRETE_SHARE * others:
+        least = 0
+    return {value: frequent[value] for value in sorted(commonest) if frequent[value] >= least}
+
+
+def make_bins(
+    spikes: Mapping[float, float],
+    sketches: Sequence[Sketch],
+    bounds: tuple[float, float],
+    step: float,
+) -> list[Bin]:
+    """The spikes, and ranges between them wherever enough rows lie."""
+    bins = [Bin(value, value, rows) for value, rows in spikes.items()]
+    if not sketches:
+        return bins
+    points = np.unique(np.concatenate([sketch.knots(step) for sketch in sketches]))
+    below = np.sum([sketch.rows_below(points, step) for sketch in sketches], axis=0)
+    total = sum(sum(sketch.counts) for sketch in sketches)
+    ranges = np.clip(total // _ROWS_PER_RANGE, _MIN_RANGES, _MAX_RANGES)
+    distance = (points - points[0]) / (points[-1] - points[0] or 1)
+    progress = ranges * ((1 - WIDTH_WEIGHT) * below / total + WIDTH_WEIGHT * distance)
+    others = total + sum(spikes.values()) - max(spikes.values(), default=0)
+
+    for low, high in gaps(list(spikes), bounds, step):
+        ends = [low - step / 2, high + step / 2]
+        if np.ptp(np.interp(ends, points, below)) < max(1, _MIN_BIN_SHARE * others):
+            continue
+        first, last = np.interp(ends, points, progress)
+        levels = np.linspace(first, last, max(1, round(last - first)) + 1)[1:-1]
+        beyond = np.interp(levels, progress, np.minimum(below, total - below))
+        levels = levels[beyond >= min(_TAIL_ROWS, total * _TAIL_SHARE)]
+        cuts = on_grid(np.interp(levels, progress, points) + step / 2, step)
+        lows = np.unique([low, *cuts[(cuts > low) & (cuts <= high)]])
+        highs = np.append(_beside(lows[1:], -1, step), high)
+        rows = np.diff(np.interp([*(lows - step / 2), ends[1]], points, below))
+        # An estimate of 0 would bar the bin for good, so that is left for training to find.
+        bins += map(Bin, lows.tolist(), highs.tolist(), rows.clip(min=0.5).tolist())
+    return sorted(bins) or [Bin(*bounds, total)]
+
+
+def gaps(
+    spikes: list[float], bounds: tuple[float, float], step: float
+) -> list[tuple[float, float]]:
+    """The ranges within `bounds` that the sorted spikes leave."""
+    lows = [bounds[0], *_beside(np.array(spikes), 1, step).tolist()]
+    highs = [*_beside(np.array(spikes), -1, step).tolist(), bounds[1]]
+    return [(low, high) for low, high in zip(lows, highs, strict=True) if low <= high]
+
+
+def _beside(values: np.ndarray, direction: int, step: float) -> np.ndarray:
+    """The next value up or down that the column can hold."""
+    nearest = np.nextafter(values, direction * np.inf)
+    moved = on_grid(values + direction * step, step)
+    return np.where(moved == values, nearest, moved)

@@ -1,0 +1,1 @@
+"""Private. Estimates each column from noisy histograms, under `privacy=dp`."""

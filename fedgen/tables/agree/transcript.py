@@ -1,0 +1,84 @@
+"""What one site said while the schema was agreed, in words, for `fedgen schema`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fedgen.site.in_process import Said
+from fedgen.tables.queries.column_headers import Headers
+from fedgen.tables.queries.frequent_values import FrequentValues
+from fedgen.tables.queries.remaining_rows import RemainingRows
+from fedgen.tables.queries.tail_counts import TailCounts
+from fedgen.tables.read import column_key
+
+
+def describe_replies(transcript: Iterable[Said]) -> list[list[str]]:
+    """The lines about each column."""
+    lines: dict[str, list[str]] = {}
+    for _, query, reply in transcript:
+        if isinstance(reply, Headers):
+            lines = {column_key(name): [_header(reply, name)] for name in reply.readings}
+        elif describe := _DESCRIBERS.get(type(query)):
+            for name in reply.to_payload().tensors:
+                name = name.removeprefix("counts.")
+                lines[column_key(name)] += describe(query, reply, name)
+    return list(lines.values())
+
+
+def _header(reply: Headers, name: str) -> str:
+    reading = reply.readings[name]
+    flags = (field.replace("_", " ") for field, value in reading if value is True)
+    traits = [reply.dtypes.get(name), reading.unit and _shown(reading.unit), *flags]
+    noted = f" ({', '.join(filter(None, traits))})" if any(traits) else ""
+    return f"  {_shown(name)}: {reading.kind}{noted}"
+
+
+def _values(query: Any, reply: Any, name: str) -> Iterator[str]:
+    kind, values = query.kinds[name], reply.columns[name]
+    yield "{:,} filled, {:,} empty".format(*reply.counts[name].tolist())
+    if kind == "id":
+        yield "an identifier, name or free text: no value leaves"
+    if values.frequent:
+        yield "values: " + ", ".join(f"{_shown(v, kind)} ({rows})" for v, rows in values.frequent)
+    if values.bounds:
+        yield "bounds: " + " to ".join(_shown(bound, kind) for bound in values.bounds)
+    if values.step:
+        yield f"step: {_shown(values.step)}{' s' if kind == 'date' else ''}"
+
+
+def _tails(query: Any, reply: Any, name: str) -> Iterator[str]:
+    asked, counts = query.columns[name], iter(reply.counts[name].tolist())
+    for side, cuts in zip(("below", "above"), asked.cuts, strict=True):
+        if told := [f"{_shown(cut, asked.kind)} ({n})" for cut in cuts if (n := next(counts))]:
+            yield f"rows {side}: " + ", ".join(told)
+
+
+def _remainder(query: Any, reply: Any, name: str) -> Iterator[str]:
+    kind, (others, *beyond) = query.columns[name].kind, reply.counts[name].tolist()
+    if sketch := reply.sketches.get(name):
+        first, *cuts = (_shown(edge, kind) for edge in sketch.edges)
+        groups = (f"{n} to {cut}" for n, cut in zip(sketch.counts, cuts, strict=True))
+        yield f"rows between round numbers: from {first}, " + ", ".join(groups)
+    if others and kind != "id":
+        yield f"{others:,} rows hold other values, which are not named"
+    if any(beyond):
+        yield "{:,} rows lie below the agreed bounds, and {:,} above".format(*beyond)
+
+
+_DESCRIBERS: dict[type, Any] = {
+    FrequentValues: _values,
+    TailCounts: _tails,
+    RemainingRows: _remainder,
+}
+
+
+def _shown(value: Any, kind: str = "") -> str:
+    if isinstance(value, str):
+        # Quoted and escaped, so that a cell cannot steer the terminal.
+        return json.dumps(value, ensure_ascii=not value.isprintable())
+    if kind == "date":
+        moment = np.datetime64(round(value * 1000), "ms")
+        return str(moment).removesuffix(".000").removesuffix("T00:00:00")
+    return repr(value).removesuffix(".0")

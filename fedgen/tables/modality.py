@@ -1,0 +1,42 @@
+"""What tables supply to a run."""
+
+from typing import TYPE_CHECKING, Any
+
+from fedgen.modality import Modality
+from fedgen.tables.schema.schema import TableSchema
+from fedgen.tables.scores.glossary import MEANINGS
+
+if TYPE_CHECKING:
+    from fedgen.learning.spec import ModelSpec
+    from fedgen.protocol.federation import Federation
+    from fedgen.scoring.evaluator import Evaluator
+    from fedgen.scoring.findings import Findings
+    from fedgen.tables.sample.synthesizer import TableSynthesizer
+
+
+class Tables(Modality):
+    schema_type = TableSchema
+    score_meanings = MEANINGS
+
+    def agree(self, federation: "Federation") -> TableSchema:
+        from fedgen.tables.agree.agreement import agree
+
+        return agree(federation)
+
+    def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
+        from fedgen.tables.scores.scoring import score
+
+        score(generator, evaluator, findings)
+
+    def score_round(self, generator: Any, evaluator: "Evaluator") -> dict[str, float]:
+        from fedgen.tables.scores.scoring import score_round
+
+        return score_round(generator, evaluator)
+
+    def synthesizer(self, spec: "ModelSpec", model: Any) -> "TableSynthesizer":
+        from fedgen.tables.sample.synthesizer import TableSynthesizer
+
+        return TableSynthesizer(spec, model)
+
+
+MODALITY = Tables()

@@ -1,0 +1,80 @@
+"""The values that at least `min_count` of a site's rows hold, and round bounds for its numbers."""
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from fedgen.config.settings import Section
+from fedgen.protocol.messages import BadReply, Client, Query, Reply
+from fedgen.site.site import Site
+from fedgen.tables.agree.exact.bins import MAX_SPIKES
+from fedgen.tables.agree.exact.bounds import bounds_of
+from fedgen.tables.agree.exact.tails import may_tell_tails
+from fedgen.tables.read.columns import ORDERED, Kind
+from fedgen.tables.schema.rounding import find_step, on_grid
+from fedgen.tables.site_table import SiteColumn, columns_of
+from fedgen.tensors import Tensors, count_tensors
+
+# Where more than `MAX_SPIKES` numbers are frequent, only those with this share are sent.
+_SPIKE_SHARE = 0.005
+
+
+class ColumnValues(Section):
+    frequent: list[tuple[str | float, PositiveInt]] = []
+    step: NonNegativeFloat | None = None
+    bounds: tuple[float, float] | None = None
+
+
+class Values(Reply):
+    # For each column: filled cells, empty cells, and 1 if the site may be asked about its tails.
+    counts: Tensors
+    columns: dict[str, ColumnValues] = {}
+
+
+class FrequentValues(Query[Values]):
+    kinds: dict[str, Kind]
+
+    def zero(self) -> Values:
+        return Values(counts=count_tensors(dict.fromkeys(self.kinds, (0, 0, 0))))
+
+    def check(self, reply: Values, client: Client) -> None:
+        if lacking := self.kinds.keys() - reply.columns.keys():
+            raise BadReply(f"no summary of the column {min(lacking)!r}")
+
+    def answer(self, site: Site) -> Values:
+        min_count, counts, columns = site.policy.min_count, {}, {}
+        for name, column in columns_of(site, self.kinds).items():
+            filled = int(column.cells.notna().sum())
+            counts[name] = filled, len(column.cells) - filled, may_tell_tails(filled, min_count)
+            if column.is_identifier:
+                columns[name] = ColumnValues()
+            elif self.kinds[name] in ORDERED:
+                columns[name] = _numbers(column.sorted_numbers(), self.kinds[name], min_count)
+            else:
+                columns[name] = _categories(column, min_count)
+        return Values(counts=count_tensors(counts), columns=columns)
+
+
+def _categories(column: SiteColumn, min_count: int) -> ColumnValues:
+    counts = column.cells.value_counts()
+    frequent = counts[counts >= min_count].items()
+    return ColumnValues(frequent=sorted((str(text), int(rows)) for text, rows in frequent))
+
+
+def _numbers(numbers: np.ndarray, kind: str, min_count: int) -> ColumnValues:
+    if len(numbers) < min_count:
+        return ColumnValues()
+    nonzero = numbers[numbers != 0]
+    step = find_step(nonzero, kind, min(min_count - 1, len(nonzero) // 500))
+    numbers = on_grid(numbers, step)
+    values, counts = np.unique(numbers, return_counts=True)
+    is_sent = counts >= min_count
+    if is_sent.sum() > MAX_SPIKES:
+        is_sent &= counts >= max(2, _SPIKE_SHARE * len(numbers))
+    return ColumnValues(
+        frequent=list(zip(values[is_sent].tolist(), counts[is_sent].tolist(), strict=True)),
+        step=step if len(nonzero) else None,
+        bounds=bounds_of(numbers, step, min_count),
+    )
+
+
+QUERY = FrequentValues

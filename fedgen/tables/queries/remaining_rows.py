@@ -1,0 +1,76 @@
+"""How many rows hold none of the agreed values, and for numbers roughly where they lie."""
+
+import numpy as np
+
+from fedgen.config.settings import Section
+from fedgen.protocol.messages import Query, Reply
+from fedgen.site.site import Site
+from fedgen.tables.agree.exact.bounds import bounds_of
+from fedgen.tables.agree.exact.sketch import Sketch, sketch_of
+from fedgen.tables.agree.exact.tails import Cuts, rows_beyond
+from fedgen.tables.read.columns import ORDERED, Kind
+from fedgen.tables.read.spellings import respelled
+from fedgen.tables.site_table import columns_of
+from fedgen.tensors import Tensors, count_tensors
+
+
+class AgreedSoFar(Section):
+    kind: Kind
+    values: list[str] | list[float]
+    step: float = 0.0
+    bounds: tuple[float, float] | None = None
+    # Whether `data.columns` gives the lower bound, and the upper one.
+    is_declared: tuple[bool, bool] = (False, False)
+    # The tail cuts that the bounds have moved past.
+    cuts: Cuts = ([], [])
+
+
+class Remainder(Reply):
+    # For each column, the rows with no agreed value, below the bounds, and above them.
+    counts: Tensors
+    sketches: dict[str, Sketch] = {}
+
+
+class RemainingRows(Query[Remainder]):
+    columns: dict[str, AgreedSoFar]
+
+    def zero(self) -> Remainder:
+        return Remainder(counts=count_tensors(dict.fromkeys(self.columns, (0, 0, 0))))
+
+    def answer(self, site: Site) -> Remainder:
+        counts, sketches = {}, {}
+        for name, column in columns_of(site, {n: c.kind for n, c in self.columns.items()}).items():
+            agreed = self.columns[name]
+            if agreed.kind not in ORDERED:
+                values = list(map(str, agreed.values))
+                counts[name] = (~respelled(column.cells.dropna(), values).isin(values)).sum(), 0, 0
+                continue
+            numbers = column.sorted_numbers(agreed.step)
+            rest = numbers[~np.isin(numbers, agreed.values)]
+            low, high = agreed.bounds or (-np.inf, np.inf)
+            counts[name] = len(rest), (numbers < low).sum(), (numbers > high).sum()
+            sketch = _sketch(numbers, rest, agreed, site.policy.min_count)
+            if sketch and not column.is_identifier:
+                sketches[name] = sketch
+        return Remainder(counts=count_tensors(counts), sketches=sketches)
+
+
+def _sketch(
+    numbers: np.ndarray, rest: np.ndarray, agreed: AgreedSoFar, min_count: int
+) -> Sketch | None:
+    own = bounds_of(rest, agreed.step, min_count) or bounds_of(numbers, agreed.step, min_count)
+    if own is None or agreed.bounds is None:
+        return None
+    lower, upper = (
+        np.array(cuts)[np.array(rows) > 0].tolist()
+        for cuts, rows in zip(
+            agreed.cuts, rows_beyond(numbers, agreed.cuts, min_count), strict=True
+        )
+    )
+    own = min([own[0], *lower]), max([own[1], *upper])
+    # A declared bound is public, so the tails may reach out to it.
+    low, high = np.where(agreed.is_declared, agreed.bounds, own).clip(*agreed.bounds).tolist()
+    return sketch_of(rest.clip(low, high), (low, high), agreed.step, min_count)
+
+
+QUERY = RemainingRows

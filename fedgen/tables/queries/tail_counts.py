@@ -1,0 +1,42 @@
+"""How many of a large site's rows lie beyond round cuts that the coordinator names."""
+
+import numpy as np
+
+from fedgen.config.settings import Section
+from fedgen.protocol.messages import Query, Reply
+from fedgen.site.site import Site
+from fedgen.tables.agree.exact.tails import Cuts, rows_beyond
+from fedgen.tables.read import Kind
+from fedgen.tables.site_table import columns_of
+from fedgen.tensors import Tensors, count_tensors
+
+
+class ColumnCuts(Section):
+    kind: Kind
+    step: float
+    cuts: Cuts
+
+
+class Tails(Reply):
+    # For each column, the rows beyond each lower cut and then beyond each upper one.
+    counts: Tensors
+
+
+class TailCounts(Query[Tails]):
+    columns: dict[str, ColumnCuts]
+
+    def zero(self) -> Tails:
+        zeros = {name: np.zeros(sum(map(len, c.cuts))) for name, c in self.columns.items()}
+        return Tails(counts=count_tensors(zeros))
+
+    def answer(self, site: Site) -> Tails:
+        counts = {}
+        for name, column in columns_of(site, {n: c.kind for n, c in self.columns.items()}).items():
+            if not column.is_identifier:
+                numbers = column.sorted_numbers(self.columns[name].step)
+                lower, upper = rows_beyond(numbers, self.columns[name].cuts, site.policy.min_count)
+                counts[name] = [*lower, *upper]
+        return Tails(counts=count_tensors(counts))
+
+
+QUERY = TailCounts

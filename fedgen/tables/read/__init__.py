@@ -1,0 +1,16 @@
+"""Private. Tables as people save them, read into columns of known kinds."""
+
+from fedgen.tables.read.columns import ColumnSpec, Kind, column_key, column_specs, common_kind
+from fedgen.tables.read.reading import read_table, table_files
+from fedgen.tables.read.table import Table
+
+__all__ = [
+    "ColumnSpec",
+    "Kind",
+    "Table",
+    "column_key",
+    "column_specs",
+    "common_kind",
+    "read_table",
+    "table_files",
+]

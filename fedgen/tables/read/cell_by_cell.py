@@ -1,0 +1,80 @@
+"""Reads each cell by itself, because one row can tip the reader's guess about a whole column."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, time
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_dtype
+
+from fedgen.errors import FedgenError
+from fedgen.tables.read import Kind, Table, dates, numbers
+from fedgen.tables.read.cells import as_text, is_text, means_missing
+from fedgen.tables.read.dates import DAY
+from fedgen.tables.read.parsing import Cells
+
+# What a cell can look like: the kind that it speaks for, and the step that its values take.
+LOOKS: list[tuple[Kind, float]] = [
+    ("empty", 0),
+    ("category", 0),
+    ("date", DAY),
+    ("date", 1),
+    ("integer", 1),
+    *(("number", float(f"1e-{decimals}")) for decimals in (1, 2, 3, 4, 6, 9)),
+]
+_WHOLE = re.compile(r"^(\d+)\.0$")
+
+
+def looks(table: Table, name: str) -> np.ndarray:
+    """How many rows have each of `LOOKS`."""
+    text = as_text(raw_cells(table).frame[name])
+    codes = np.array([*(LOOKS.index(_look(value)) for value in text.cat.categories), 0])
+    return np.bincount(codes[text.cat.codes.to_numpy()], minlength=len(LOOKS))
+
+
+def read(table: Table, kinds: Mapping[str, Kind]) -> pd.DataFrame:
+    """A cell that is not of its column's kind counts as missing."""
+    return pd.DataFrame(
+        {name: _column(raw_cells(table), table.column(name), kind) for name, kind in kinds.items()}
+    )
+
+
+def raw_cells(table: Table) -> Cells:
+    if table.cells is None or not len(table.cells.frame.columns):
+        raise FedgenError("Under privacy=dp a site's table must be one file, not a folder of them.")
+    return table.cells
+
+
+def _column(cells: Cells, name: str, kind: Kind) -> pd.Series:
+    column = cells.frame[name]
+    if kind in ("category", "id"):
+        text, declared = as_text(column), cells.spec(name).values or ()
+        # pandas writes 10 as 10.0 in a column that has gaps.
+        values = [v if v in declared else _WHOLE.sub(r"\1", v) for v in text.cat.categories]
+        return pd.Series(np.array([*values, None], dtype=object)[text.cat.codes.to_numpy()])
+    is_typed = not is_text(column) and is_datetime64_dtype(column) == (kind == "date")
+    if kind != "empty" and not is_typed and cells.spec(name).kind is None:
+        column = as_text(column)
+        fits = dates.is_date if kind == "date" else numbers.is_number
+        column = column.cat.remove_categories([v for v in column.cat.categories if not fits(v)])
+        cells = replace(cells, frame=cells.frame.assign(**{name: column}))
+    return cells.read(name, kind)
+
+
+def _look(text: str) -> tuple[Kind, float]:
+    if means_missing(text):
+        return "empty", 0
+    if dates.is_date(text):
+        moment: datetime = next(filter(None, (read(text) for read in dates.READERS.values())))
+        return "date", DAY if moment.time() == time() else 1
+    readings = [value for read in numbers.READERS.values() if (value := read(text)) is not None]
+    if not readings or numbers.is_code(text):
+        return "category", 0
+    # Of 1.234 and 1234 the finer, so that no digit is lost.
+    number = min(readings, key=abs)
+    for kind, step in LOOKS:
+        if kind in ("integer", "number") and round(number, round(-np.log10(step))) == number:
+            return kind, step
+    return LOOKS[-1]

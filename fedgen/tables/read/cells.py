@@ -1,0 +1,115 @@
+"""A column before it is parsed: typed, if its source was, or else text with each value held once.
+
+Text is a categorical Series, so the work of parsing grows with the distinct values alone.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from fedgen.errors import FedgenError
+from fedgen.tables.read.columns import tidy
+
+# These stand for a missing number or date. In a column of categories they are values.
+_NO_VALUE = re.compile(
+    r"n\.?/?a\.?|nan|nat|null|none|nil|missing|unknown|<na>|\\n|[+-]?inf(inity)?"
+    r"|[-?.\u2013\u2014]+|#(n/a|nv|div/0!|value!|ref!|num!|name\?|null!)",
+    re.IGNORECASE,
+)
+# How text is kept from becoming a formula or a number in a spreadsheet.
+_ESCAPED = re.compile(r"""="(.*)"|'([=+@-].*)""", re.DOTALL)
+_LARGEST_EXACT = 2**53
+
+
+def is_text(cells: pd.Series) -> bool:
+    return isinstance(cells.dtype, pd.CategoricalDtype)
+
+
+def means_missing(text: str) -> bool:
+    return _NO_VALUE.fullmatch(text) is not None
+
+
+def from_values(values: pd.Series) -> pd.Series:
+    """A column of a DataFrame or a sheet."""
+    values = values.reset_index(drop=True)
+    if isinstance(values.dtype, pd.CategoricalDtype | pd.SparseDtype) or values.dtype == object:
+        values = values.astype(object)
+        if types.infer_dtype(values) in ("floating", "mixed-integer-float"):
+            values = values.astype("float64")
+    if types.is_datetime64_any_dtype(values):
+        moments = pd.DatetimeIndex(values.astype(object) if _is_arrow(values) else values)
+        return pd.Series(moments.tz_localize(None).as_unit("us"))
+    if types.is_float_dtype(values):
+        floats = values.to_numpy(f"float{8 * _item_size(values)}", na_value=np.nan)
+        # Through text, so that a float32 0.1 does not become 0.10000000149.
+        floats = floats if floats.dtype == np.float64 else floats.astype(str).astype(np.float64)
+        return pd.Series(np.where(np.isfinite(floats), floats, np.nan))
+    if types.is_integer_dtype(values) and not (values.count() and int(values.max()) >= 2**63):
+        return exact_numbers(values.astype("Int64"))
+    try:
+        codes, distinct = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        raise FedgenError(
+            f"Column {values.name!r} holds lists or other nested values. Flatten it, "
+            "or give it `kind: drop` in data.columns."
+        ) from None
+    return text_cells(codes, [spelled(value) for value in distinct])
+
+
+def text_cells(codes: np.ndarray, texts: Sequence[str]) -> pd.Series:
+    """Row `i` holds `texts[codes[i]]`. The code -1 and blank text are missing."""
+    cleaned = np.array([*(_unescaped(tidy(text)) or None for text in texts), None], dtype=object)
+    merged, distinct = pd.factorize(cleaned)
+    return pd.Series(pd.Categorical.from_codes(merged[codes], pd.Index(distinct, dtype=object)))
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    if is_text(cells):
+        return cells.cat.remove_unused_categories()
+    codes, distinct = pd.factorize(cells)
+    return text_cells(codes, [spelled(value) for value in distinct])
+
+
+def by_row(cells: pd.Series, parsed: pd.Series) -> pd.Series:
+    """Expand `parsed`, which has a value for each distinct text, to a value for each row."""
+    return pd.Series(parsed.array.take(cells.cat.codes.to_numpy(np.intp), allow_fill=True))
+
+
+def exact_numbers(integers: pd.Series) -> pd.Series:
+    """Int64 as float64, unless that would lose digits."""
+    present = integers.dropna()
+    if ((present > _LARGEST_EXACT) | (present < -_LARGEST_EXACT)).any():
+        return integers
+    return pd.Series(integers.to_numpy("float64", na_value=np.nan))
+
+
+def spelled(value: object) -> str:
+    """A typed value as a clean CSV file has it."""
+    if isinstance(value, float | np.floating):
+        number = float(value)
+        return str(int(number)) if number.is_integer() and abs(number) < 1e18 else str(value)
+    if isinstance(value, datetime):
+        return str(value.date() if value.time() == time() else value.replace(tzinfo=None))
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return "" if value is None else str(value)
+
+
+def _unescaped(text: str) -> str:
+    match = _ESCAPED.fullmatch(text) if text.startswith(("=", "'")) else None
+    return text if match is None else match[1] or match[2] or ""
+
+
+def _is_arrow(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.ArrowDtype)
+
+
+def _item_size(values: pd.Series) -> int:
+    return getattr(values.dtype, "numpy_dtype", values.dtype).itemsize

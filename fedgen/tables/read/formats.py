@@ -1,0 +1,154 @@
+"""The rows of a delimited text file or a workbook, as text."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import clevercsv
+from bs4 import UnicodeDammit
+
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.tables.read.cells import spelled
+from fedgen.tables.read.header import Row
+from fedgen.tables.read.layout import check_width
+
+# In this order, after a byte-order mark. Statistical detectors misread tables, which hold few
+# words, and could read one category differently at two sites.
+_ENCODINGS = ["utf-8", "windows-1252"]
+_BINARY = re.compile(r"[\x01-\x08\x0e-\x19]")
+_DELIMITERS = [",", ";", "\t", "|"]
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 30_000
+_LONG_RUN = re.compile(r'([^,;\t|"\r\n]{40})[^,;\t|"\r\n]+')
+_LONGEST_CELL = 2**24
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
+
+
+def text_rows(path: Path) -> tuple[Iterator[Row], str]:
+    """The rows, and the delimiter."""
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS)
+    text = (decoded.unicode_markup or "").replace("\0", "")  # Fixed-width exports pad with these.
+    if len(_BINARY.findall(text[:1000])) > 10:
+        raise FedgenError(f"{path} is not text. Save it as .csv, .tsv, .parquet or .xlsx.")
+    if decoded.original_encoding == "windows-1252":
+        log.warning(
+            "%s is not UTF-8, so it is read as Western European (Windows-1252). "
+            "If its text is in another alphabet, save it as UTF-8.",
+            path,
+        )
+    if hint := _EXCEL_HINT.match(text):
+        delimiter, text = hint[1], text[hint.end() - 1 :]
+    else:
+        delimiter = _sniff(text) or ("\t" if path.suffix.lower() == ".tsv" else ",")
+    return _split(text.rstrip("\x1a"), delimiter, path), delimiter
+
+
+def _sniff(text: str) -> str | None:
+    # The sniffer's time grows with the square of a cell's length.
+    head = io.StringIO(_LONG_RUN.sub(r"\1", text[:_SNIFFED_CHARACTERS]), newline=None)
+    if not (lines := list(itertools.islice(filter(str.strip, head), _SNIFFED_LINES))):
+        return None
+    # Under `weight, kg;height, m`, decimal commas split the lines evenly too.
+    counts = {mark: {line.count(mark) for line in lines} for mark in ";\t"}
+    even = [mark for mark, seen in counts.items() if len(seen) == 1 and seen != {0}]
+    candidates = even if even and '"' not in lines[0] else _DELIMITERS
+    dialect = clevercsv.Detector().detect("".join(lines), delimiters=candidates)
+    return (dialect and dialect.delimiter) or next(iter(even), None)
+
+
+def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    # A strict reader would also refuse a space after a closing quote. So a last line of our own
+    # shows whether a quote was left open: it is then swallowed.
+    lines = itertools.chain(io.StringIO(text, newline=None), ["\0"])
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line, width = 1, 0
+    try:
+        for cells in reader:
+            if cells == ["\0"]:
+                return
+            if cells and cells[-1].endswith("\0"):
+                break
+            if reader.line_num > line:
+                yield from _several_lines(Row(line, cells), width, delimiter, path)
+            else:
+                yield Row(line, cells)
+                width = len(cells) or width
+            line = reader.line_num + 1
+    except csv.Error:
+        pass
+    raise FedgenError(f'{path}, line {line}: a quote (") is opened and never closed.')
+
+
+def _several_lines(row: Row, width: int, delimiter: str, path: Path) -> list[Row]:
+    """A cell with line breaks, or whole rows between two stray quotes."""
+    parts = [text.split(delimiter) for text in delimiter.join(row.cells).split("\n") if text]
+    if width < 2 or len(parts) < 2 or any(len(cells) != width for cells in parts):
+        return [row]
+    # Prose may have as many commas in each line, but hardly as many tabs.
+    are_rows = delimiter == "\t"
+    log.warning(
+        '%s: a quote (") in line %d encloses %d lines that look like rows. They are read as %s.',
+        *(path, row.line, len(parts), "rows" if are_rows else "one row; remove it if it is stray"),
+    )
+    return [Row(*part) for part in enumerate(parts, row.line)] if are_rows else [row]
+
+
+def sheet_rows(path: Path) -> list[Row]:
+    """Of the visible sheet with the most cells. A formula gives the value that was saved."""
+    import openpyxl
+
+    with warnings.catch_warnings(), path.open("rb") as file:
+        warnings.simplefilter("ignore")  # About styles and extensions, which are not read.
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        read = {s.title: _rows_of(s) for s in book.worksheets if s.sheet_state == "visible"}
+    sheets = {title: rows for title, (rows, _) in read.items()}
+    sizes = {title: sum(len(row.cells) for row in rows) for title, rows in sheets.items() if rows}
+    if not sizes:
+        return []
+    title = max(sizes, key=sizes.__getitem__)
+    if len(sizes) > 1:
+        log.warning("%s has %d sheets. Reading only the largest, %r.", path, len(sizes), title)
+    if percents := read[title][1]:
+        log.warning(
+            "%s shows percentages in column %s. They are read as stored, so 15%% is 0.15, "
+            "while in a text file it is 15.",
+            *(path, ", ".join(map(openpyxl.utils.get_column_letter, sorted(percents)))),
+        )
+    width = max(len(row.cells) for row in sheets[title])
+    check_width(width, str(path))
+    for row in sheets[title]:
+        row.cells.extend([""] * (width - len(row.cells)))
+    return sheets[title]
+
+
+def _rows_of(sheet: Any) -> tuple[list[Row], set[int]]:
+    """With the columns that show a number as a hundred times what it is."""
+    sheet.reset_dimensions()  # Some programs record a wrong size.
+    rows, percents = [], set[int]()
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        texts = [_cell_text(cell) for cell in cells]
+        percents.update(
+            cell.column
+            for cell in cells
+            if type(cell.value) is float and cell.number_format.endswith("0%")
+        )
+        while texts and not texts[-1]:
+            texts.pop()
+        if texts:
+            rows.append(Row(number, texts))
+    return rows, percents
+
+
+def _cell_text(cell: Any) -> str:
+    value = cell.value
+    # A postcode is often the number 501, shown as 00501.
+    if type(value) is int and len(cell.number_format) > 1 and not cell.number_format.strip("0"):
+        return str(value).zfill(len(cell.number_format))
+    # Excel shows 15 digits, and hides the rounding errors beyond them.
+    return spelled(float(f"{value:.15g}") if isinstance(value, float) else value)

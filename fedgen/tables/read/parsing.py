@@ -1,0 +1,174 @@
+"""From a file's cells to the values of a column, given its kind."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_dtype
+
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.tables.read import dates, numbers
+from fedgen.tables.read.cells import as_text, by_row, is_text, means_missing
+from fedgen.tables.read.columns import MAX_CATEGORIES, NUMERIC, ColumnSpec, Kind, column_key
+from fedgen.tables.read.identifiers import header_words
+from fedgen.tables.read.spellings import own_spellings, unified
+
+Reader = Callable[[str], Any]
+_SAMPLE, _UNIT_SAMPLE = 2_000, 50
+_BIRTH_HEADER = re.compile(r"(?!.*\b(expected|estimated|due)\b).*\b(dob\b|birth|born\b|geburt)")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as its source gave it. See `cells.py` for the columns of `frame`."""
+
+    frame: pd.DataFrame
+    origin: str
+    specs: Mapping[str, ColumnSpec] = field(default_factory=dict)
+    # Each row's line in a text file, or its row in a sheet.
+    lines: np.ndarray | None = None
+    delimiter: str = ","
+
+    def spec(self, name: str) -> ColumnSpec:
+        return self.specs.get(column_key(name), ColumnSpec())
+
+    def read(self, name: str, kind: Kind) -> pd.Series:
+        cells = self.frame[name]
+        if kind in ("drop", "empty"):
+            return pd.Series(np.full(len(cells), None))
+        if kind in ("category", "id"):
+            return self._read_text(name, as_text(cells), kind)
+        if not is_text(cells) and is_datetime64_dtype(cells) == (kind == "date"):
+            return cells
+        return self._read_ordered(name, as_text(cells), kind)
+
+    def unit(self, name: str) -> str | None:
+        """What most of a numeric column's values are written with."""
+        cells = self.frame[name]
+        texts = cells.cat.categories.tolist() if is_text(cells) else []
+        sample = texts[:: max(1, len(texts) // _UNIT_SAMPLE)]
+        found = Counter(unit for text in sample for unit in numbers.units([text]))
+        return next((unit for unit, n in found.most_common(1) if 2 * n >= len(sample)), None)
+
+    def spellings(self, name: str) -> dict[str, str]:
+        cells = self.frame[name]
+        return own_spellings(cells.cat.categories.tolist()) if is_text(cells) else {}
+
+    def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
+        texts = cells.cat.categories.tolist()
+        if kind == "category" and len(texts) > MAX_CATEGORIES:
+            raise FedgenError(
+                f"Column {name!r} of {self.origin} has {len(texts):,} categories, and the limit is "
+                f"{MAX_CATEGORIES:,}. Give it `kind: id` or `kind: drop` in data.columns."
+            )
+        texts = unified(texts, self.spec(name).values or ())
+        return pd.Series(np.array([*texts, None], dtype=object)[cells.cat.codes.to_numpy()])
+
+    def _read_ordered(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
+        texts = cells.cat.categories.tolist()
+        if kind in NUMERIC and (plain := numbers.plain_numbers(texts)) is not None:
+            return by_row(cells, plain)
+        if kind in NUMERIC and len(units := numbers.units(texts)) > 1:
+            mixes = f"Column {name!r} of {self.origin} mixes {' and '.join(sorted(units))}."
+            if not self.spec(name).kind:
+                raise FedgenError(
+                    f"{mixes} Convert it to one unit, or give it `kind: category` in data.columns."
+                )
+            log.warning("%s The units are dropped, and nothing is converted.", mixes)
+        readings = self._readings(name, texts, kind)
+        values = readings[self._choose(name, cells, readings)]
+        if unread := [i for i, v in enumerate(values) if v is None and not means_missing(texts[i])]:
+            self._report_unread(name, cells, unread, kind)
+        if kind != "date":
+            return by_row(cells, numbers.number_series(values))
+        if _BIRTH_HEADER.match(header_words(name)):
+            values = list(map(dates.as_birth, texts, values))
+        if not self.spec(name).format and dates.seem_year_first(texts):
+            log.warning(
+                "Column %r of %s is read with the year last. If the year comes first, give it "
+                "a format such as `format: '%%y-%%m-%%d'` in data.columns.",
+                *(name, self.origin),
+            )
+        return by_row(cells, dates.date_series(values))
+
+    def _readings(self, name: str, texts: list[str], kind: Kind) -> dict[str, list[Any]]:
+        """By format, the different readings that make sense of the most values."""
+        readers: Mapping[str, Reader] = dates.READERS if kind == "date" else numbers.READERS
+        declared = self.spec(name).format or ""
+        if kind == "date" and "%" in declared:
+            readers = {declared: dates.declared_reader(declared)}
+        best: dict[str, list[Any]] = {}
+        for spelling, read in readers.items():
+            values = [read(text) for text in texts]
+            gaps, fewest = values.count(None), next(iter(best.values()), values).count(None)
+            if gaps < fewest:
+                best = {}
+            if gaps <= fewest and values not in best.values():
+                best[spelling] = values
+        return best
+
+    def _choose(self, name: str, cells: pd.Series, readings: dict[str, list[Any]]) -> str:
+        """Between 1.234 and 1234, or 1 February and 2 January."""
+        if len(readings) == 1:
+            return next(iter(readings))
+        first, second = readings.values()
+        index = next(i for i, value in enumerate(first) if value != second[i])
+        text = cells.cat.categories[index]
+        if "decimal-point" in readings:
+            # Semicolons are the mark of places where 1.234 may be a thousand and more.
+            is_plain = self.delimiter == "," or (self.delimiter != ";" and "." in text)
+            usual = {"decimal-point"} if is_plain else set()
+        else:
+            usual = {"%d/%m/%Y"} if "." in text[:3] else set()
+        for hint in ({self.spec(name).format}, self._formats_in_use, usual):
+            if len(chosen := readings.keys() & hint) == 1:
+                return chosen.pop()
+        either = " or ".join(str(v[index]).removesuffix(" 00:00:00") for v in (first, second))
+        formats = " or ".join(f"`format: '{spelling}'`" for spelling in readings)
+        raise FedgenError(
+            f"{self._locate(name, cells, index)} could be {either}. "
+            f"Give the column {formats} in data.columns."
+        )
+
+    @cached_property
+    def _formats_in_use(self) -> set[str]:
+        """What the columns that can be read in only one way say about the file."""
+        found: set[str] = set()
+        for _, cells in self.frame.items():
+            texts = list(cells.cat.categories[:_SAMPLE]) if is_text(cells) else []
+            texts = [text for text in texts if not means_missing(text)]
+            for readers in (numbers.READERS, dates.READERS):
+                fit = [key for key, read in readers.items() if None not in map(read, texts)]
+                found.update(fit if len(fit) == 1 else ())
+        return found
+
+    def _report_unread(self, name: str, cells: pd.Series, unread: list[int], kind: Kind) -> None:
+        rows = int(cells.cat.codes.isin(unread).sum())
+        noun = "date" if kind == "date" else "number"
+        if self.spec(name).kind is not None and rows <= cells.count() / 2:
+            log.warning(
+                "Column %r of %s: %d cells are not a %s, and count as missing.",
+                *(name, self.origin, rows, noun),
+            )
+            return
+        cure = (
+            "Check the column's kind and format in data.columns."
+            if self.spec(name).kind
+            else f"Correct it, or in data.columns give the column `kind: {noun}` "
+            "(such cells then count as missing) or `kind: category`."
+        )
+        raise FedgenError(
+            f"{self._locate(name, cells, unread[0])} cannot be read as a {noun} like the rest of "
+            f"the column ({rows} of {cells.count()} cells cannot). {cure}"
+        )
+
+    def _locate(self, name: str, cells: pd.Series, index: int) -> str:
+        row = int((cells.cat.codes == index).to_numpy().argmax())
+        place = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.origin}, {place}, column {name!r}: {cells.cat.categories[index][:40]!r}"

@@ -1,0 +1,164 @@
+"""Rows of a table, with each column parsed as its kind."""
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fedgen.data.rows import Strata
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.tables.read.cells import from_values, spelled
+from fedgen.tables.read.columns import (
+    MODELLED,
+    NUMERIC,
+    Kind,
+    column_key,
+    common_kind,
+    find_column,
+)
+from fedgen.tables.read.mismatches import warn_of_units
+from fedgen.tables.read.parsing import Cells
+
+# A column of numbers or dates with more values than this is grouped into tenths.
+_MAX_STRATA = 200
+_FEW_VALUES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`frame` holds text or None, float64 (Int64 where that would lose digits) and datetime64."""
+
+    frame: pd.DataFrame
+    kinds: dict[str, Kind]
+    # The pandas dtypes of a DataFrame or a Parquet file, so that output can look like it.
+    dtypes: dict[str, str] = field(default_factory=dict)
+    target: str | None = None
+    cells: Cells | None = field(default=None, repr=False)
+    # By `column_key`, what reading dropped: a number's unit, and that True was written TRUE.
+    units: dict[str, str | None] = field(default_factory=dict)
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def origin(self) -> str:
+        return "the table" if self.cells is None else self.cells.origin
+
+    def column(self, name: str) -> str:
+        """The header that a user means by `name`."""
+        return find_column(name, self.kinds, self.origin)
+
+    def take(self, indices: np.ndarray) -> Self:
+        cells = self.cells and replace(
+            self.cells,
+            frame=self.cells.frame.take(indices).reset_index(drop=True),
+            lines=None if self.cells.lines is None else self.cells.lines[indices],
+        )
+        return replace(self, frame=self.frame.take(indices).reset_index(drop=True), cells=cells)
+
+    def as_kinds(self, kinds: Mapping[str, Kind]) -> Self:
+        """These columns, under these names and in this order, read again where a kind differs.
+
+        Other columns are left out. One that no model reads, such as an identifier, may be absent.
+        """
+        own = {column_key(name): name for name in self.kinds}
+        columns, found = {}, {}
+        for name, kind in kinds.items():
+            if column_key(name) not in own and kind not in MODELLED:
+                columns[name] = pd.Series(np.full(len(self), None))
+                continue
+            found[name] = source = own.get(column_key(name)) or self.column(name)
+            pair = {kind, self.kinds[source]}
+            if kind != "drop" and (len(pair) == 1 or pair == set(NUMERIC)):
+                columns[name] = self.frame[source].reset_index(drop=True)
+            else:
+                columns[name] = self._cells_of(source).read(source, kind)
+        renamed = {source: name for name, source in found.items()}
+        cells = self.cells and replace(
+            self.cells, frame=self.cells.frame.filter(list(renamed)).rename(columns=renamed)
+        )
+        dtypes = {name: self.dtypes[old] for name, old in found.items() if old in self.dtypes}
+        frame, target = pd.DataFrame(columns), renamed.get(self.target or "")
+        return replace(
+            self, frame=frame, kinds=dict(kinds), dtypes=dtypes, target=target, cells=cells
+        )
+
+    def strata(self, by: str | None, rng: np.random.Generator) -> Strata:
+        name = self.column(by) if by is not None else self.target or self._drawn_column(rng)
+        values, kind = self.frame[name], self.kinds[name]
+        if kind in ("drop", "empty"):
+            raise FedgenError(f"partition.by={name}: that column is empty or dropped.")
+        if kind in (*NUMERIC, "date") and values.nunique() > _MAX_STRATA:
+            tenths = np.ceil(values.rank(method="min", pct=True).astype("float64") * 10)
+            codes, distinct = pd.factorize(tenths, sort=True)
+            names = [f"tenth {tenth:02.0f}" for tenth in distinct]
+        else:
+            codes, distinct = pd.factorize(values, sort=True)
+            names = [spelled(value) for value in distinct]
+        if kind == "id":  # The names reach the report.
+            names = [f"group {number:0{len(str(len(names)))}}" for number in range(len(names))]
+        if (codes < 0).any():
+            codes, names = codes + 1, ["(missing)", *names]
+        return Strata(codes.astype(np.int64), tuple(names))
+
+    def _drawn_column(self, rng: np.random.Generator) -> str:
+        categories = [name for name, kind in self.kinds.items() if kind == "category"]
+        varied = [name for name in categories if self.frame[name].nunique() > 1]
+        choices = varied or [name for name, kind in self.kinds.items() if kind in MODELLED]
+        if not choices:
+            raise FedgenError(f"{self.origin} has only identifiers and empty columns.")
+        return choices[rng.integers(len(choices))]
+
+    def _cells_of(self, name: str) -> Cells:
+        if self.cells is not None and name in self.cells.frame:
+            return self.cells
+        return Cells(pd.DataFrame({name: from_values(self.frame[name])}), self.origin)
+
+
+def stack(tables: Sequence[Table], origin: str) -> Table:
+    """Several files with the same columns as one table, under the first one's headers."""
+    first = tables[0]
+    for table in tables[1:]:
+        for name in table.kinds:
+            first.column(name)
+    kinds = {
+        name: common_kind(table.kinds[table.column(name)] for table in tables)
+        for name in first.kinds
+    }
+    frame = pd.concat([table.as_kinds(kinds).frame for table in tables], ignore_index=True)
+    specs = {} if first.cells is None else first.cells.specs
+    units: dict[str, str | None] = {}
+    for name, kind in kinds.items():
+        _warn_of_text(name, kind, tables)
+        key = column_key(name)
+        if own := {table.origin: table.units[key] for table in tables if key in table.units}:
+            warn_of_units(name, own)
+            units[key] = next(filter(None, own.values()), None)
+    spellings = {
+        key: dict(ChainMap(*(table.spellings.get(key, {}) for table in tables)))
+        for key in map(column_key, kinds)
+    }
+    cells = Cells(frame[[]], origin, specs)
+    return Table(frame, kinds, first.dtypes, cells=cells, units=units, spellings=spellings)
+
+
+def _warn_of_text(name: str, kind: Kind, tables: Sequence[Table]) -> None:
+    """Codes such as 10 and 3B go together. Dates or measurements are ruined as text."""
+    if kind not in ("category", "id"):
+        return
+    own = {table: table.kinds[table.column(name)] for table in tables}
+    for table, found in own.items():
+        is_many = found in NUMERIC and table.frame[table.column(name)].nunique() > _FEW_VALUES
+        if found == "date" or is_many:
+            odd = next(t for t in tables if common_kind([found, own[t]]) in ("category", "id"))
+            log.warning(
+                "The column %r holds %s in %s but not in %s, so all of it counts as text, and "
+                "samples may get placeholders. Mend the odd file, or declare the column's `kind`.",
+                *(name, "numbers" if is_many else "dates", table.origin, odd.origin),
+            )
+            return

@@ -1,0 +1,1 @@
+"""Private. Drawing rows from a trained generator, and writing them to files."""

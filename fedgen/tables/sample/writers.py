@@ -1,0 +1,143 @@
+"""Writes chunks of sampled rows to a file, and holds one chunk at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import torch
+
+from fedgen.errors import FedgenError
+from fedgen.tables.read.dates import DAY
+from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
+from fedgen.tables.schema.schema import TableSchema
+
+Frames = Iterable[pd.DataFrame]
+Writer = Callable[[Path, TableSchema, Frames], None]
+
+_MAX_SHEET_ROWS = 1_048_575
+# A spreadsheet would run it. A lone sign and a plain number are harmless.
+_FORMULA = re.compile(r"(?![+-]?[\d.]*\Z)\s*[=+@-]")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+# Arrow gives these an exponent, although they may be amounts.
+_WRITTEN_OUT = (1e10, 1e18)
+# Excel keeps 15 digits of a number.
+_MAX_SHEET_INTEGER = 10**15
+_FIRST_SHEET_YEAR = 1900
+
+
+def writer_for(path: Path, rows: int) -> Writer:
+    writers = {".csv": _write_csv, ".parquet": _write_parquet, ".xlsx": _write_xlsx}
+    suffix = path.suffix.lower()
+    if suffix not in writers or path.is_dir():
+        raise FedgenError(f"Rows go to a .csv, .parquet or .xlsx file, and {path} is none.")
+    if suffix == ".xlsx" and rows > _MAX_SHEET_ROWS:
+        raise FedgenError(f"A sheet holds at most {_MAX_SHEET_ROWS:,} rows. Use .csv or .parquet.")
+    return writers[suffix]
+
+
+def _write_csv(path: Path, schema: TableSchema, frames: Frames) -> None:
+    import pyarrow.csv
+
+    texts = [v for c in schema.columns if isinstance(c, CategoryColumn) for v in c.values]
+    # Arrow quotes either all text or none. A lone empty cell needs quotes, or it is a blank line.
+    is_lone = len(schema.columns) == 1
+    quoting = "needed" if is_lone or any(map(_NEEDS_QUOTES.search, texts)) else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(map(_escape_formula, schema.column_kinds))
+    with path.open("wb") as file:
+        file.write(header.getvalue().encode())
+        for frame in frames:
+            cells = [_csv_cells(column, frame[column.name]) for column in schema.columns]
+            if is_lone:
+                cells = [cells[0].cast(pa.string()).fill_null("")]
+            pyarrow.csv.write_csv(pa.table(cells, list(schema.column_kinds)), file, options)
+
+
+def _csv_cells(column: Column, cells: pd.Series) -> pa.Array:
+    if isinstance(column, NumberColumn):
+        return _dates(column, cells) if column.kind == "date" else _numbers(cells)
+    if column.kind == "id":
+        return pa.array(cells, pa.string())
+    codes, values = pd.factorize(cells)
+    texts = pa.array([_escape_formula(str(value)) for value in values], pa.string())
+    return texts.take(pa.array(codes, mask=codes < 0))
+
+
+def _numbers(cells: pd.Series) -> pa.Array:
+    numbers = pa.array(cells, from_pandas=True)
+    if not pa.types.is_floating(numbers.type):
+        return numbers
+    if not cells.abs().between(*_WRITTEN_OUT).any():
+        return numbers
+    texts = numbers.cast(pa.string()).to_pylist()
+    return pa.array([_without_exponent(text) for text in texts], pa.string())
+
+
+def _without_exponent(text: str | None) -> str | None:
+    is_large = text and "e+" in text and abs(float(text)) <= _WRITTEN_OUT[1]
+    return f"{Decimal(text):f}" if text and is_large else text
+
+
+def _escape_formula(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _dates(column: NumberColumn, cells: pd.Series) -> pa.Array:
+    """With no more digits than the column has."""
+    moments = pa.array(cells.dt.tz_localize(None).dt.as_unit("us"))
+    if column.step and not column.step % DAY:
+        return moments.cast(pa.date32())
+    return moments.cast(pa.timestamp("s")) if column.step >= 1 else moments
+
+
+def _write_parquet(path: Path, schema: TableSchema, frames: Frames) -> None:
+    import pyarrow.parquet
+
+    # A chunk may be empty in some column, so the types come from a row that has every value.
+    full_row = schema.decode(torch.zeros(1, len(schema.columns), dtype=torch.float64))
+    types = pa.Schema.from_pandas(full_row, preserve_index=False)
+    with pyarrow.parquet.ParquetWriter(path, types) as writer:
+        for frame in frames:
+            writer.write_table(pa.Table.from_pandas(frame, types, preserve_index=False))
+
+
+def _write_xlsx(path: Path, schema: TableSchema, frames: Frames) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("synthetic")
+
+    def cell(value: Any) -> Any:
+        is_early = hasattr(value, "year") and value.year < _FIRST_SHEET_YEAR
+        if is_early or (isinstance(value, int) and abs(value) >= _MAX_SHEET_INTEGER):
+            value = str(value)
+        if not isinstance(value, str):
+            return value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        text.data_type = "s"  # Or openpyxl takes "=1+1" for a formula and "#N/A" for an error.
+        return text
+
+    try:
+        sheet.append([cell(name) for name in schema.column_kinds])
+        for frame in frames:
+            columns = [_sheet_values(column, frame[column.name]) for column in schema.columns]
+            for row in zip(*columns, strict=True):
+                sheet.append([cell(value) for value in row])
+    finally:
+        book.save(path)  # Also when sampling fails, since it removes openpyxl's scratch file.
+
+
+def _sheet_values(column: Column, cells: pd.Series) -> list[Any]:
+    if isinstance(column, NumberColumn) and column.kind == "date":
+        return _dates(column, cells).to_pylist()
+    if cells.dtype == "float32":
+        cells = cells.astype(str).astype("float64")
+    return pa.array(cells, from_pandas=True).to_pylist()

@@ -1,0 +1,1 @@
+"""Private. The agreed columns, which turn rows into tensors and back."""

@@ -1,0 +1,164 @@
+"""What a column is, however it was agreed. These classes are stored in every model file.
+
+A cell is encoded as one float64. Its whole part is a code: a category, a bin, or "missing".
+Its fraction is the position within a bin, and means nothing for other codes.
+"""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from fedgen.config.settings import Section
+from fedgen.tables.read.spellings import respelled
+from fedgen.tables.schema.rounding import on_grid
+
+# Keeps a position from carrying into the next code.
+_LAST_POSITION = 1 - 1e-9
+
+
+class _Column(Section):
+    name: str
+    # The pandas dtype that the sites' DataFrames or Parquet files had.
+    dtype: str | None = None
+    # About how many rows hold each code. A code with a count of 0 is never generated.
+    counts: tuple[NonNegativeFloat, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.counts)
+
+    @property
+    def missing(self) -> int:
+        """The code of an empty cell, which follows those of the values."""
+        raise NotImplementedError
+
+    def _check_counts(self, extra_codes: int) -> None:
+        if self.size != self.missing + extra_codes or not any(self.counts[: self.missing + 1]):
+            raise ValueError(f"the counts of {self.name} do not match its codes")
+
+
+class CategoryColumn(_Column):
+    """Codes: each of `values`, missing, and suppressed (a value too rare to leave any site)."""
+
+    kind: Literal["category", "empty"] = "category"
+    values: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_counts(2)
+        return self
+
+    @property
+    def missing(self) -> int:
+        return len(self.values)
+
+    @property
+    def suppressed(self) -> int:
+        return len(self.values) + 1
+
+    def encode(self, cells: pd.Series) -> np.ndarray:
+        texts = respelled(cells.astype(object), self.values)
+        codes = pd.Index(self.values, dtype=object).get_indexer(texts)
+        codes[codes < 0] = self.suppressed
+        codes[cells.isna().to_numpy()] = self.missing
+        return codes.astype(np.float64)
+
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        return np.array([*self.values, None, None], dtype=object)[encoded.astype(np.int64)]
+
+
+class NumberColumn(_Column):
+    """Codes: each bin from `lows[i]` to `highs[i]` inclusive, and missing. Dates are in seconds.
+
+    A bin may be a single value, such as a spike at zero. A value in no bin goes to the nearest.
+    """
+
+    kind: Literal["integer", "number", "date"]
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+    # Every value is a multiple of it, unless it is 0.
+    step: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_counts(1)
+        if not self.lows or (np.diff(np.stack([self.lows, self.highs], 1).ravel()) < 0).any():
+            raise ValueError(f"the bins of {self.name} are not in order")
+        return self
+
+    @property
+    def missing(self) -> int:
+        return len(self.lows)
+
+    def encode(self, cells: pd.Series) -> np.ndarray:
+        return self.positions(as_numbers(cells))
+
+    def positions(self, numbers: np.ndarray) -> np.ndarray:
+        lows, highs = np.array(self.lows), np.array(self.highs)
+        is_missing = np.isnan(numbers)
+        numbers = on_grid(np.where(is_missing, lows[0], numbers), self.step)
+        numbers = numbers.clip(lows[0], highs[-1])
+        codes = np.searchsorted(lows, numbers, side="right") - 1
+        following = np.minimum(codes + 1, len(lows) - 1)
+        codes = np.where(numbers - highs[codes] > lows[following] - numbers, following, codes)
+        widths = (highs - lows + self.step)[codes]
+        within = (numbers - lows[codes] + self.step / 2) / np.where(widths, widths, 1)
+        return np.where(is_missing, self.missing, codes + within.clip(0, _LAST_POSITION))
+
+    def numbers(self, encoded: np.ndarray) -> np.ndarray:
+        codes = encoded.astype(np.int64)
+        lows, highs = np.array([*self.lows, np.nan])[codes], np.array([*self.highs, np.nan])[codes]
+        numbers = lows - self.step / 2 + (encoded - codes) * (highs - lows + self.step)
+        return on_grid(numbers, self.step).clip(lows, highs)
+
+    def decode(self, encoded: np.ndarray) -> np.ndarray:
+        return self.from_numbers(self.numbers(encoded))
+
+    def from_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        if self.kind != "date":
+            return numbers
+        # Whole seconds apart from the rest, since microseconds since 1970 can overflow 53 bits.
+        seconds = np.floor(numbers)
+        digits = 3 if self.step else 6
+        rest = ((numbers - seconds).round(digits) * 1e6).round()
+        return seconds.astype("datetime64[s]") + rest.astype("timedelta64[us]")
+
+
+class PlaceholderColumn(_Column):
+    """Identifiers, names and free text. Codes: present and missing. No value is kept."""
+
+    kind: Literal["id"] = "id"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_counts(1)
+        return self
+
+    @property
+    def missing(self) -> int:
+        return 1
+
+    def encode(self, cells: pd.Series) -> np.ndarray:
+        return cells.isna().to_numpy(np.float64)
+
+    def decode(self, encoded: np.ndarray, prefix: str = "fake", first: int = 0) -> np.ndarray:
+        numbers = range(first + 1, first + 1 + len(encoded))
+        placeholders = np.array([f"{prefix}-{number}" for number in numbers], dtype=object)
+        placeholders[encoded >= self.missing] = None
+        return placeholders
+
+
+Column = Annotated[CategoryColumn | NumberColumn | PlaceholderColumn, Field(discriminator="kind")]
+
+
+def as_numbers(cells: pd.Series) -> np.ndarray:
+    """float64 with NaN for what is missing or infinite. Dates become seconds since 1970."""
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        moments = cells.dt.tz_localize(None).to_numpy("datetime64[us]")
+        seconds = moments.astype("datetime64[s]")
+        rest = (moments - seconds) / np.timedelta64(1, "s")
+        return seconds.astype(np.int64) + rest
+    numbers = cells.to_numpy(np.float64, na_value=np.nan)
+    return np.where(np.isfinite(numbers), numbers, np.nan)

@@ -1,0 +1,70 @@
+"""The grid that a column's numbers lie on, and round numbers to send in place of real ones."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+
+import numpy as np
+
+from fedgen.tables.read.dates import DAY
+
+# Coarsest first. A step of 0 stands for numbers that lie on no grid.
+_NUMBER_STEPS = [float(f"{m}e{e}") for e in range(3, -11, -1) for m in (5, 2.5, 2, 1)]
+_DATE_STEPS = [DAY, 3600.0, 60.0, 1.0, 0.001]
+# Past this many steps from zero, a float64 is on every grid by accident.
+_MAX_STEPS = 1e13
+
+
+def find_step(values: np.ndarray, kind: str, exceptions: int) -> float:
+    """The coarsest step of which all values, but for `exceptions` of them, are multiples."""
+    steps = _DATE_STEPS if kind == "date" else _NUMBER_STEPS
+    for step in steps:
+        if kind == "integer" and not step.is_integer():
+            continue
+        # The first rows rule out most steps at no cost.
+        if all(_off_grid(some, step) <= exceptions for some in (values[:200], values)):
+            return step
+    return finest_step(kind)
+
+
+def finest_step(kind: str) -> float:
+    return 1.0 if kind == "integer" else 0.0
+
+
+def _off_grid(values: np.ndarray, step: float) -> int:
+    ratios = np.abs(values / step)
+    is_off = np.abs(ratios - ratios.round()) > ratios * 1e-15
+    return int((is_off | (ratios > _MAX_STEPS)).sum())
+
+
+def common_step(steps: Iterable[float]) -> float:
+    """The coarsest grid that holds all the others."""
+    exact = [Decimal(repr(step)) for step in steps]
+    return float(Decimal(math.gcd(*(int(s.scaleb(12)) for s in exact))).scaleb(-12) * all(exact))
+
+
+def decimals_of(step: float) -> int:
+    return max(0, -int(Decimal(repr(step)).normalize().as_tuple().exponent))
+
+
+def on_grid(values: np.ndarray, step: float) -> np.ndarray:
+    """Each value's nearest multiple of `step`, as a person would write it: 0.3, not 0.1 * 3."""
+    if not step:
+        return values
+    multiples = (values / step).round() * step + 0.0
+    return multiples.round(decimals_of(step)) if step % 1 else multiples
+
+
+def roundest_between(low: float, high: float, step: float) -> float:
+    """The point of the grid from `low` to `high` that takes the fewest digits to name."""
+    if low <= 0 <= high:
+        return 0.0
+    first, last = (round(low / step), round(high / step)) if step else (low, high)
+    top = math.floor(math.log10(max(abs(first), abs(last), 1e-300)))
+    for exponent in range(top, top - 17, -1):
+        for digit in (10, 5):
+            unit = digit * 10.0 ** (exponent - 1)
+            if (multiple := math.ceil(first / unit)) * unit <= last:
+                found = float(f"{multiple * digit}e{exponent - 1}")
+                return round(found * step, decimals_of(step)) if step else found
+    return low

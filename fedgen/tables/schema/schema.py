@@ -1,0 +1,129 @@
+"""The agreed columns of a table, and its rows as tensors."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fedgen.errors import FedgenError
+from fedgen.learning.examples import Examples
+from fedgen.learning.schema import Schema
+from fedgen.tables.read import Kind, Table, cell_by_cell, column_key, read_table
+from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
+from fedgen.tables.schema.dtypes import typed
+
+
+class TableSchema(Schema):
+    """Encoded rows are float64 (N, columns), as `columns.py` describes."""
+
+    modality: str = "tables"
+    columns: tuple[Column, ...] = Field(min_length=1)
+    target: str | None = None
+
+    @property
+    def column_kinds(self) -> dict[str, Kind]:
+        return {column.name: column.kind for column in self.columns}
+
+    @property
+    def row_count(self) -> float:
+        """About how many rows the sites hold together."""
+        return max(sum(column.counts) for column in self.columns)
+
+    @property
+    def target_index(self) -> int | None:
+        return None if self.target is None else list(self.column_kinds).index(self.target)
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        if not (classes := self._class_count):
+            return ()
+        column = self.columns[self.target_index or 0]
+        return tuple(typed(column, column.decode(np.arange(classes, dtype=float))).tolist())
+
+    @property
+    def _class_count(self) -> int:
+        """A target has classes if it is a category, or a number with only a few values."""
+        column = None if self.target_index is None else self.columns[self.target_index]
+        if isinstance(column, NumberColumn):
+            return column.missing if column.lows == column.highs else 0
+        return column.missing if isinstance(column, CategoryColumn) else 0
+
+    def encode(self, rows: Table) -> Examples:
+        return self.examples(self._features(rows, self.columns))
+
+    def encode_each_row(self, rows: Table) -> Examples:
+        return self.encode(Table(cell_by_cell.read(rows, self.column_kinds), self.column_kinds))
+
+    def examples(self, features: Tensor) -> Examples:
+        """Encoded rows with their labels."""
+        if not (classes := self._class_count):
+            return Examples.of(features, torch.zeros(len(features), dtype=torch.int64))
+        codes = features[:, self.target_index].long()
+        return Examples.of(features, codes.where(codes < classes, -1))
+
+    def encode_inputs(self, inputs: Any) -> Tensor:
+        """Only the columns that a classifier looks at need be there."""
+        if not isinstance(inputs, pd.DataFrame):
+            raise FedgenError(f"Expected a pandas DataFrame, got {type(inputs).__name__}.")
+        given = {column_key(str(name)): name for name in inputs.columns}
+        needed = [self.columns[index] for index in self.predictors]
+        if lacking := [column.name for column in needed if column_key(column.name) not in given]:
+            raise FedgenError(f"The rows lack these columns: {', '.join(lacking)}.")
+        features = torch.zeros(len(inputs), len(self.columns), dtype=torch.float64)
+        if len(inputs):
+            frame = inputs[[given[column_key(column.name)] for column in needed]]
+            table = read_table(frame, kinds={column.name: column.kind for column in needed})
+            features[:, self.predictors] = self._features(table, needed)
+        return features
+
+    @property
+    def predictors(self) -> list[int]:
+        """The columns that may tell something about the target."""
+        return [
+            index
+            for index, column in enumerate(self.columns)
+            if column.name != self.target and column.kind not in ("id", "empty")
+        ]
+
+    @staticmethod
+    def _features(rows: Table, columns: Any) -> Tensor:
+        frame = rows.as_kinds({column.name: column.kind for column in columns}).frame
+        encoded = [
+            np.zeros(len(frame)) if column.kind == "empty" else column.encode(frame[column.name])
+            for column in columns
+        ]
+        return torch.from_numpy(np.stack(encoded, axis=1))
+
+    def decode(self, features: Tensor, *, prefix: str = "fake", first: int = 0) -> pd.DataFrame:
+        """An identifier becomes `prefix`, a dash and the row's number, counted on from `first`."""
+        series = {}
+        for column, encoded in zip(self.columns, features.cpu().numpy().T, strict=True):
+            if isinstance(column, PlaceholderColumn):
+                cells = column.decode(encoded, prefix, first)
+            else:
+                cells = column.decode(encoded)
+            series[column.name] = typed(column, cells)
+        return pd.DataFrame(series, copy=False)
+
+    def check_serves(self, agreed: Self) -> None:
+        own = {column_key(column.name): column for column in self.columns}
+        others = {column_key(column.name): column for column in agreed.columns}
+        if odd := sorted((own | others)[key].name for key in own.keys() ^ others.keys()):
+            raise FedgenError(
+                f"The loaded model and this run's data differ in these columns: {', '.join(odd)}."
+            )
+        for key, column in own.items():
+            kinds = {column.kind, others[key].kind} - {"empty"}
+            if len(kinds) > 1 and kinds not in ({"integer", "number"}, {"category", "id"}):
+                raise FedgenError(
+                    f"The loaded model has {column.name!r} as {column.kind}, "
+                    f"but this run's data have it as {others[key].kind}."
+                )
+        if agreed.target and column_key(agreed.target) != column_key(self.target or ""):
+            raise FedgenError(
+                f"The loaded model was trained with data.target={self.target or 'null'}, "
+                f"but this run has data.target={agreed.target}."
+            )

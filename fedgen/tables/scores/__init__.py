@@ -1,0 +1,1 @@
+"""Private. Scores of synthetic tables, and their part of the report."""

@@ -1,0 +1,53 @@
+"""The generator that a site would have without the others, to compare the shared one with."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+from fedgen.learning.model import Generator
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.training import Plan, train
+from fedgen.progress import log
+from fedgen.site.in_process import InProcess
+from fedgen.site.policy import ReleasePolicy
+from fedgen.site.site import Site
+from fedgen.tables.agree.agreement import agree
+from fedgen.tables.read import Table
+
+_MIN_STEPS, _MAX_STEPS = 200, 5_000
+
+
+def train_alone(site: Site, rows: Table) -> Generator:
+    """With the site's own schema, and as many steps as it took for the shared one.
+
+    Neither leaves the site, so no value is too rare for them.
+    """
+    stage = site.settings.stage("generator")
+    policy = ReleasePolicy(site.settings.changed("data", min_count=1))
+    with _without_notices():
+        schema = agree(InProcess({site.name: rows}, policy).federation())
+    generator = cast(Generator, ModelSpec.of(stage).build(schema)).to(site.device)
+    per_epoch = math.ceil(len(rows) / stage.batch_size)
+    steps = min(max(stage.rounds * (stage.local_epochs or 1) * per_epoch, _MIN_STEPS), _MAX_STEPS)
+    rates = (stage.learning_rates(1)[0], stage.learning_rates(stage.rounds)[1])
+    plan = Plan(math.ceil(steps / per_epoch), stage.batch_size, rates, stage.optimizer)
+    examples = schema.encode(rows)
+    train(generator, examples, plan)
+    for step in range(generator.refit_steps()):
+        generator.refit(generator.sums(examples, step, policy.min_count), step)
+    return generator
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    """They were given when the sites agreed on the columns."""
+
+    def nothing(record: object) -> bool:
+        return False
+
+    log.addFilter(nothing)
+    try:
+        yield
+    finally:
+        log.removeFilter(nothing)

@@ -1,0 +1,27 @@
+"""Synthetic and real rows, made ready to be compared."""
+
+from typing import cast
+
+import pandas as pd
+
+from fedgen.data.rows import Rows
+from fedgen.learning.model import Generator
+from fedgen.tables.read import Table
+from fedgen.tables.read.columns import MODELLED
+from fedgen.tables.schema.schema import TableSchema
+
+_MIN_SAMPLES, _MAX_SAMPLES = 1_000, 200_000
+
+
+def draw_frame(generator: Generator, asked: int | None, real_rows: int) -> pd.DataFrame:
+    count = asked or min(max(real_rows, _MIN_SAMPLES), _MAX_SAMPLES)
+    return generator.schema.decode(generator.draw(count).features)
+
+
+def as_agreed(rows: Rows, schema: TableSchema) -> Table:
+    return cast(Table, rows).as_kinds(schema.column_kinds)
+
+
+def scored_target(schema: TableSchema, usual: str | None = None) -> str | None:
+    target = schema.target or usual
+    return target if schema.column_kinds.get(target or "") in MODELLED else None

@@ -1,0 +1,75 @@
+"""Scores of a table generator."""
+
+from typing import cast
+
+from fedgen.compute import seeded
+from fedgen.data.source import source_of
+from fedgen.learning.model import Generator
+from fedgen.progress import log
+from fedgen.scoring.evaluator import Evaluator
+from fedgen.scoring.findings import Findings
+from fedgen.tables.read import read_table
+from fedgen.tables.schema.schema import TableSchema
+from fedgen.tables.scores import by_site, report
+from fedgen.tables.scores.comparison import Comparison, compare
+from fedgen.tables.scores.samples import as_agreed, draw_frame, scored_target
+from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_final
+
+# What can be said with a test set and without the training rows.
+_AGAINST_TEST = ("shape", "trend", "detection", "target", "resemblance")
+
+
+def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
+    log.info("Scoring the generator")
+    settings, tables = evaluator.settings, _compare(generator, evaluator)
+    if evaluator.split is not None:
+        scores, sections = table_scores(tables), []
+    else:
+        replies, why_not = by_site.ask_sites(generator, evaluator)
+        scores = by_site.averaged(replies, why_not)
+        if evaluator.test_rows is not None:
+            scores = _prefer_test(scores, table_scores(tables, _AGAINST_TEST))
+        findings.metrics |= by_site.flattened(replies)
+        sections = report.site_sections(
+            {c.name: (c.holdout_rows, dict(s)) for c, s in replies.items()}
+        )
+    findings.metrics |= {f"generator.{key}": value for key, value in scores.items()}
+    findings.sections += [report.audit_section(scores), *sections]
+    has_real = evaluator.split is not None or evaluator.test_rows is not None
+    findings.sections.append(
+        report.column_section(tables, settings.data.min_count, has_real=has_real, agreed_only=True)
+    )
+
+
+def score_round(generator: Generator, evaluator: Evaluator) -> dict[str, float]:
+    if evaluator.split is None and evaluator.test_rows is None:
+        return {}
+    scores = table_scores(_compare(generator, evaluator), RESEMBLANCE)
+    return {key: value for key, value in scores.items() if isinstance(value, float)}
+
+
+def _compare(generator: Generator, evaluator: Evaluator) -> Comparison:
+    """With the training rows if they are at hand, else the test set, else the samples alone."""
+    settings, schema = evaluator.settings, cast(TableSchema, evaluator.schema)
+    with seeded(settings.seed, "scores", "draw"):
+        frame = draw_frame(generator, settings.evaluation.samples, evaluator.train_rows)
+    synthetic = read_table(frame, kinds=schema.column_kinds)
+    real = unseen = evaluator.test_rows
+    if evaluator.split is not None:
+        pooled = evaluator.split.pooled()
+        real, unseen = pooled.train, unseen or pooled.holdout
+    return compare(
+        as_agreed(real or synthetic, schema),
+        synthetic,
+        as_agreed(unseen, schema) if unseen else None,
+        target=scored_target(schema, source_of(settings.data).usual_target),
+        seed=settings.seed,
+    )
+
+
+def _prefer_test(at_sites: Scores, on_test: Scores) -> Scores:
+    """Test-set scores replace the sites'. `trtr` is dropped: it would train on the test set."""
+    replaced = {key.removesuffix(".reason") for key in on_test}
+    kept = {k: v for k, v in at_sites.items() if k.removesuffix(".reason") not in replaced}
+    merged = on_test | kept
+    return with_final({k: v for k, v in merged.items() if not k.startswith(("trtr", "final"))})

@@ -1,0 +1,44 @@
+"""A site's table, as the handlers of queries read it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedgen.errors import Refusal
+from fedgen.site.site import Site
+from fedgen.tables.read import Kind, Table, column_key
+from fedgen.tables.schema.columns import as_numbers
+from fedgen.tables.schema.rounding import on_grid
+
+
+class SiteColumn(NamedTuple):
+    cells: pd.Series
+    # An identifier here or as agreed. None of its values may leave.
+    is_identifier: bool
+
+    def sorted_numbers(self, step: float = 0.0) -> np.ndarray:
+        numbers = as_numbers(self.cells)
+        return on_grid(np.sort(numbers[~np.isnan(numbers)]), step)
+
+
+def table_of(site: Site) -> Table:
+    """Its training rows."""
+    if not isinstance(rows := site.rows.train, Table):
+        raise Refusal("This site holds no table.")
+    return rows
+
+
+def columns_of(site: Site, kinds: Mapping[str, Kind]) -> dict[str, SiteColumn]:
+    """These columns, read as the agreed kinds. Categories are spelled as in the site's file."""
+    table = table_of(site)
+    own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
+    frame = table.as_kinds(kinds).frame
+    for name, kind in kinds.items():
+        if kind == "category" and (own := table.spellings.get(column_key(name))):
+            frame[name] = frame[name].replace(own)
+    return {
+        name: SiteColumn(frame[name], kind == "id" or column_key(name) in own_ids)
+        for name, kind in kinds.items()
+    }

@@ -1,0 +1,15 @@
+"""Abalone: measurements of shellfish (Nash, Sellers, Talbot, Cawthorn and Ford)."""
+
+from fedgen.tables.read.uci import UciSet
+
+
+class Abalone(UciSet):
+    number = 1
+    files = ("abalone.data",)
+    header = (
+        "sex length diameter height whole_weight shucked_weight viscera_weight shell_weight rings"
+    )
+    usual_target = "rings"
+
+
+SOURCE = Abalone

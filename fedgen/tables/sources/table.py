@@ -1,0 +1,46 @@
+"""Users' own tables: a file, or a folder of files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fedgen.config.settings import DataSettings
+from fedgen.data.source import Source
+from fedgen.errors import FedgenError
+from fedgen.tables.read import Table, read_table, table_files
+from fedgen.tables.read.table import stack
+
+
+class OwnTable(Source):
+    def load_train(self) -> Table:
+        if not (path := _path(self.data)).is_dir():
+            return with_target(read_table(path, self.data.columns), self.data)
+        tables = [read_table(site, self.data.columns) for site in self.site_paths()]
+        return with_target(stack(tables, str(path)), self.data)
+
+    def load_test(self) -> Table | None:
+        if self.data.test_path is None:
+            return None
+        return with_target(read_table(self.data.test_path, self.data.columns), self.data)
+
+    def site_paths(self) -> list[Path]:
+        if not (path := _path(self.data)).is_dir():
+            raise FedgenError(
+                f"partition=files needs a folder with one file a site, and {path} is not a folder."
+            )
+        test = self.data.test_path and self.data.test_path.resolve()
+        if sites := [site for site in table_files(path, folders=True) if site.resolve() != test]:
+            return sites
+        raise FedgenError(f"{path} holds only data.test_path, and nothing to train on.")
+
+
+def with_target(table: Table, data: DataSettings) -> Table:
+    return table if data.target is None else replace(table, target=table.column(data.target))
+
+
+def _path(data: DataSettings) -> Path:
+    if data.path is None:
+        raise FedgenError("data=table needs data.path=FILE_OR_FOLDER.")
+    return data.path
+
+
+SOURCE = OwnTable

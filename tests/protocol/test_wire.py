@@ -1,0 +1,33 @@
+import pytest
+import torch
+
+from fedgen import FedgenError
+from fedgen.protocol import wire
+from fedgen.protocol.messages import Payload, Query, Reply, read_request
+from fedgen.registry import QUERIES
+
+
+def test_a_model_travels_whole_as_one_array():
+    state = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4)).state_dict()
+    packed = wire.pack(state)
+    assert len(packed) == 1
+    torch.testing.assert_close(wire.unpack(packed), dict(state), rtol=0, atol=0)
+
+
+def test_another_protocol_is_refused_with_both_releases():
+    content = wire.to_content(Payload())
+    content["fields"].update({"protocol": 99, "release": "7.1.0"})
+    with pytest.raises(FedgenError, match=rf"fedgen {wire.RELEASE} .* fedgen 7\.1\.0"):
+        wire.from_content(content)
+
+
+@pytest.mark.parametrize("name", QUERIES.built_in)
+def test_every_query_is_found_by_its_own_name_and_has_a_reply(name):
+    query = QUERIES.find(name)
+    assert issubclass(query, Query) and query.name() == name
+    assert issubclass(query.reply_type(), Reply)
+
+
+def test_a_message_cannot_name_an_import_path():
+    with pytest.raises(FedgenError, match="Unknown query"):
+        read_request(Payload({"query": "os.path"}))

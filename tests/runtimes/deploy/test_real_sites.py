@@ -1,0 +1,210 @@
+"""One coordinator and two sites, as real processes over TLS on loopback. The tests share them."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from flwr.proto.control_pb2 import StartRunRequest
+from flwr.proto.fleet_pb2 import ActivateNodeRequest
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.control import ControlHttpClient
+from flwr.supercore.primitives.asymmetric import generate_key_pairs, public_key_to_bytes
+from flwr.supercore.runtime import RuntimeHttpClient
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from safetensors.torch import load_file
+
+import fedgen
+from fedgen.runs.folder import RunFolder
+from fedgen.runtimes.deploy.bundle import SiteBundle
+from fedgen.runtimes.deploy.create import create_bundles
+from fedgen.runtimes.deploy.keys import public_half
+
+pytestmark = pytest.mark.slow
+
+SITES = ("north", "Süd")
+JOB = ["generator.local_epochs=1", "evaluation.generator=false"]
+PATIENCE = 600
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+class Federation:
+    def __init__(self, root):
+        self.root, self.processes = root, {}
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self.port = unused.getsockname()[1]
+        create_bundles(root, "127.0.0.1", self.port, SITES)
+        self.site = SiteBundle.load(root / "north")
+        self.flower_home = root / "coordinator/state/flower"
+        self.run = ["run", "runtime=superlink", f"runtime.bundle={root / 'coordinator'}"]
+        self.run.append(f"runtime.join_timeout={PATIENCE}")
+
+    def start(self, name, step, *arguments):
+        command = [sys.executable, "-m", "fedgen", "deploy", step, self.root / name, *arguments]
+        with (self.root / f"{name}.log").open("w") as log:
+            self.processes[name] = subprocess.Popen(
+                command, stdout=log, stderr=log, start_new_session=True
+            )
+
+    def log(self, name):
+        return (self.root / f"{name}.log").read_text()
+
+    def have_joined(self):
+        for name, process in self.processes.items():
+            assert process.poll() is None, self.log(name)
+        return all(f"Site {name} joined" in self.log("coordinator") for name in SITES)
+
+    def child(self, name):
+        return int(re.findall(r"process (\d+)\)", self.log(name))[-1])
+
+    def client(self, kind, address, *interceptors):
+        """With what a site's bundle holds, and no more."""
+        authority = self.site.tls.authority.read_bytes()
+        return kind.from_server_address(address, False, authority, interceptors)
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    federation = Federation(tmp_path_factory.mktemp("federation"))
+    (data := federation.root / "data").mkdir()
+    rng = np.random.default_rng(0)
+    try:
+        federation.start("coordinator", "coordinator")
+        for name, rows in zip(SITES, (120, 80), strict=True):
+            columns = {"age": rng.integers(20, 90, rows), "ward": rng.choice(["a", "b"], rows)}
+            pd.DataFrame(columns).to_csv(data / f"{name}.csv", index=False)
+            federation.start(name, "site", "--data", data / f"{name}.csv")
+        wait_until(federation.have_joined)
+        yield federation
+    finally:
+        for name, process in federation.processes.items():
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            print(f"--- {name}\n{federation.log(name)}")
+
+
+def status_of(call, request):
+    with pytest.raises(httpx.HTTPStatusError) as refusal:
+        call(request)
+    return refusal.value.response.status_code
+
+
+def test_a_run_that_loses_its_superlink_resumes_to_the_weights_of_a_simulation(
+    federation, cli, tmp_path
+):
+    job, real = [*JOB, "generator.rounds=3"], tmp_path / "real"
+    ended = threading.Event()
+
+    def kill_superlink():
+        wait_until(lambda: ended.is_set() or (real / "checkpoint.safetensors").exists())
+        os.kill(federation.child("coordinator"), signal.SIGKILL)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(kill_superlink)
+        code, printed = cli(*federation.run, *job, f"output_dir={real}")
+        ended.set()
+    assert code == 1 and f"fedgen resume {real}" in printed
+    code, printed = cli("resume", real)
+    assert code == 0 and "generator round 3/3" in printed, printed
+
+    files = ["data=table", f"data.path={federation.root / 'data'}", "partition=files"]
+    simulated = fedgen.run(*files, *job, f"output_dir={tmp_path / 'simulated'}").path
+    weights = [load_file(run / "generator.safetensors") for run in (real, simulated)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    sent = map(json.loads, (federation.site.state / "sent.jsonl").read_text().splitlines())
+    assert {entry["round"] for entry in sent if entry["message"] == "train"} == {1, 2, 3}
+
+
+def test_a_failed_run_exits_non_zero_with_the_sites_reason(federation, cli, tmp_path):
+    code, printed = cli(*federation.run, "data.target=outcome", f"output_dir={tmp_path}")
+    assert code == 1 and "Site north failed" in printed and "has no column" in printed
+    assert "Traceback" not in printed
+
+
+def test_a_plain_flwr_run_reaches_the_sites(federation, tmp_path):
+    """One exchange shows it. From there on, it is the run that `fedgen run` makes."""
+    command = [Path(sys.executable).with_name("flwr"), "run", Path(__file__).parents[3], "--stream"]
+    printed = subprocess.check_output(
+        [*command, "--run-config", f'overrides="data=image_folder output_dir={tmp_path}"'],
+        env=os.environ | {"FLWR_HOME": str(federation.flower_home)},
+        timeout=PATIENCE,
+        text=True,
+    )
+    assert "Site north serves data=table" in printed
+    assert RunFolder(tmp_path).settings().partition.num_clients == len(SITES)
+
+
+def test_an_unregistered_key_cannot_join(federation, cli, tmp_path):
+    copy = shutil.copytree(
+        federation.site.path, tmp_path / "north", ignore=shutil.ignore_patterns("state")
+    )
+    cli("deploy", "key", copy)
+    code, printed = cli("deploy", "site", copy, "--data", federation.root / "data/north.csv")
+    assert code == 1 and "not registered" in printed
+
+    # Flower's own client fares no better, even when it shows a registered public key.
+    private, unregistered = generate_key_pairs()
+    for public in (unregistered, public_half(federation.site.key)):
+        signer = NodeAuthHttpInterceptor(private, public)
+        request = ActivateNodeRequest(public_key=public_key_to_bytes(public), heartbeat_interval=30)
+        with federation.client(FleetHttpClient, federation.site.address, signer) as client:
+            assert status_of(client.ActivateNode, request) == 401
+
+
+def test_a_site_refuses_a_coordinator_that_is_not_its_own(federation, cli, tmp_path):
+    _, site = create_bundles(tmp_path, "127.0.0.1", federation.port, ["north"])
+    code, printed = cli("deploy", "site", site, "--data", federation.root / "data/north.csv")
+    assert code == 1 and "not this bundle's coordinator" in printed
+
+
+def test_a_sites_bundle_cannot_submit_a_run_even_on_the_coordinators_host(federation):
+    config = tomllib.loads((federation.flower_home / "config.toml").read_text())
+    private = config["superlink"]["fedgen"]["address"]
+    for address, status in ((federation.site.address, 403), (private, 401)):
+        with federation.client(ControlHttpClient, address) as client:
+            assert status_of(client.StartRun, StartRunRequest()) == status
+        with federation.client(RuntimeHttpClient, address) as client:
+            assert status_of(client.AcquireTask, AcquireTaskRequest()) == status
+
+
+def test_a_bundle_serves_one_process(federation, cli):
+    code, printed = cli("deploy", "coordinator", federation.root)
+    assert code == 1 and "running already" in printed
+
+
+def test_no_process_outlives_a_signal(federation):
+    """Last, since it ends the federation."""
+
+    def has_ended(pid):
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+        return state.strip()[:1] in (b"", b"Z")
+
+    signals = {"north": signal.SIGINT, "Süd": signal.SIGKILL, "coordinator": signal.SIGTERM}
+    for name, number in signals.items():
+        child, process = federation.child(name), federation.processes[name]
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == (-number if number == signal.SIGKILL else 0)
+        wait_until(lambda child=child: has_ended(child))
