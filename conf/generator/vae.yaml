@@ -7,3 +7,6 @@ model:
   hidden: 256
   kl_weight: 1.0
   prior_components: 0
+  reconstruction: cross_entropy
+  layers: 1
+  label_encoder: true

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import torch
 import torch.nn.functional as F
@@ -26,6 +26,7 @@ class Autoencoder(ImageGenerator):
         hidden: PositiveInt
         kl_weight: NonNegativeFloat
         prior_components: NonNegativeInt
+        reconstruction: Literal["cross_entropy", "squared"] = "cross_entropy"
 
     def __init__(self, schema: Any, options: Options) -> None:
         super().__init__(schema, options)
@@ -48,14 +49,16 @@ class Autoencoder(ImageGenerator):
         return [Objective("loss", list(self.parameters()), self._loss)]
 
     def _loss(self, batch: Batch) -> Tensor:
-        """Cross-entropy of the pixels + kl_weight * KL(q(z | x, y) || N(0, I))."""
+        """The pixels' summed reconstruction error + kl_weight * KL(q(z | x, y) || N(0, I))."""
         images, conditions = intensities(batch.features), self._conditions(batch.labels)
         mean, log_variance = self.encode(images, conditions).chunk(2, dim=1)
         log_variance = log_variance.clamp(-20, 10)
         codes = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-        misfit = F.binary_cross_entropy_with_logits(
-            self.decode(codes, conditions), images.flatten(1), reduction="none"
-        )
+        logits, pixels = self.decode(codes, conditions), images.flatten(1)
+        if self.options.reconstruction == "squared":
+            misfit = (logits.sigmoid() - pixels).square()
+        else:
+            misfit = F.binary_cross_entropy_with_logits(logits, pixels, reduction="none")
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
         return misfit.sum(1) + self.options.kl_weight * divergence
 
