@@ -43,6 +43,8 @@ class DataSettings(Section):
     validation: Share = 0.0
     min_count: PositiveInt = 5
     hide_tails: bool = True  # As in the stored runs that lack the key.
+    rules: tuple[str, ...] | None = None
+    find_rules: bool = False  # As in the stored runs that lack the key.
     binarize: bool = False
     image_size: PositiveInt | None = None
 
@@ -149,6 +151,8 @@ class Settings(Section):
     evaluation: EvaluationSettings
     runtime: RuntimeSettings
     privacy: PrivacySettings
+    # None until the number of sites is known, and in the stored runs that lack the key.
+    aggregation: Literal["plain", "secure"] | None = None
     # The keys that the user typed. The rest may adapt to them.
     explicit: frozenset[str] = Field(default=frozenset(), exclude=True)
     experiment: str | None = Field(default=None, exclude=True)

@@ -1,11 +1,12 @@
 """A site's table, as the handlers of queries read it."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from fedgen.config.settings import Section
 from fedgen.errors import Refusal
 from fedgen.site.site import Site
 from fedgen.tables.read import Kind, Table, column_key
@@ -30,15 +31,23 @@ def table_of(site: Site) -> Table:
     return rows
 
 
-def columns_of(site: Site, kinds: Mapping[str, Kind]) -> dict[str, SiteColumn]:
-    """These columns, read as the agreed kinds. Categories are spelled as in the site's file."""
-    table = table_of(site)
-    own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
-    frame = table.as_kinds(kinds).frame
-    for name, kind in kinds.items():
-        if kind == "category" and (own := table.spellings.get(column_key(name))):
-            frame[name] = frame[name].replace(own)
-    return {
-        name: SiteColumn(frame[name], kind == "id" or column_key(name) in own_ids)
-        for name, kind in kinds.items()
-    }
+class ColumnSelection(Section):
+    """The columns that a query is about, and how a site is to read them."""
+
+    kinds: dict[str, Kind]
+
+    def only(self, names: Iterable[str]) -> Self:
+        return self.model_copy(update={"kinds": {name: self.kinds[name] for name in names}})
+
+    def read(self, site: Site) -> dict[str, SiteColumn]:
+        """Categories are spelled as in the site's file."""
+        table = table_of(site)
+        own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
+        frame = table.as_kinds(self.kinds).frame
+        for name, kind in self.kinds.items():
+            if kind == "category" and (own := table.spellings.get(column_key(name))):
+                frame[name] = frame[name].replace(own)
+        return {
+            name: SiteColumn(frame[name], kind == "id" or column_key(name) in own_ids)
+            for name, kind in self.kinds.items()
+        }

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
-from fedgen.tables.agree.headers import listed
+from fedgen.tables.agree.headers import agree_kinds, listed, with_input_style
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
 from fedgen.tables.read.columns import column_key, find_column
 from fedgen.tables.schema.schema import TableSchema
+from fedgen.tables.site_table import ColumnSelection
 
 _PROBLEMS_SHOWN = 10
 
@@ -20,10 +21,16 @@ def agree(federation: Federation) -> TableSchema:
     names = _common_names(headers)
     target = settings.data.target
     target = target and find_column(target, names, "data.target: the shared table")
-    estimate = estimate_columns
-    if settings.privacy.name == "dp":  # Opacus is slow to import.
-        from fedgen.tables.agree.noisy.estimate import estimate_columns as estimate
-    return TableSchema(columns=tuple(estimate(federation, headers, names, target)), target=target)
+    if settings.privacy.name == "dp":
+        from fedgen.tables.agree.noisy import estimate as noisy  # Opacus is slow to import.
+
+        columns = noisy.estimate_columns(federation, headers, names, target)
+    else:
+        agreed = agree_kinds(headers, names)
+        selection = ColumnSelection(kinds={name: own.kind for name, own in agreed.items()})
+        estimated = estimate_columns(federation, selection, agreed, target)
+        columns = [with_input_style(column, agreed[column.name]) for column in estimated]
+    return TableSchema(columns=tuple(columns), target=target)
 
 
 def _common_names(headers: Mapping[str, Headers]) -> list[str]:

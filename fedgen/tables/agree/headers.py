@@ -9,6 +9,7 @@ from fedgen.tables.queries.column_headers import Headers, Reading
 from fedgen.tables.read import Kind, column_key
 from fedgen.tables.read.columns import NUMERIC
 from fedgen.tables.read.mismatches import warn_of_units
+from fedgen.tables.schema.columns import Column
 
 _WORDS = {
     "category": "text",
@@ -45,6 +46,13 @@ def agree_kinds(sites: Mapping[str, Headers], names: list[str]) -> dict[str, Agr
     if problems:
         raise FedgenError("\n".join(problems[:10]))
     return agreed
+
+
+def with_input_style(column: Column, agreed: Agreed) -> Column:
+    """Add what makes the column's samples look like the sites' own cells."""
+    if column.kind != agreed.kind or column.kind == "id":  # None of its values is kept.
+        return column
+    return column.model_copy(update={"dtype": agreed.dtype})
 
 
 def _common_kind(readings: Mapping[str, Reading]) -> Kind | None:

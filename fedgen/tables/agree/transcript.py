@@ -36,7 +36,7 @@ def _header(reply: Headers, name: str) -> str:
 
 
 def _values(query: Any, reply: Any, name: str) -> Iterator[str]:
-    kind, values = query.kinds[name], reply.columns[name]
+    kind, values = query.selection.kinds[name], reply.columns[name]
     yield "{:,} filled, {:,} empty".format(*reply.counts[name].tolist())
     if kind == "id":
         yield "an identifier, name or free text: no value leaves"
@@ -50,13 +50,14 @@ def _values(query: Any, reply: Any, name: str) -> Iterator[str]:
 
 def _tails(query: Any, reply: Any, name: str) -> Iterator[str]:
     asked, counts = query.columns[name], iter(reply.counts[name].tolist())
+    kind = query.selection.kinds[name]
     for side, cuts in zip(("below", "above"), asked.cuts, strict=True):
-        if told := [f"{_shown(cut, asked.kind)} ({n})" for cut in cuts if (n := next(counts))]:
+        if told := [f"{_shown(cut, kind)} ({n})" for cut in cuts if (n := next(counts))]:
             yield f"rows {side}: " + ", ".join(told)
 
 
 def _remainder(query: Any, reply: Any, name: str) -> Iterator[str]:
-    kind, (others, *beyond) = query.columns[name].kind, reply.counts[name].tolist()
+    kind, (others, *beyond) = query.selection.kinds[name], reply.counts[name].tolist()
     if sketch := reply.sketches.get(name):
         first, *cuts = (_shown(edge, kind) for edge in sketch.edges)
         groups = (f"{n} to {cut}" for n, cut in zip(sketch.counts, cuts, strict=True))

@@ -9,9 +9,9 @@ from fedgen.site.site import Site
 from fedgen.tables.agree.exact.bins import MAX_SPIKES
 from fedgen.tables.agree.exact.bounds import bounds_of
 from fedgen.tables.agree.exact.tails import may_tell_tails
-from fedgen.tables.read.columns import ORDERED, Kind
+from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.schema.rounding import find_step, on_grid
-from fedgen.tables.site_table import SiteColumn, columns_of
+from fedgen.tables.site_table import ColumnSelection, SiteColumn
 from fedgen.tensors import Tensors, count_tensors
 
 # Where more than `MAX_SPIKES` numbers are frequent, only those with this share are sent.
@@ -31,24 +31,26 @@ class Values(Reply):
 
 
 class FrequentValues(Query[Values]):
-    kinds: dict[str, Kind]
+    selection: ColumnSelection
 
     def zero(self) -> Values:
-        return Values(counts=count_tensors(dict.fromkeys(self.kinds, (0, 0, 0))))
+        return Values(counts=count_tensors(dict.fromkeys(self.selection.kinds, (0, 0, 0))))
 
     def check(self, reply: Values, client: Client) -> None:
-        if lacking := self.kinds.keys() - reply.columns.keys():
+        if lacking := self.selection.kinds.keys() - reply.columns.keys():
             raise BadReply(f"no summary of the column {min(lacking)!r}")
 
     def answer(self, site: Site) -> Values:
         min_count, counts, columns = site.policy.min_count, {}, {}
-        for name, column in columns_of(site, self.kinds).items():
+        for name, column in self.selection.read(site).items():
             filled = int(column.cells.notna().sum())
             counts[name] = filled, len(column.cells) - filled, may_tell_tails(filled, min_count)
             if column.is_identifier:
                 columns[name] = ColumnValues()
-            elif self.kinds[name] in ORDERED:
-                columns[name] = _numbers(column.sorted_numbers(), self.kinds[name], min_count)
+            elif self.selection.kinds[name] in ORDERED:
+                columns[name] = _numbers(
+                    column.sorted_numbers(), self.selection.kinds[name], min_count
+                )
             else:
                 columns[name] = _categories(column, min_count)
         return Values(counts=count_tensors(counts), columns=columns)

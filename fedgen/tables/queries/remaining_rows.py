@@ -8,14 +8,13 @@ from fedgen.site.site import Site
 from fedgen.tables.agree.exact.bounds import bounds_of
 from fedgen.tables.agree.exact.sketch import Sketch, sketch_of
 from fedgen.tables.agree.exact.tails import Cuts, rows_beyond
-from fedgen.tables.read.columns import ORDERED, Kind
+from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.read.spellings import respelled
-from fedgen.tables.site_table import columns_of
+from fedgen.tables.site_table import ColumnSelection
 from fedgen.tensors import Tensors, count_tensors
 
 
 class AgreedSoFar(Section):
-    kind: Kind
     values: list[str] | list[float]
     step: float = 0.0
     bounds: tuple[float, float] | None = None
@@ -32,6 +31,7 @@ class Remainder(Reply):
 
 
 class RemainingRows(Query[Remainder]):
+    selection: ColumnSelection
     columns: dict[str, AgreedSoFar]
 
     def zero(self) -> Remainder:
@@ -39,9 +39,9 @@ class RemainingRows(Query[Remainder]):
 
     def answer(self, site: Site) -> Remainder:
         counts, sketches = {}, {}
-        for name, column in columns_of(site, {n: c.kind for n, c in self.columns.items()}).items():
+        for name, column in self.selection.read(site).items():
             agreed = self.columns[name]
-            if agreed.kind not in ORDERED:
+            if self.selection.kinds[name] not in ORDERED:
                 values = list(map(str, agreed.values))
                 counts[name] = (~respelled(column.cells.dropna(), values).isin(values)).sum(), 0, 0
                 continue

@@ -6,13 +6,11 @@ from fedgen.config.settings import Section
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
 from fedgen.tables.agree.exact.tails import Cuts, rows_beyond
-from fedgen.tables.read import Kind
-from fedgen.tables.site_table import columns_of
+from fedgen.tables.site_table import ColumnSelection
 from fedgen.tensors import Tensors, count_tensors
 
 
 class ColumnCuts(Section):
-    kind: Kind
     step: float
     cuts: Cuts
 
@@ -23,6 +21,7 @@ class Tails(Reply):
 
 
 class TailCounts(Query[Tails]):
+    selection: ColumnSelection
     columns: dict[str, ColumnCuts]
 
     def zero(self) -> Tails:
@@ -31,7 +30,7 @@ class TailCounts(Query[Tails]):
 
     def answer(self, site: Site) -> Tails:
         counts = {}
-        for name, column in columns_of(site, {n: c.kind for n, c in self.columns.items()}).items():
+        for name, column in self.selection.read(site).items():
             if not column.is_identifier:
                 numbers = column.sorted_numbers(self.columns[name].step)
                 lower, upper = rows_beyond(numbers, self.columns[name].cuts, site.policy.min_count)

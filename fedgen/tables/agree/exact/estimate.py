@@ -15,8 +15,7 @@ from fedgen.tables.agree.exact.bins import Bin, choose_spikes, gaps, make_bins
 from fedgen.tables.agree.exact.notices import Notices
 from fedgen.tables.agree.exact.sketch import Sketch
 from fedgen.tables.agree.exact.tails import MAX_EXCHANGES, Cuts, TailSearch
-from fedgen.tables.agree.headers import Agreed, agree_kinds
-from fedgen.tables.queries.column_headers import Headers
+from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.queries.frequent_values import ColumnValues, FrequentValues
 from fedgen.tables.queries.remaining_rows import AgreedSoFar, RemainingRows
 from fedgen.tables.queries.tail_counts import ColumnCuts, TailCounts
@@ -25,6 +24,7 @@ from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.read.spellings import other_spellings, shared_spellings
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
 from fedgen.tables.schema.rounding import common_step, finest_step, on_grid
+from fedgen.tables.site_table import ColumnSelection
 
 MAX_CATEGORIES = 10_000
 # A numeric target whose few frequent values cover this share of the rows has those as classes.
@@ -44,11 +44,14 @@ class _Remainder(NamedTuple):
 
 
 def estimate_columns(
-    federation: Federation, headers: Mapping[str, Headers], names: list[str], target: str | None
+    federation: Federation,
+    selection: ColumnSelection,
+    agreed: Mapping[str, Agreed],
+    target: str | None,
 ) -> list[Column]:
-    data, agreed = federation.settings.data, agree_kinds(headers, names)
+    data = federation.settings.data
     specs = column_specs(data.columns)
-    first = FrequentValues(kinds={name: header.kind for name, header in agreed.items()})
+    first = FrequentValues(selection=selection)
     values = federation.total(first, first.zero(), everyone=True)
     drafts = [
         _Draft(
@@ -62,8 +65,10 @@ def estimate_columns(
         for name, header in agreed.items()
     ]
     if not data.hide_tails and data.min_count > 1:
-        _follow_tails(federation, drafts, data.min_count)
-    last = RemainingRows(columns={draft.name: draft.so_far() for draft in drafts})
+        _follow_tails(federation, selection, drafts, data.min_count)
+    last = RemainingRows(
+        selection=selection, columns={draft.name: draft.so_far() for draft in drafts}
+    )
     remaining = federation.total(last, last.zero(), everyone=True)
     notices, columns = Notices(data.min_count), []
     for draft in drafts:
@@ -81,17 +86,19 @@ def estimate_columns(
     return columns
 
 
-def _follow_tails(federation: Federation, drafts: list["_Draft"], min_count: int) -> None:
+def _follow_tails(
+    federation: Federation, selection: ColumnSelection, drafts: list["_Draft"], min_count: int
+) -> None:
     searches = [(draft, search) for draft in drafts if (search := draft.tail_search())]
     for _ in range(MAX_EXCHANGES):
         columns = {
-            draft.name: ColumnCuts(kind=draft.header.kind, step=draft.step, cuts=cuts)
+            draft.name: ColumnCuts(step=draft.step, cuts=cuts)
             for draft, search in searches
             if any(cuts := search.cuts())
         }
         if not columns:
             return
-        query = TailCounts(columns=columns)
+        query = TailCounts(selection=selection.only(columns), columns=columns)
         counts = federation.total(query, query.zero(), everyone=True).sum.counts
         for draft, search in searches:
             if draft.name in counts:
@@ -184,7 +191,6 @@ class _Draft:
 
     def so_far(self) -> AgreedSoFar:
         return AgreedSoFar(
-            kind=self.header.kind,
             values=list(self.values),
             step=self.step,
             bounds=self.bounds,
@@ -193,7 +199,7 @@ class _Draft:
         )
 
     def column(self, rest: _Remainder, min_count: int, notices: Notices) -> Column:
-        name, kind, dtype = self.name, self.header.kind, self.header.dtype
+        name, kind = self.name, self.header.kind
         rows, suppressed = self.filled + self.missing, rest.rows
         # Sites do not count a value that few of their rows hold, so those are shared out evenly.
         spare = (self.filled - suppressed - sum(self.values.values())) / max(1, len(self.values))
@@ -207,9 +213,7 @@ class _Draft:
             notices.suppressed(name, suppressed / rows)
             notices.cases(name, values if len(self.answers) > 1 else ())
             counts = (*values.values(), self.missing, suppressed)
-            return CategoryColumn(
-                name=name, kind=kind, dtype=dtype, values=tuple(values), counts=counts
-            )
+            return CategoryColumn(name=name, kind=kind, values=tuple(values), counts=counts)
         assert kind != "drop"
         if self.bounds is None:
             notices.withheld(name, self.filled / rows)
@@ -229,7 +233,6 @@ class _Draft:
         return NumberColumn(
             name=name,
             kind=kind,
-            dtype=dtype,
             lows=tuple(one.low for one in bins),
             highs=tuple(one.high for one in bins),
             step=self.step,
