@@ -10,6 +10,8 @@ from fedgen.config.settings import Section
 from fedgen.errors import Refusal
 from fedgen.site.site import Site
 from fedgen.tables.read import Kind, Table, column_key
+from fedgen.tables.recodings.base import needed_for, recoded
+from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.schema.columns import as_numbers
 from fedgen.tables.schema.rounding import on_grid
 
@@ -35,6 +37,9 @@ class ColumnSelection(Section):
     """The columns that a query is about, and how a site is to read them."""
 
     kinds: dict[str, Kind]
+    # They compute those of `kinds` that the site's table lacks, from columns of `source_kinds`.
+    recodings: tuple[AnyRecoding, ...] = ()
+    source_kinds: dict[str, Kind] = {}
 
     def only(self, names: Iterable[str]) -> Self:
         return self.model_copy(update={"kinds": {name: self.kinds[name] for name in names}})
@@ -43,11 +48,16 @@ class ColumnSelection(Section):
         """Categories are spelled as in the site's file."""
         table = table_of(site)
         own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
-        frame = table.as_kinds(self.kinds).frame
-        for name, kind in self.kinds.items():
+        sources, steps = needed_for(self.kinds, self.recodings)
+        known = self.source_kinds | self.kinds
+        kinds = {name: kind for name, kind in known.items() if name in sources}
+        frame = recoded(table.as_kinds(kinds), steps)
+        for name, kind in kinds.items():
             if kind == "category" and (own := table.spellings.get(column_key(name))):
                 frame[name] = frame[name].replace(own)
-        return {
-            name: SiteColumn(frame[name], kind == "id" or column_key(name) in own_ids)
-            for name, kind in self.kinds.items()
-        }
+
+        def is_identifier(name: str) -> bool:
+            origins, _ = needed_for([name], steps)
+            return any(kinds[one] == "id" or column_key(one) in own_ids for one in origins)
+
+        return {name: SiteColumn(frame[name], is_identifier(name)) for name in self.kinds}

@@ -1,13 +1,16 @@
 """The one schema agreement: match the sites' headers, then estimate each column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
-from fedgen.tables.agree.headers import agree_kinds, listed, with_input_style
+from fedgen.tables.agree.headers import Agreed, agree_kinds, listed, with_input_style
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
 from fedgen.tables.read.columns import column_key, find_column
+from fedgen.tables.recodings.base import all_kinds
+from fedgen.tables.recodings.stored import AnyRecoding
+from fedgen.tables.schema.columns import Column
 from fedgen.tables.schema.schema import TableSchema
 from fedgen.tables.site_table import ColumnSelection
 
@@ -21,16 +24,39 @@ def agree(federation: Federation) -> TableSchema:
     names = _common_names(headers)
     target = settings.data.target
     target = target and find_column(target, names, "data.target: the shared table")
+    recodings: list[AnyRecoding] = []
     if settings.privacy.name == "dp":
         from fedgen.tables.agree.noisy import estimate as noisy  # Opacus is slow to import.
 
         columns = noisy.estimate_columns(federation, headers, names, target)
     else:
         agreed = agree_kinds(headers, names)
-        selection = ColumnSelection(kinds={name: own.kind for name, own in agreed.items()})
-        estimated = estimate_columns(federation, selection, agreed, target)
-        columns = [with_input_style(column, agreed[column.name]) for column in estimated]
-    return TableSchema(columns=tuple(columns), target=target)
+        columns = _estimate(federation, agreed, recodings, target)
+    removed = {name for recoding in recodings for name in recoding.removed}
+    return TableSchema(
+        columns=tuple(column for column in columns if column.name not in removed),
+        target=target,
+        recodings=tuple(recodings),
+        removed=tuple(column for column in columns if column.name in removed),
+        header=tuple(names) if recodings else (),
+    )
+
+
+def _estimate(
+    federation: Federation,
+    agreed: Mapping[str, Agreed],
+    recodings: Sequence[AnyRecoding],
+    target: str | None,
+) -> list[Column]:
+    """The user's columns and the added ones, all in the same exchanges."""
+    user_kinds = {name: own.kind for name, own in agreed.items()}
+    kinds = all_kinds(user_kinds, recodings)
+    selection = ColumnSelection(kinds=kinds, recodings=tuple(recodings), source_kinds=user_kinds)
+    asked = {name: agreed.get(name) or Agreed(kind, None, False) for name, kind in kinds.items()}
+    return [
+        with_input_style(column, agreed[column.name]) if column.name in agreed else column
+        for column in estimate_columns(federation, selection, asked, target)
+    ]
 
 
 def _common_names(headers: Mapping[str, Headers]) -> list[str]:

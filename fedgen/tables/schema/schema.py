@@ -1,5 +1,6 @@
 """The agreed columns of a table, and its rows as tensors."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,20 +13,41 @@ from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import Schema
 from fedgen.tables.read import Kind, Table, cell_by_cell, column_key, read_table
+from fedgen.tables.recodings.base import needed_for, recoded, with_cells
+from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
 from fedgen.tables.schema.dtypes import typed
 
 
 class TableSchema(Schema):
-    """Encoded rows are float64 (N, columns), as `columns.py` describes."""
+    """Encoded rows are float64 (N, columns), as `columns.py` describes.
+
+    `columns` are those that a model sees. They are the user's own, unless there are `recodings`.
+    """
 
     modality: str = "tables"
     columns: tuple[Column, ...] = Field(min_length=1)
     target: str | None = None
+    recodings: tuple[AnyRecoding, ...] = ()
+    # The columns that recodings hide from the model, and the names of the user's, in order.
+    removed: tuple[Column, ...] = ()
+    header: tuple[str, ...] = ()
+
+    @property
+    def by_name(self) -> dict[str, Column]:
+        """Every column: the user's, and those that recodings add."""
+        return {column.name: column for column in (*self.columns, *self.removed)}
+
+    @property
+    def user_columns(self) -> tuple[Column, ...]:
+        """Those of the sites' tables, and of samples."""
+        by_name = self.by_name
+        return tuple(by_name[name] for name in self.header) or self.columns
 
     @property
     def column_kinds(self) -> dict[str, Kind]:
-        return {column.name: column.kind for column in self.columns}
+        """Of the user's columns."""
+        return {column.name: column.kind for column in self.user_columns}
 
     @property
     def row_count(self) -> float:
@@ -34,7 +56,8 @@ class TableSchema(Schema):
 
     @property
     def target_index(self) -> int | None:
-        return None if self.target is None else list(self.column_kinds).index(self.target)
+        names = [column.name for column in self.columns]
+        return None if self.target is None else names.index(self.target)
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -69,28 +92,33 @@ class TableSchema(Schema):
         if not isinstance(inputs, pd.DataFrame):
             raise FedgenError(f"Expected a pandas DataFrame, got {type(inputs).__name__}.")
         given = {column_key(str(name)): name for name in inputs.columns}
-        needed = [self.columns[index] for index in self.predictors]
-        if lacking := [column.name for column in needed if column_key(column.name) not in given]:
+        predictors = [self.columns[index] for index in self.predictors]
+        needed = self._source_kinds(predictors)
+        if lacking := [name for name in needed if column_key(name) not in given]:
             raise FedgenError(f"The rows lack these columns: {', '.join(lacking)}.")
         features = torch.zeros(len(inputs), len(self.columns), dtype=torch.float64)
         if len(inputs):
-            frame = inputs[[given[column_key(column.name)] for column in needed]]
-            table = read_table(frame, kinds={column.name: column.kind for column in needed})
-            features[:, self.predictors] = self._features(table, needed)
+            table = read_table(inputs[[given[column_key(name)] for name in needed]], kinds=needed)
+            features[:, self.predictors] = self._features(table, predictors)
         return features
 
     @property
     def predictors(self) -> list[int]:
-        """The columns that may tell something about the target."""
+        """The columns that may tell something about the target, and are not computed from it."""
         return [
             index
             for index, column in enumerate(self.columns)
-            if column.name != self.target and column.kind not in ("id", "empty")
+            if column.kind not in ("id", "empty")
+            and self.target not in needed_for([column.name], self.recodings)[0]
         ]
 
-    @staticmethod
-    def _features(rows: Table, columns: Any) -> Tensor:
-        frame = rows.as_kinds({column.name: column.kind for column in columns}).frame
+    def _source_kinds(self, columns: Sequence[Column]) -> dict[str, Kind]:
+        sources, _ = needed_for((column.name for column in columns), self.recodings)
+        return {name: kind for name, kind in self.column_kinds.items() if name in sources}
+
+    def _features(self, rows: Table, columns: Sequence[Column]) -> Tensor:
+        _, steps = needed_for((column.name for column in columns), self.recodings)
+        frame = recoded(rows.as_kinds(self._source_kinds(columns)), steps)
         encoded = [
             np.zeros(len(frame)) if column.kind == "empty" else column.encode(frame[column.name])
             for column in columns
@@ -105,12 +133,17 @@ class TableSchema(Schema):
                 cells = column.decode(encoded, prefix, first)
             else:
                 cells = column.decode(encoded)
-            series[column.name] = typed(column, cells)
-        return pd.DataFrame(series, copy=False)
+            series[column.name] = pd.Series(cells, dtype=cells.dtype)
+        frame, by_name = pd.DataFrame(series, copy=False), self.by_name
+        for recoding in reversed(self.recodings):
+            frame = with_cells(frame, recoding.backward(frame, by_name))
+        return pd.DataFrame(
+            {own.name: typed(own, frame[own.name].values) for own in self.user_columns}, copy=False
+        )
 
     def check_serves(self, agreed: Self) -> None:
-        own = {column_key(column.name): column for column in self.columns}
-        others = {column_key(column.name): column for column in agreed.columns}
+        own = {column_key(column.name): column for column in self.user_columns}
+        others = {column_key(column.name): column for column in agreed.user_columns}
         if odd := sorted((own | others)[key].name for key in own.keys() ^ others.keys()):
             raise FedgenError(
                 f"The loaded model and this run's data differ in these columns: {', '.join(odd)}."

@@ -1,0 +1,83 @@
+"""What a recoding is, and what a sequence of them does to a table's columns."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from fedgen.config.settings import Section
+from fedgen.errors import FedgenError
+from fedgen.tables.read import Kind, Table, column_key
+from fedgen.tables.schema.columns import Column
+
+# By column name, an array or a Series with a cell for each row.
+NewCells = dict[str, Any]
+
+
+class Recoding(Section):
+    """Stored in model files under its `kind`, so its fields are part of that format.
+
+    In both directions a frame holds text or None, numbers and datetime64, as `Table.frame` does.
+    """
+
+    @property
+    @abstractmethod
+    def sources(self) -> tuple[str, ...]:
+        """The columns that it reads. What it adds goes just before the first of them."""
+
+    @property
+    def added(self) -> dict[str, Kind]:
+        """New columns for the model. The sites agree on their bins or categories as for any."""
+        return {}
+
+    @property
+    def removed(self) -> tuple[str, ...]:
+        """The sources that the model does not see, since `backward` makes them."""
+        return ()
+
+    def forward(self, table: Table) -> NewCells:
+        """At a site: the added columns. No row may affect another."""
+        return {}
+
+    @abstractmethod
+    def backward(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> NewCells:
+        """After sampling: the removed columns, and any source that it corrects."""
+
+
+def recoded(table: Table, recodings: Iterable[Recoding]) -> pd.DataFrame:
+    """The table's frame with all added columns. The removed ones are still there."""
+    for recoding in recodings:
+        frame = with_cells(table.frame, recoding.forward(table))
+        table = replace(table, frame=frame, kinds=table.kinds | recoding.added)
+    return table.frame
+
+
+def with_cells(frame: pd.DataFrame, cells: NewCells) -> pd.DataFrame:
+    return pd.DataFrame(dict(frame.items()) | cells, copy=False) if cells else frame
+
+
+def all_kinds(kinds: Mapping[str, Kind], recodings: Iterable[Recoding]) -> dict[str, Kind]:
+    """The user's columns and the added ones, in the order in which a model sees them."""
+    entries = list(kinds.items())
+    for recoding in recodings:
+        names = [name for name, _ in entries]
+        taken = set(map(column_key, names))
+        if clash := [name for name in recoding.added if column_key(name) in taken]:
+            raise FedgenError(f"Rename the column {clash[0]!r}: fedgen needs that name itself.")
+        place = names.index(recoding.sources[0])
+        entries[place:place] = recoding.added.items()
+    return dict(entries)
+
+
+def needed_for(
+    names: Iterable[str], recodings: Sequence[Recoding]
+) -> tuple[set[str], list[Recoding]]:
+    """The user's columns and the recodings that it takes to compute these columns."""
+    wanted, steps = set(names), list[Recoding]()
+    for recoding in reversed(recodings):
+        if wanted & recoding.added.keys():
+            wanted = (wanted - recoding.added.keys()) | set(recoding.sources)
+            steps.insert(0, recoding)
+    return wanted, steps
