@@ -1,5 +1,7 @@
 # @package _global_
 # What the image runs of Ojica (2024) share. The batch size and the sample count are our choices.
+screen: false
+
 data:
   holdout: 0.0
 

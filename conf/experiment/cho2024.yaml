@@ -6,6 +6,8 @@ defaults:
   - override /generator: cvae
   - override /downstream: exquisitenet
 
+screen: false
+
 data:
   binarize: true
 

@@ -7,6 +7,8 @@ defaults:
   - override /generator: ctgan
   - override /downstream: none
 
+screen: false
+
 data:
   # At 100 tiny clients, any higher count would remove most of the tails.
   min_count: 1

@@ -144,6 +144,7 @@ class Settings(Section):
     seed: NonNegativeInt
     output_dir: AbsolutePath
     device: Literal["cpu", "cuda"]
+    screen: bool = False  # As in the stored runs that lack the key.
     data: DataSettings
     partition: PartitionSettings
     generator: GeneratorSettings | None
