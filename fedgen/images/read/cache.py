@@ -12,7 +12,7 @@ from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 
 # Part of every entry's name. Raise it when a file would decode to other pixels.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class FolderCache:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 from torch import Tensor
 
 from fedgen.errors import FedgenError
@@ -21,6 +21,8 @@ SUFFIXES = frozenset(s for s, name in Image.registered_extensions().items() if n
 _GREY_TOLERANCE = 3
 _WHITE_16_BIT = 65535
 _PHOTOMETRIC_TAG = 262
+# A JPEG is decoded at a half, a quarter or an eighth of its size, if that leaves both sides this.
+_DECODED_SIDE = 2048
 
 
 class ImageInfo(NamedTuple):
@@ -35,10 +37,11 @@ def inspect(path: Path) -> ImageInfo:
     with _opened(path) as stored:
         image = plain(stored)
         is_dim = stored.mode.startswith("I") and np.asarray(image).max() <= 16
-    pixels = np.atleast_3d(np.asarray(image))
-    differences = np.abs(pixels[..., 1:].astype(np.int16) - pixels[..., :1])
-    is_colour = differences.max(initial=0) > _GREY_TOLERANCE
-    return ImageInfo(image.height, image.width, bool(is_colour), bool(is_dim))
+    first, *others = image.split()
+    is_colour = any(
+        np.asarray(ImageChops.difference(first, other)).max() > _GREY_TOLERANCE for other in others
+    )
+    return ImageInfo(image.height, image.width, is_colour, bool(is_dim))
 
 
 def read(path: Path, shape: Shape) -> np.ndarray:
@@ -84,6 +87,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         # Given a path, Pillow maps an uncompressed TIFF, and scrambles it if it is rotated.
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
+            image.draft(None, (_DECODED_SIDE, _DECODED_SIDE))
             yield image
     except Image.UnidentifiedImageError:
         raise FedgenError(f"{path} (it holds no image)") from None

@@ -68,3 +68,10 @@ def test_values_with_no_known_white_are_refused(tmp_path):
     Image.fromarray(GREY.astype(np.float32) - 100).save(tmp_path / "a.tif")
     with pytest.raises(FedgenError, match="from 0 to 1"):
         pictures.inspect(tmp_path / "a.tif")
+
+
+def test_a_huge_jpeg_is_decoded_at_reduced_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "_DECODED_SIDE", 50)
+    Image.new("RGB", (800, 400), (200, 100, 0)).save(tmp_path / "a.jpg")
+    assert pictures.inspect(tmp_path / "a.jpg") == (50, 100, True, False)
+    assert np.allclose(pictures.read(tmp_path / "a.jpg", (3, 8, 8)).T, (200, 100, 0), atol=2)
