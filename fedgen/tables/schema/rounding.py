@@ -6,18 +6,21 @@ from decimal import Decimal
 
 import numpy as np
 
+from fedgen.tables.read.columns import NUMERIC
 from fedgen.tables.read.dates import DAY
 
 # Coarsest first. A step of 0 stands for numbers that lie on no grid.
 _NUMBER_STEPS = [float(f"{m}e{e}") for e in range(3, -11, -1) for m in (5, 2.5, 2, 1)]
-_DATE_STEPS = [DAY, 3600.0, 60.0, 1.0, 0.001]
-# Past this many steps from zero, a float64 is on every grid by accident.
-_MAX_STEPS = 1e13
+_CLOCK_STEPS = [DAY, 3600.0, 1800.0, 900.0, 600.0, 300.0, 60.0, 1.0, 0.1, 0.01, 0.001]
+# All that `find_step` can return.
+STEPS = tuple(sorted({*_NUMBER_STEPS, *_CLOCK_STEPS, 0.0}, reverse=True))
+# Past this many steps from zero, a float64 cannot tell one step from the next.
+_MAX_STEPS = 2e15
 
 
 def find_step(values: np.ndarray, kind: str, exceptions: int) -> float:
     """The coarsest step of which all values, but for `exceptions` of them, are multiples."""
-    steps = _DATE_STEPS if kind == "date" else _NUMBER_STEPS
+    steps = _NUMBER_STEPS if kind in NUMERIC else _CLOCK_STEPS
     for step in steps:
         if kind == "integer" and not step.is_integer():
             continue
@@ -33,7 +36,9 @@ def finest_step(kind: str) -> float:
 
 def _off_grid(values: np.ndarray, step: float) -> int:
     ratios = np.abs(values / step)
-    is_off = np.abs(ratios - ratios.round()) > ratios * 1e-15
+    # Sums such as 0.1 + 0.2 are a little off.
+    is_near = np.abs(ratios - ratios.round()) <= np.minimum(ratios * 1e-15, 0.01)
+    is_off = ~is_near & (on_grid(values, step) != values)
     return int((is_off | (ratios > _MAX_STEPS)).sum())
 
 
