@@ -1,6 +1,7 @@
 """`fedgen.fit`."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 # With no folder to keep them in, scores and a classifier would be thrown away.
 _MODEL_ONLY = ("data.holdout=0", "evaluation.generator=false", "downstream=none")
-_LISTED_SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", ".xlsm")
 
 
 def fit(
@@ -67,7 +67,7 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
     """Put one site where the run finds it. Returns its name there, and the user's name for it."""
     import pandas as pd
 
-    from fedgen.tables.read import read_table
+    from fedgen.tables.read.files import listed_suffix, table_files
 
     if isinstance(table, pd.DataFrame):
         path = stem.with_suffix(".parquet")
@@ -76,13 +76,15 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
     if not isinstance(table, str | os.PathLike):
         raise FedgenError(f"{stem.name} is a {type(table).__name__}, not a DataFrame or a path.")
     source = Path(table).expanduser().absolute()
-    suffix = source.suffix.lower()
-    if not source.is_dir() and (suffix not in _LISTED_SUFFIXES or not source.exists()):
-        read_table(source, kinds={})  # Says what is wrong with it, unless it is delimited text.
-        suffix = ".csv"
-    link = stem if source.is_dir() else stem.with_suffix(suffix)
-    link.symlink_to(source, target_is_directory=source.is_dir())
-    return link.name, os.fspath(table)
+    if not source.exists():
+        raise FedgenError(f"There is no file {source}.")
+    # Copies, because an ordinary Windows account may not make links.
+    if source.is_dir():
+        stem.mkdir()
+        for file in table_files(source):
+            shutil.copyfile(file, stem / file.name)
+        return stem.name, os.fspath(table)
+    return shutil.copyfile(source, stem.with_suffix(listed_suffix(source))).name, os.fspath(table)
 
 
 def _storable(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":

@@ -203,3 +203,12 @@ def test_fit_names_the_site_as_the_user_did(tmp_path, scratch):
 def test_fit_refuses_bad_arguments(arguments, message):
     with pytest.raises(FedgenError, match=message):
         fit(*arguments)
+
+
+def test_fit_makes_no_links_and_takes_folders_and_archives(tmp_path, monkeypatch):
+    monkeypatch.delattr("os.symlink")
+    (tmp_path / "west").mkdir()
+    for site, name in {"west": "west/2024.csv", "east": "east.csv.gz"}.items():
+        pd.DataFrame({"site": [site] * 9, "n": 1}).to_csv(tmp_path / name, index=False)
+    model = fit([tmp_path / "west", tmp_path / "east.csv.gz"], *BRIEF)
+    assert set(model.sample(50, seed=0)["site"]) == {"west", "east"}

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
-from fedgen.tables.agree.headers import Agreed, agree_kinds, listed, with_input_style
+from fedgen.tables.agree.headers import Agreed, agree_kinds, with_input_style
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
 from fedgen.tables.read.columns import column_key, find_column
+from fedgen.tables.read.mismatches import listed
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.schema.columns import Column

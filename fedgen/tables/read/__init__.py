@@ -1,7 +1,8 @@
 """Private. Tables as people save them, read into columns of known kinds."""
 
-from fedgen.tables.read.columns import ColumnSpec, Kind, column_key, column_specs, common_kind
-from fedgen.tables.read.reading import read_table, table_files
+from fedgen.tables.read.columns import ColumnSpec, Kind, column_key, column_specs
+from fedgen.tables.read.files import table_files
+from fedgen.tables.read.reading import read_table
 from fedgen.tables.read.table import Table
 
 __all__ = [
@@ -10,7 +11,6 @@ __all__ = [
     "Table",
     "column_key",
     "column_specs",
-    "common_kind",
     "read_table",
     "table_files",
 ]

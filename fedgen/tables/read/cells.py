@@ -22,7 +22,8 @@ _NO_VALUE = re.compile(
     re.IGNORECASE,
 )
 # How text is kept from becoming a formula or a number in a spreadsheet.
-_ESCAPED = re.compile(r"""="(.*)"|'([=+@-].*)""", re.DOTALL)
+_AS_TEXT = re.compile(r'="(.*)"', re.DOTALL)
+_FORMULA_GUARD = re.compile(r"""(?:^|(?<=[;\t\n]))'(?=[ "]*[=+@-])""")
 _LARGEST_EXACT = 2**53
 
 
@@ -63,7 +64,7 @@ def from_values(values: pd.Series) -> pd.Series:
 
 def text_cells(codes: np.ndarray, texts: Sequence[str]) -> pd.Series:
     """Row `i` holds `texts[codes[i]]`. The code -1 and blank text are missing."""
-    cleaned = np.array([*(_unescaped(tidy(text)) or None for text in texts), None], dtype=object)
+    cleaned = np.array([*(unescaped(tidy(text)) or None for text in texts), None], dtype=object)
     merged, distinct = pd.factorize(cleaned)
     return pd.Series(pd.Categorical.from_codes(merged[codes], pd.Index(distinct, dtype=object)))
 
@@ -102,9 +103,10 @@ def spelled(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _unescaped(text: str) -> str:
-    match = _ESCAPED.fullmatch(text) if text.startswith(("=", "'")) else None
-    return text if match is None else match[1] or match[2] or ""
+def unescaped(text: str) -> str:
+    if text.startswith("=") and (match := _AS_TEXT.fullmatch(text)):
+        return match[1]
+    return _FORMULA_GUARD.sub("", text) if "'" in text else text
 
 
 def _is_arrow(values: pd.Series) -> bool:

@@ -107,14 +107,12 @@ def find_column(name: str, names: Iterable[str], where: str) -> str:
     raise FedgenError(f"{where} has no column {name!r}. It has: {listed}.")
 
 
-def common_kind(kinds: Iterable[Kind]) -> Kind:
-    """The kind that can hold what several files made of one column."""
-    seen = set(kinds) - {"empty"}
-    if len(seen) <= 1:
-        return seen.pop() if seen else "empty"
-    if "drop" in seen or "id" in seen:
-        return "drop" if "drop" in seen else "id"
-    return "number" if seen == set(NUMERIC) else "category"
+def check_width(columns: int, origin: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise FedgenError(
+            f"{origin} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Save it with only the columns that you need."
+        )
 
 
 def tidy(text: str) -> str:

@@ -15,8 +15,9 @@ from bs4 import UnicodeDammit
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.read.cells import spelled
+from fedgen.tables.read.columns import check_width
+from fedgen.tables.read.files import FORMATS, check_workbook_size, format_of
 from fedgen.tables.read.header import Row
-from fedgen.tables.read.layout import check_width
 
 # In this order, after a byte-order mark. Statistical detectors misread tables, which hold few
 # words, and could read one category differently at two sites.
@@ -29,12 +30,12 @@ _LONGEST_CELL = 2**24
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
 
-def text_rows(path: Path) -> tuple[Iterator[Row], str]:
+def text_rows(content: bytes, path: Path) -> tuple[Iterator[Row], str]:
     """The rows, and the delimiter."""
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS)
+    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
     text = (decoded.unicode_markup or "").replace("\0", "")  # Fixed-width exports pad with these.
     if len(_BINARY.findall(text[:1000])) > 10:
-        raise FedgenError(f"{path} is not text. Save it as .csv, .tsv, .parquet or .xlsx.")
+        raise FedgenError(f"{path} is not text. Save it as {FORMATS}.")
     if decoded.original_encoding == "windows-1252":
         log.warning(
             "%s is not UTF-8, so it is read as Western European (Windows-1252). "
@@ -44,7 +45,7 @@ def text_rows(path: Path) -> tuple[Iterator[Row], str]:
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
-        delimiter = _sniff(text) or ("\t" if path.suffix.lower() == ".tsv" else ",")
+        delimiter = _sniff(text) or ("\t" if format_of(path) == ".tsv" else ",")
     return _split(text.rstrip("\x1a"), delimiter, path), delimiter
 
 
@@ -99,13 +100,14 @@ def _several_lines(row: Row, width: int, delimiter: str, path: Path) -> list[Row
     return [Row(*part) for part in enumerate(parts, row.line)] if are_rows else [row]
 
 
-def sheet_rows(path: Path) -> list[Row]:
+def sheet_rows(content: bytes, path: Path) -> list[Row]:
     """Of the visible sheet with the most cells. A formula gives the value that was saved."""
     import openpyxl
 
-    with warnings.catch_warnings(), path.open("rb") as file:
+    check_workbook_size(content, path)
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About styles and extensions, which are not read.
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         read = {s.title: _rows_of(s) for s in book.worksheets if s.sheet_state == "visible"}
     sheets = {title: rows for title, (rows, _) in read.items()}
     sizes = {title: sum(len(row.cells) for row in rows) for title, rows in sheets.items() if rows}

@@ -13,7 +13,7 @@ import pandas as pd
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.read.cells import text_cells
-from fedgen.tables.read.columns import MAX_COLUMNS
+from fedgen.tables.read.columns import check_width
 from fedgen.tables.read.header import Row, check_is_header, extent, filled_count, header_position
 
 _SAMPLE = 200
@@ -44,14 +44,6 @@ def find_table(rows: Iterable[Row], origin: str) -> Grid:
     header = header[: max(extent(row.cells) for row in top[start:])]
     data = (row for row in itertools.chain(body, filled) if row.cells[: len(header)] != header)
     return _gather(header, _without_footer(data, header, origin), origin)
-
-
-def check_width(columns: int, origin: str) -> None:
-    if columns > MAX_COLUMNS:
-        raise FedgenError(
-            f"{origin} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Save it with only the columns that you need."
-        )
 
 
 def _without_footer(rows: Iterator[Row], header: list[str], origin: str) -> Iterator[Row]:

@@ -1,12 +1,110 @@
-"""Warnings about a column that several files, or several sites, write differently."""
+"""One kind for a column that several files, or several sites, have each read by themselves."""
 
 from collections.abc import Mapping
+from typing import Self
 
+import pandas as pd
+from pydantic import NonNegativeInt
+
+from fedgen.config.settings import Section
+from fedgen.errors import FedgenError
 from fedgen.progress import log
+from fedgen.tables.read.columns import NUMERIC, Kind
+from fedgen.tables.read.numbers import LETTERED_CODE
+
+_FEW_VALUES = 30
+# With this many rows and few values, a column is surely no identifier.
+_MANY_ROWS = 100
+_CODE = rf"\d+(?:\.\d+)?|{LETTERED_CODE.pattern}"
+_WORDS = {
+    "category": "text",
+    "id": "text that differs from row to row",
+    "integer": "whole numbers",
+    "number": "numbers",
+    "date": "dates",
+}
 
 
-def warn_of_units(name: str, units: Mapping[str, str | None]) -> None:
-    """`units` is by file or site. Bare numbers may be in any unit, but 0.15 may be 15%."""
+class Reading(Section):
+    """How one file or site read a column. It tells no value."""
+
+    kind: Kind
+    filled: NonNegativeInt
+    few_values: bool
+    # For text: whether every value is digits, whether each is a code, and whether most differ.
+    all_digits: bool = False
+    all_codes: bool = False
+    mostly_distinct: bool = False
+    unit: str | None = None
+
+    @classmethod
+    def of(cls, cells: pd.Series, kind: Kind, unit: str | None) -> Self:
+        distinct, filled = pd.Series(cells.dropna().unique()), int(cells.count())
+        texts = distinct.astype(str).str if kind in ("category", "id") else None
+        return cls(
+            kind=kind,
+            filled=filled,
+            few_values=len(distinct) <= _FEW_VALUES,
+            all_digits=texts is not None and bool(texts.fullmatch(r"-?\d+").all()),
+            all_codes=texts is not None and bool(texts.fullmatch(f"(?:{_CODE})").all()),
+            mostly_distinct=texts is not None and len(distinct) > max(_FEW_VALUES, filled / 2),
+            unit=unit,
+        )
+
+
+def shared_kind(name: str, readings: Mapping[str, Reading], id_share: float) -> Kind:
+    """`readings` is by file or site. Where one of them has a malformed column, this names it.
+
+    The column holds identifiers if the readings that say so have over `id_share` of the rows.
+    """
+    filled = {place: own for place, own in readings.items() if own.kind != "empty" and own.filled}
+    if (kind := _shared(list(filled.values()), id_share)) is None:
+        places: dict[str, list[str]] = {}
+        for place, own in filled.items():
+            places.setdefault(_WORDS[own.kind], []).append(place)
+        found = ", but ".join(f"{word} at {listed(where)}" for word, where in places.items())
+        raise FedgenError(
+            f"The column {name!r} holds {found}. Mend the odd file (`fedgen schema FILE` shows how "
+            "it is read), or give the column a `kind` in data.columns."
+        )
+    _warn_of_units(name, {place: own.unit for place, own in filled.items() if own.kind in NUMERIC})
+    return kind
+
+
+def listed(places: list[str]) -> str:
+    more = f" and {len(places) - 5} more" if len(places) > 5 else ""
+    return ", ".join(places[:5]) + more
+
+
+def _shared(readings: list[Reading], id_share: float) -> Kind | None:
+    kinds = {own.kind for own in readings}
+    if len(kinds) <= 1:
+        return kinds.pop() if kinds else "empty"
+    if "date" in kinds:
+        return None
+    texts = [own for own in readings if own.kind in ("category", "id")]
+    numbers = [own for own in readings if own.kind in NUMERIC]
+    if not texts:
+        return "number"
+    # Codes such as 10, 2B or 00501 look like numbers where only some of them occur.
+    are_codes = all(own.all_codes for own in texts)
+    if not are_codes and not all(own.few_values for own in numbers):
+        return None
+    # At a small site a category looks like an identifier, and the other way round.
+    ids = [own for own in texts if own.kind == "id"]
+    is_id = sum(own.filled for own in ids) > id_share * sum(own.filled for own in readings)
+    is_garbled = any(own.mostly_distinct and (is_id or own.filled >= _MANY_ROWS) for own in ids)
+    if is_garbled and any(own.few_values and own.filled >= _MANY_ROWS for own in readings):
+        return None
+    if is_id:
+        return None if "number" in kinds else "id"
+    if numbers and "category" not in kinds and all(own.all_digits for own in texts):
+        return "number" if "number" in kinds else "integer"
+    return "category"
+
+
+def _warn_of_units(name: str, units: Mapping[str, str | None]) -> None:
+    """Bare numbers may be in any unit, but 0.15 may be 15%."""
     places = {unit: place for place, unit in reversed(list(units.items()))}
     if len(places.keys() - {None}) > 1 or places.keys() == {"%", None}:
         log.warning(

@@ -28,6 +28,8 @@ _NO_MONEY = re.compile(rf"({_MONEY}) *-|- *({_MONEY})")
 _PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
 _LONGEST = 100
 _HAS_DIGIT = re.compile(r"\d")
+# V57, E849.1, K-12, 3B or 0001F.
+LETTERED_CODE = re.compile(r"[A-Z]{1,3}-?\d[\dA-Z.]*|\d+[A-Z]")
 _CODE = re.compile(r"0\d+|0\d{1,3}\.\d+|\d{20,}")
 
 

@@ -10,31 +10,29 @@ import numpy as np
 import pandas as pd
 
 from fedgen.errors import FedgenError
-from fedgen.progress import log
 from fedgen.tables.read import formats
-from fedgen.tables.read.cells import from_values
+from fedgen.tables.read.cells import from_values, unescaped
 from fedgen.tables.read.columns import (
     CODED,
     NUMERIC,
     ColumnSpec,
     Kind,
+    check_width,
     column_key,
     column_specs,
     find_column,
     tidy,
 )
+from fedgen.tables.read.files import WORKBOOK, content_of, format_of, table_files
 from fedgen.tables.read.guessing import guess
-from fedgen.tables.read.layout import check_width, find_table
+from fedgen.tables.read.layout import find_table
 from fedgen.tables.read.parsing import Cells
 from fedgen.tables.read.table import Table, stack
+from fedgen.tables.read.typed_files import READERS
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Specs = Mapping[str, ColumnSpec]
 
-_PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
-_TEXT = (".csv", ".tsv", ".tab")
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".gz", ".zip", ".pkl")
-_COMPANION = re.compile(r"(readme|licen[cs]e)\b.*|.*\.(md|ya?ml)", re.IGNORECASE)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -74,78 +72,24 @@ def read_table(
     return Table(frame, found, dtypes, cells=cells, units=units, spellings=spellings)
 
 
-def table_files(folder: Path, *, folders: bool = False) -> list[Path]:
-    """The tables in `folder`, sorted, and with `folders` its sub-folders that hold some."""
-    found = _tables_in(folder)
-    if folders:
-        found += [path for path in _visible(folder) if path.is_dir() and _tables_in(path)]
-    if not found:
-        raise FedgenError(f"{folder} holds no .csv, .tsv, .parquet or .xlsx file.")
-    others = [path for path in _visible(folder) if path not in found]
-    if passed := [path.name for path in others if not _COMPANION.fullmatch(path.name)]:
-        log.warning(
-            "In %s these are not read: %s. Save those that hold rows there as .csv, .tsv, "
-            ".parquet or .xlsx files.",
-            *(folder, ", ".join(passed[:10]) + (", ..." if passed[10:] else "")),
-        )
-    return sorted(found)
-
-
-def _visible(folder: Path) -> list[Path]:
-    # Not Excel's lock files, nor what macOS and Spark leave behind.
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$", "_")))
-
-
-def _tables_in(folder: Path) -> list[Path]:
-    files = [path for path in _visible(folder) if path.is_file()]
-    for path in files:
-        if path.suffix.lower() in (".xls", ".xlsb", ".ods"):
-            raise _unsupported(path)  # Passing over it would lose a site in silence.
-    tables = [path for path in files if path.suffix.lower() in _TEXT + _PARQUET + _WORKBOOK]
-    # Beside other tables, a .txt file is a note.
-    return tables or [p for p in files if p.suffix.lower() == ".txt" and p.stem.lower() != "readme"]
-
-
-def _unsupported(path: Path) -> FedgenError:
-    return FedgenError(f"Cannot read {path}. Save it as .csv, .tsv, .parquet or .xlsx.")
-
-
 def _file_cells(path: Path, specs: Specs) -> tuple[Cells, dict[str, str]]:
-    suffix, origin = path.suffix.lower(), str(path)
     if not path.exists():
         raise FedgenError(f"There is no file {path}.")
-    if suffix in _UNSUPPORTED:
-        raise _unsupported(path)
+    suffix, origin = format_of(path), str(path)
     try:
-        if suffix in _PARQUET:
-            return _frame_cells(_read_parquet(path), origin, specs)
-        rows, delimiter = (
-            (formats.sheet_rows(path), ",") if suffix in _WORKBOOK else formats.text_rows(path)
-        )
+        if suffix in READERS:
+            return _frame_cells(READERS[suffix](content_of(path), origin), origin, specs)
+        if suffix in WORKBOOK:
+            rows, delimiter = iter(formats.sheet_rows(content_of(path), path)), ","
+        else:
+            rows, delimiter = formats.text_rows(content_of(path), path)
     except (FedgenError, MemoryError):
         raise
     except Exception as error:  # A damaged file raises whatever the zip, XML or Arrow code meets.
-        raise FedgenError(f"Cannot read {path} as a {suffix} file: {error}") from None
+        raise FedgenError(f"Cannot read {path} as a {path.suffix} file: {error}") from None
     header, columns, lines = find_table(rows, origin)
     frame = pd.DataFrame({name: columns[i] for i, name in _names(header, columns, origin).items()})
     return Cells(frame, origin, specs, lines, delimiter), {}
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet
-
-    with path.open("rb") as file:
-        parquet = pyarrow.parquet.ParquetFile(file)
-        check_width(len(parquet.schema_arrow), str(path))
-        frame = parquet.read().to_pandas(integer_object_nulls=True)
-    # Arrow gives categories back only if they are text.
-    for column in (parquet.schema_arrow.pandas_metadata or {}).get("columns", ()):
-        if column["pandas_type"] == "categorical" and (name := column["name"]) in frame:
-            is_coded = pd.api.types.infer_dtype(frame[name]) in ("integer", "floating")
-            frame[name] = frame[name].astype("category") if is_coded else frame[name]
-    # In the file, an index with a name is a column like the others.
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    return frame.reset_index(named) if named else frame
 
 
 def _frame_cells(frame: pd.DataFrame, origin: str, specs: Specs) -> tuple[Cells, dict[str, str]]:
@@ -174,7 +118,7 @@ def _names(header: Sequence[str], columns: Sequence[pd.Series], origin: str) -> 
     names: dict[int, str] = {}
     keys = set()
     for position, (text, cells) in enumerate(zip(header, columns, strict=True)):
-        name = " ".join(tidy(text).split("\n"))
+        name = " ".join(unescaped(tidy(text)).split("\n"))
         if _UNNAMED.fullmatch(name):
             if not cells.count() or (position == 0 and cells.is_unique and len(header) > 1):
                 continue

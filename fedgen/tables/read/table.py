@@ -10,22 +10,19 @@ import pandas as pd
 
 from fedgen.data.rows import Strata
 from fedgen.errors import FedgenError
-from fedgen.progress import log
 from fedgen.tables.read.cells import from_values, spelled
 from fedgen.tables.read.columns import (
     MODELLED,
     NUMERIC,
     Kind,
     column_key,
-    common_kind,
     find_column,
 )
-from fedgen.tables.read.mismatches import warn_of_units
+from fedgen.tables.read.mismatches import Reading, shared_kind
 from fedgen.tables.read.parsing import Cells
 
 # A column of numbers or dates with more values than this is grouped into tenths.
 _MAX_STRATA = 200
-_FEW_VALUES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +49,9 @@ class Table:
     def column(self, name: str) -> str:
         """The header that a user means by `name`."""
         return find_column(name, self.kinds, self.origin)
+
+    def reading(self, name: str) -> Reading:
+        return Reading.of(self.frame[name], self.kinds[name], self.units.get(column_key(name)))
 
     def take(self, indices: np.ndarray) -> Self:
         cells = self.cells and replace(
@@ -126,39 +126,16 @@ def stack(tables: Sequence[Table], origin: str) -> Table:
     for table in tables[1:]:
         for name in table.kinds:
             first.column(name)
-    kinds = {
-        name: common_kind(table.kinds[table.column(name)] for table in tables)
-        for name in first.kinds
-    }
+    kinds: dict[str, Kind] = {}
+    for name, kind in first.kinds.items():
+        readings = {table.origin: table.reading(table.column(name)) for table in tables}
+        kinds[name] = kind if kind == "drop" else shared_kind(name, readings, id_share=0)
     frame = pd.concat([table.as_kinds(kinds).frame for table in tables], ignore_index=True)
     specs = {} if first.cells is None else first.cells.specs
-    units: dict[str, str | None] = {}
-    for name, kind in kinds.items():
-        _warn_of_text(name, kind, tables)
-        key = column_key(name)
-        if own := {table.origin: table.units[key] for table in tables if key in table.units}:
-            warn_of_units(name, own)
-            units[key] = next(filter(None, own.values()), None)
+    units = {key: unit for t in reversed(tables) for key, unit in t.units.items() if unit}
     spellings = {
         key: dict(ChainMap(*(table.spellings.get(key, {}) for table in tables)))
         for key in map(column_key, kinds)
     }
     cells = Cells(frame[[]], origin, specs)
     return Table(frame, kinds, first.dtypes, cells=cells, units=units, spellings=spellings)
-
-
-def _warn_of_text(name: str, kind: Kind, tables: Sequence[Table]) -> None:
-    """Codes such as 10 and 3B go together. Dates or measurements are ruined as text."""
-    if kind not in ("category", "id"):
-        return
-    own = {table: table.kinds[table.column(name)] for table in tables}
-    for table, found in own.items():
-        is_many = found in NUMERIC and table.frame[table.column(name)].nunique() > _FEW_VALUES
-        if found == "date" or is_many:
-            odd = next(t for t in tables if common_kind([found, own[t]]) in ("category", "id"))
-            log.warning(
-                "The column %r holds %s in %s but not in %s, so all of it counts as text, and "
-                "samples may get placeholders. Mend the odd file, or declare the column's `kind`.",
-                *(name, "numbers" if is_many else "dates", table.origin, odd.origin),
-            )
-            return

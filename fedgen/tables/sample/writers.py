@@ -1,7 +1,5 @@
 """Writes chunks of sampled rows to a file, and holds one chunk at a time."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -21,14 +19,17 @@ Frames = Iterable[pd.DataFrame]
 Writer = Callable[[Path, TableSchema, Frames], None]
 
 _MAX_SHEET_ROWS = 1_048_575
-# A spreadsheet would run it. A lone sign and a plain number are harmless.
-_FORMULA = re.compile(r"(?![+-]?[\d.]*\Z)\s*[=+@-]")
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+# Where a spreadsheet would see a formula start, also if it splits lines at semicolons or tabs.
+# A lone sign and a plain number are harmless.
+_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?![+-]?[\d.]*(?:;|\Z))(?=[ "]*[=+@-])')
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 # Arrow gives these an exponent, although they may be amounts.
 _WRITTEN_OUT = (1e10, 1e18)
 # Excel keeps 15 digits of a number.
 _MAX_SHEET_INTEGER = 10**15
 _FIRST_SHEET_YEAR = 1900
+_MAX_SHEET_TEXT = 32_767
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def writer_for(path: Path, rows: int) -> Writer:
@@ -44,17 +45,17 @@ def writer_for(path: Path, rows: int) -> Writer:
 def _write_csv(path: Path, schema: TableSchema, frames: Frames) -> None:
     import pyarrow.csv
 
-    texts = [v for c in schema.columns if isinstance(c, CategoryColumn) for v in c.values]
+    texts = [v for c in schema.user_columns if isinstance(c, CategoryColumn) for v in c.values]
     # Arrow quotes either all text or none. A lone empty cell needs quotes, or it is a blank line.
-    is_lone = len(schema.columns) == 1
+    is_lone = len(schema.user_columns) == 1
     quoting = "needed" if is_lone or any(map(_NEEDS_QUOTES.search, texts)) else "none"
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(map(_escape_formula, schema.column_kinds))
+    names = [_escape_formula(name) for name in schema.column_kinds]
+    header = ",".join(map(_quoted, names)) + "\n"
     with path.open("wb") as file:
-        file.write(header.getvalue().encode())
+        file.write(header.encode())
         for frame in frames:
-            cells = [_csv_cells(column, frame[column.name]) for column in schema.columns]
+            cells = [_csv_cells(column, frame[column.name]) for column in schema.user_columns]
             if is_lone:
                 cells = [cells[0].cast(pa.string()).fill_null("")]
             pyarrow.csv.write_csv(pa.table(cells, list(schema.column_kinds)), file, options)
@@ -86,7 +87,11 @@ def _without_exponent(text: str | None) -> str | None:
 
 
 def _escape_formula(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+    return _FORMULA.sub("'", text)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _dates(column: NumberColumn, cells: pd.Series) -> pa.Array:
@@ -110,7 +115,7 @@ def _write_parquet(path: Path, schema: TableSchema, frames: Frames) -> None:
 
 def _write_xlsx(path: Path, schema: TableSchema, frames: Frames) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("synthetic")
@@ -121,14 +126,19 @@ def _write_xlsx(path: Path, schema: TableSchema, frames: Frames) -> None:
             value = str(value)
         if not isinstance(value, str):
             return value
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+        if len(value) > _MAX_SHEET_TEXT:
+            raise FedgenError(
+                f"A cell of a sheet holds at most {_MAX_SHEET_TEXT:,} characters, and "
+                f"{value[:20]!r}... has {len(value):,}. Use .csv or .parquet."
+            )
+        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub(" ", value))
         text.data_type = "s"  # Or openpyxl takes "=1+1" for a formula and "#N/A" for an error.
         return text
 
     try:
         sheet.append([cell(name) for name in schema.column_kinds])
         for frame in frames:
-            columns = [_sheet_values(column, frame[column.name]) for column in schema.columns]
+            columns = [_sheet_values(column, frame[column.name]) for column in schema.user_columns]
             for row in zip(*columns, strict=True):
                 sheet.append([cell(value) for value in row])
     finally:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from clinics import agree, round_trip
 
+from fedgen import FedgenError
 from fedgen.tables.read import read_table
 from fedgen.tables.sample.where import read_where
 from fedgen.tables.scores.comparison import compare
@@ -93,3 +94,18 @@ def test_categories_that_differ_in_case_between_sites_are_warned_of(caplog):
 def test_a_count_with_a_long_tail_still_has_classes():
     visits = np.repeat([0, 1, 2, *range(3, 43)], [800, 100, 60, *[1] * 40])
     assert agree(pd.DataFrame({"visits": visits}), target="visits").labels == (0, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("good", "garbled"),
+    [
+        (np.arange(300) % 70, [f"age={n};x" for n in range(300)]),
+        (["low", "high"] * 150, [f"{n}low" for n in range(300)]),
+        (["low", "high"] * 900, [f"{n}low" for n in range(100)]),
+        (np.arange(300) % 70 + 0.5, [f"{n % 70}.5KG" for n in range(300)]),
+    ],
+    ids=["integers", "categories", "small site", "numbers"],
+)
+def test_one_sites_malformed_column_stops_the_run(good, garbled):
+    with pytest.raises(FedgenError, match=r"'x' holds .* at site 1, site 3, but text.* at site 2"):
+        agree(*(pd.DataFrame({"x": cells, "y": "a"}) for cells in (good, garbled, good)))

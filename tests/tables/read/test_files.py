@@ -201,10 +201,10 @@ def test_stray_quotes_swallow_no_rows_in_silence(read, caplog):
 
 
 def test_files_that_a_folder_passes_over_are_named(tmp_path, caplog):
-    for name in ("north.csv", "south.txt", "east.csv.gz", "README.txt", "columns.yaml", ".hidden"):
+    for name in ("north.csv", "south.txt", "north.csv.gz", "README.txt", "columns.yaml", ".hidden"):
         (tmp_path / name).touch()
     assert table_files(tmp_path, folders=True) == [tmp_path / "north.csv"]
-    assert "not read: east.csv.gz, south.txt. " in caplog.text
+    assert "not read: north.csv.gz, south.txt. " in caplog.text
 
 
 def test_a_workbooks_percentages_are_warned_of(tmp_path, caplog):
@@ -218,14 +218,14 @@ def test_a_workbooks_percentages_are_warned_of(tmp_path, caplog):
 
 
 def test_files_of_one_site_that_disagree_are_named(tmp_path, caplog):
-    rows = "".join(f"2024-01-31,{n}.5,{n % 3},{n % 20} kg\n" for n in range(40))
-    (tmp_path / "a.csv").write_text(f"seen,lab,ward,w\n{rows}")
-    rows = "".join(f"pending,<5,3B,{n} lbs\n" for n in range(20))
-    (tmp_path / "b.csv").write_text(f"seen,lab,ward,w\n{rows}")
-    read_table(tmp_path)
-    seen, lab, weight = caplog.messages
-    assert "'seen' holds dates" in seen and "'lab' holds numbers" in lab and "b.csv" in lab
-    assert "kg at" in weight and "lb at" in weight
+    rows = "".join(f"{n}.5,{n % 3},{n % 20} kg\n" for n in range(40))
+    (tmp_path / "a.csv").write_text(f"lab,ward,w\n{rows}")
+    rows = "".join(f"pending,3B,{n} lbs\n" for n in range(20))
+    (tmp_path / "b.csv").write_text(f"lab,ward,w\n{rows}")
+    with pytest.raises(FedgenError, match=r"'lab' holds numbers at .*a\.csv, but text at .*b\.csv"):
+        read_table(tmp_path)
+    assert read_table(tmp_path, {"lab": "drop"}).kinds["ward"] == "category"
+    assert "kg at" in caplog.text and "lb at" in caplog.text
 
 
 def test_a_folder_is_one_table_whatever_its_files_order_and_case(tmp_path):

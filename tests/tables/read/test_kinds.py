@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fedgen import FedgenError
-from fedgen.tables.read import column_specs, common_kind, read_table
+from fedgen.tables.read import column_specs, read_table
 
 NAMES = [f"{a} {b}" for a in ("Ana", "Bo", "Émile", "Di", "Ed", "Flo") for b in "KLMNOPQ"]
 RNG = np.random.default_rng(0)
@@ -192,12 +192,6 @@ def test_a_site_reads_its_rows_again_under_the_agreed_names_and_kinds():
     assert agreed.frame.to_dict("list") == expected
     with pytest.raises(FedgenError, match="no column 'age'"):
         table.as_kinds({"age": "integer"})
-
-
-def test_the_common_kind_holds_every_sites_values():
-    assert common_kind(["integer", "empty", "number"]) == "number"
-    assert common_kind(["integer", "category"]) == "category"
-    assert common_kind(["category", "id"]) == "id"
 
 
 def test_strata_never_name_an_identifier():

@@ -1,8 +1,10 @@
 """From a DataFrame, by the way that `fit` takes, to decoded rows and their files."""
 
+import csv
 from datetime import date, timedelta, timezone
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from clinics import agree, round_trip
@@ -60,3 +62,27 @@ def test_where_refuses_an_integer_that_it_could_only_come_near(as_fit):
     assert read_where(schema, {"x": 2**53})[0].number == 2**53
     with pytest.raises(FedgenError, match=f"nearest is {2**53}"):
         read_where(schema, {"x": 2**53 + 1})
+
+
+def write(path, schema, rows):
+    writer_for(path, len(rows))(path, schema, [rows])
+    return path
+
+
+@pytest.mark.parametrize("text", ["x;=3+3", "x\t@SUM(1)", 'x; "=1"', "x\n-1+1", "=1;=2", "a;-1;b"])
+def test_no_way_of_splitting_a_csv_file_finds_a_formula(tmp_path, text):
+    schema = agree(frame := pd.DataFrame({"n;=1": 1, "x": [text] * 6}))
+    path = write(tmp_path / "out.csv", schema, round_trip(schema, frame))
+    for delimiter in ",;\t":
+        rows = csv.reader(path.read_text().splitlines(), delimiter=delimiter)
+        cells = {cell.strip(' "') for row in rows for cell in row} - {"-1"}
+        assert not any(cell.startswith(("=", "@", "+", "-")) for cell in cells)
+    assert pd.read_csv(path).shape == (6, 2)
+    assert round_trip(schema, path)["x"].tolist() == [text] * 6
+
+
+def test_a_workbook_opens_whatever_the_text_and_cuts_none(as_fit, tmp_path):
+    path = write(tmp_path / "out.xlsx", *as_fit(["a\uffffb\x02c"] * 6))
+    assert openpyxl.load_workbook(path).active["A2"].value == "a b c"
+    with pytest.raises(FedgenError, match="at most 32,767 characters"):
+        write(path, *as_fit(["x" * 32_768] * 6))

@@ -1,0 +1,72 @@
+"""Files that store each value with its type, to DataFrames."""
+
+import io
+import json
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+import pyarrow as pa
+
+from fedgen.tables.read.columns import check_width
+
+
+def _parquet(content: bytes, origin: str) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+    check_width(len(parquet.schema_arrow), origin)
+    return _from_arrow(parquet.read())
+
+
+def _feather(content: bytes, origin: str) -> pd.DataFrame:
+    import pyarrow.feather
+
+    return _from_arrow(pyarrow.feather.read_table(pa.BufferReader(content)))
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    frame = table.to_pandas(integer_object_nulls=True)
+    # Parquet gives categories back only if they are text.
+    for column in (table.schema.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical" and (name := column["name"]) in frame:
+            is_coded = pd.api.types.infer_dtype(frame[name]) in ("integer", "floating")
+            frame[name] = frame[name].astype("category") if is_coded else frame[name]
+    # In the file, an index with a name is a column like the others.
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    return frame.reset_index(named) if named else frame
+
+
+def _json_lines(content: bytes, origin: str) -> pd.DataFrame:
+    # pandas' own reader turns an 18-digit integer into a float if its column has a gap.
+    rows = []
+    for number, line in enumerate(content.splitlines(), 1):
+        try:
+            rows += [{**json.loads(line)}] if line.strip() else []
+        except (ValueError, TypeError):
+            raise ValueError(f"line {number} is not one JSON object") from None
+    check_width(len(set().union(*rows)), origin)
+    return pd.DataFrame(rows, dtype=object)
+
+
+def _statistics(reader: str, content: bytes, origin: str) -> pd.DataFrame:
+    """Stata, SAS or SPSS. A column whose every value has a label holds those labels."""
+    import pyreadstat
+
+    frame, about = getattr(pyreadstat, reader)(io.BytesIO(content))
+    for name, labels in about.variable_value_labels.items():
+        if frame[name].dropna().isin(list(labels)).all():
+            frame[name] = frame[name].map(labels).astype("category")
+    return frame
+
+
+# By suffix. Each takes the file's bytes, and its name for messages.
+READERS: dict[str, Callable[[bytes, str], pd.DataFrame]] = {
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **dict.fromkeys((".feather", ".arrow"), _feather),
+    **dict.fromkeys((".jsonl", ".ndjson"), _json_lines),
+    **dict.fromkeys((".sav", ".zsav"), partial(_statistics, "read_sav")),
+    ".dta": partial(_statistics, "read_dta"),
+    ".sas7bdat": partial(_statistics, "read_sas7bdat"),
+    ".xpt": partial(_statistics, "read_xport"),
+}
