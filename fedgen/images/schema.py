@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import PositiveInt
+from pydantic import PositiveInt, StrictInt
 from torch import Tensor
 
 from fedgen.errors import FedgenError
@@ -21,7 +21,7 @@ class ImageSchema(Schema):
 
     modality: str = "images"
     shape: tuple[PositiveInt, PositiveInt, PositiveInt]
-    classes: tuple[int, ...] | tuple[str, ...]
+    classes: tuple[StrictInt, ...] | tuple[str, ...]
     binarize: bool
     # Whether images of any size and colour are fitted to `shape`, as a user's own files are.
     resize: bool = False
