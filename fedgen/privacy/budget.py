@@ -1,5 +1,6 @@
 """How a site's budget is shared out. Every release is Gaussian, and Opacus does the accounting."""
 
+import logging
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -7,9 +8,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from opacus.accountants.analysis import rdp
 
 from fedgen.errors import FedgenError
+
+# Opacus calls logging.basicConfig on import, which leaves a root logger with a handler alone.
+logging.root.addHandler(_placeholder := logging.NullHandler())
+try:
+    from opacus.accountants.analysis import rdp
+finally:
+    logging.root.removeHandler(_placeholder)
 
 # A release with share s has the noise of the whole budget, divided by sqrt(s). Training gets the
 # rest. The shares are fixed, so that no amount of noise depends on the data.
