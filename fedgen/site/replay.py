@@ -1,7 +1,6 @@
 """A site's own pool of synthetic examples, and how much of it goes into a classifier's batches."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from fedgen.compute import seeded
 from fedgen.config.settings import DownstreamSettings, StageSettings
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Batch, Examples
-from fedgen.learning.replay import replay_share, with_noise, with_replay
+from fedgen.learning.replay import Prepare, for_classifier, replay_share, with_noise, with_replay
 from fedgen.learning.training import Plan
 from fedgen.site.site import Site
 
@@ -26,14 +25,12 @@ def fill_replay_pool(site: Site, generator: Any) -> None:
     site.store.save("replay", {"features": pool.features[pool.rows], "labels": pool.labels})
 
 
-def batch_preparation(
-    site: Site, stage: StageSettings, plan: Plan
-) -> tuple[Plan, Callable[[Batch], Batch]]:
+def batch_preparation(site: Site, stage: StageSettings, plan: Plan) -> tuple[Plan, Prepare]:
     """What to do to each batch before a step, and the plan with any limit that replay sets."""
     if not isinstance(stage, DownstreamSettings):
         return plan, lambda batch: batch
     if stage.synthetic != "replay":
-        return plan, lambda batch: with_noise(batch, stage.noise)
+        return plan, for_classifier(stage.name, lambda batch: with_noise(batch, stage.noise))
     if not (stored := site.store.load("replay")):
         raise FedgenError("The site has lost its synthetic examples, and will be sent them again.")
     pool, classes = Examples.of(stored["features"], stored["labels"]), len(site.schema.labels)
@@ -46,4 +43,4 @@ def batch_preparation(
             return batch
         return with_noise(with_replay(batch, pool, classes), stage.noise)
 
-    return plan, prepare
+    return plan, for_classifier(stage.name, prepare)
