@@ -1,13 +1,14 @@
 """The server's state after a round."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from fedgen.runs.tensor_file import read_tensors, write_tensors
 from fedgen.tensors import Tensors, prefixed, under
 
-FORMAT_VERSION = 1
+# Version 2 has schemas and model options that a reader of version 1 does not know.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Checkpoint:
     accepted: list[int]
     epsilon_spent: list[float]
     history_lines: int = 0
+    # By kind, for the report of a run that is resumed.
+    warnings: dict[str, list[str]] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         header = {name: getattr(self, name) for name in _HEADER}
@@ -32,10 +35,10 @@ class Checkpoint:
     def load(cls, path: Path) -> "Checkpoint":
         header, tensors = read_tensors(path, "checkpoint", FORMAT_VERSION)
         return cls(
-            **{name: header[name] for name in _HEADER},
+            **{name: header[name] for name in _HEADER if name in header},
             model=under("model.", tensors),
             strategy=under("strategy.", tensors),
         )
 
 
-_HEADER = [field.name for field in fields(Checkpoint) if field.name not in ("model", "strategy")]
+_HEADER = [entry.name for entry in fields(Checkpoint) if entry.name not in ("model", "strategy")]

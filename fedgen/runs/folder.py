@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from fedgen.config.settings import ROLES, Settings, parse
 from fedgen.errors import FedgenError
-from fedgen.files import write_atomically
+from fedgen.files import write_atomically, writing
 from fedgen.progress import log
 from fedgen.runs import request
 from fedgen.runs.checkpoint import Checkpoint
@@ -49,10 +49,9 @@ class RunFolder:
     def check_same_job(self, requested: Settings) -> None:
         if not self.has_progress:
             return
-        identity = self._read_identity()
-        if identity["request"] == request.describe(requested)["request"]:
+        if self.request() == request.describe(requested)["request"]:
             return
-        if not request.is_same_command(requested, identity, self.settings()):
+        if not request.is_same_command(requested, self._read_identity(), self.settings()):
             raise FedgenError(
                 f"{self.path} holds a run with other settings. Choose another output_dir."
             )
@@ -93,11 +92,24 @@ class RunFolder:
         """Names this run at the sites, and stays the same when it is resumed."""
         return self._read_identity()["key"]
 
+    def request(self) -> str:
+        """A digest of the settings that were asked for."""
+        return self._read_identity()["request"]
+
+    def sites(self) -> list[dict[str, Any]]:
+        """As they last greeted. Empty before the first greeting, and in the oldest folders."""
+        return self._read_identity().get("sites", [])
+
+    def record_sites(self, sites: list[dict[str, Any]]) -> None:
+        write_atomically(self._identity, json.dumps(self._read_identity() | {"sites": sites}))
+
     def _read_identity(self) -> dict[str, Any]:
         if not self.is_started:
             raise FedgenError(f"{self.path} is not a run folder: it has no run.json.")
-        identity = json.loads(self._identity.read_bytes())
-        check_version(self.path, identity["format_version"], FORMAT_VERSION)
+        identity = _mapping(self._identity, self._identity.read_bytes())
+        check_version(self.path, identity.get("format_version", 0), FORMAT_VERSION)
+        if not identity.keys() >= {"key", "request"}:
+            raise _damaged(self._identity)
         return identity
 
     def write_settings(self, settings: Settings) -> None:
@@ -106,19 +118,23 @@ class RunFolder:
 
     def settings(self) -> Settings:
         self.key()
-        return parse(
-            Settings, yaml.safe_load(self._config.read_bytes()) | {"output_dir": self.path}
-        )
+        tree = _mapping(self._config, self._config.read_bytes(), yaml.safe_load)
+        try:
+            return parse(Settings, tree | {"output_dir": self.path})
+        except FedgenError as error:
+            raise FedgenError(
+                f"{self._config} is damaged, or of a later fedgen:\n{error}"
+            ) from None
 
     def model(self, role: str) -> Path:
         return self.path / f"{role}.safetensors"
 
     def append_history(self, line: dict[str, Any]) -> None:
-        with self._history.open("a", encoding="utf-8") as file:
+        with writing(self._history), self._history.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
 
     def history(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in self._history_lines()]
+        return [_mapping(self._history, line) for line in self._history_lines()]
 
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
         replace(checkpoint, history_lines=len(self._history_lines())).save(self._checkpoint)
@@ -134,7 +150,23 @@ class RunFolder:
         write_atomically(self._metrics, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
 
     def metrics(self) -> dict[str, Any]:
-        return json.loads(self._metrics.read_bytes())
+        return _mapping(self._metrics, self._metrics.read_bytes())
 
     def _history_lines(self) -> list[bytes]:
-        return self._history.read_bytes().splitlines(True) if self._history.exists() else []
+        """Without a last line that a crash or a full disk tore off."""
+        lines = self._history.read_bytes().splitlines(True) if self._history.exists() else []
+        return [line for line in lines if line.endswith(b"\n")]
+
+
+def _mapping(path: Path, text: bytes, read: Callable[[bytes], Any] = json.loads) -> dict[str, Any]:
+    try:
+        content = read(text)
+    except (ValueError, yaml.YAMLError):
+        raise _damaged(path) from None
+    if not isinstance(content, dict):
+        raise _damaged(path)
+    return content
+
+
+def _damaged(path: Path) -> FedgenError:
+    return FedgenError(f"{path} is damaged. Restore it from a copy, or start a new run.")

@@ -11,7 +11,8 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.modality import schema_from_json
 from fedgen.runs.tensor_file import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+# Version 2 has schemas and model options that a reader of version 1 does not know.
+FORMAT_VERSION = 2
 
 
 def save_model(path: Path, spec: ModelSpec, model: Model) -> None:

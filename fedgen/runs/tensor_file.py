@@ -1,11 +1,13 @@
 """A safetensors file with a versioned JSON header: the container of everything that is stored."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -17,8 +19,9 @@ from fedgen.tensors import storable
 def write_tensors(
     path: Path, kind: str, version: int, header: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> None:
-    text = json.dumps({"format": kind, "format_version": version, **header})
-    write_atomically(path, safetensors.torch.save(storable(tensors), {"fedgen": text}))
+    header, tensors = {"format": kind, "format_version": version, **header}, storable(tensors)
+    text = json.dumps({**header, "sha256": _checksum(header, tensors)})
+    write_atomically(path, safetensors.torch.save(tensors, {"fedgen": text}))
 
 
 def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -30,11 +33,24 @@ def read_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Any], d
             check_version(path, header["format_version"], version)
             names = file.keys()
             # Cloned, because a tensor that maps the file would change if the file did.
-            return header, {name: file.get_tensor(name).clone() for name in names}
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+        # The oldest files have no checksum.
+        if "sha256" in header and header.pop("sha256") != _checksum(header, tensors):
+            raise FedgenError(f"{path} is damaged: its contents do not match its checksum.")
+        return header, tensors
     except FileNotFoundError:
         raise FedgenError(f"{path} does not exist.") from None
     except (SafetensorError, KeyError, ValueError, TypeError):
         raise FedgenError(f"{path} is not a fedgen {kind} file, or it is damaged.") from None
+
+
+def _checksum(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        flat = tensor.flatten().clone(memory_format=torch.contiguous_format)
+        digest.update(flat.view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def check_version(path: Path, found: int, supported: int) -> None:
