@@ -12,6 +12,7 @@ defaults:
 seed: 0
 output_dir: null
 device: cpu
+screen: true
 
 evaluation:
   generator: true

@@ -8,6 +8,8 @@ from fedgen.config.settings import ROLES
 from fedgen.errors import FedgenError
 
 Tree = dict[str, Any]
+# Past this, `cvae`'s dense layers take hundreds of megabytes.
+_LARGEST_DENSE_SIDE = 64
 
 
 def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
@@ -15,6 +17,10 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
     data = tree["data"]
     if data["modality"] == "images":
         choices = {"partition": "dirichlet", "generator": "cvae", "downstream": "cnn"}
+        size = data.get("image_size")
+        has_options = any(key.startswith("generator.model.") for key in typed_keys)
+        if isinstance(size, int) and size > _LARGEST_DENSE_SIDE and not has_options:
+            choices["generator"] = "conv_cvae"
     else:
         downstream = "mlp" if data["target"] is not None else "none"
         choices = {"partition": "iid", "generator": "autoregressive", "downstream": downstream}

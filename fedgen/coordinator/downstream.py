@@ -9,9 +9,9 @@ from fedgen.coordinator.rounds import FederatedTraining, scored
 from fedgen.coordinator.run import Run
 from fedgen.learning.classifier import Classifier
 from fedgen.learning.model import Generator
-from fedgen.learning.replay import with_noise
+from fedgen.learning.replay import for_classifier, with_noise
 from fedgen.learning.training import Plan, train
-from fedgen.progress import log
+from fedgen.progress import stage
 
 _MIN_SYNTHETIC_SIZE = 10_000
 
@@ -44,11 +44,14 @@ def _pretrain(
     size = settings.synthetic_size or generator.within_memory(
         max(run.evaluator.train_rows, _MIN_SYNTHETIC_SIZE)
     )
-    log.info("Pre-training on %d synthetic examples", size)
     rate = settings.learning_rate * settings.pretrain_scale
     batch_size = settings.batch_size * settings.pretrain_scale
     rates = (rate, rate if settings.schedule == "constant" else 0.0)
     plan = Plan(settings.pretrain_epochs, batch_size, rates, settings.optimizer)
-    with seeded(run.settings.seed, "downstream", "pretrain"):
+    with (
+        stage(f"Pre-training on {size} synthetic examples"),
+        seeded(run.settings.seed, "downstream", "pretrain"),
+    ):
         synthetic = generator.draw(size).labelled()
-        train(classifier, synthetic, plan, prepare=partial(with_noise, deviation=settings.noise))
+        noisy = partial(with_noise, deviation=settings.noise)
+        train(classifier, synthetic, plan, prepare=for_classifier(settings.name, noisy))

@@ -1,26 +1,88 @@
 """The start of a run: who the sites are, and the schema that they share."""
 
-from dataclasses import replace
+import math
+from dataclasses import asdict, replace
 
 from fedgen.config.settings import ROLES
+from fedgen.coordinator.transport import GridTransport
+from fedgen.data.source import source_of
 from fedgen.errors import FedgenError
 from fedgen.learning.schema import Schema
 from fedgen.modality import find_modality
+from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.messages import Client
 from fedgen.runs.checkpoint import Checkpoint
+from fedgen.runs.folder import RunFolder
 from fedgen.runs.model_file import load_model
 from fedgen.site.queries.hello import Hello
 
+# A site with more than this share of the rows decides the model nearly alone.
+_DOMINANT_SHARE = 0.9
 
-def greet(federation: Federation, node_ids: list[int], count: int) -> list[Client]:
-    nodes = [Client(-1, f"node {node}", node) for node in node_ids]
-    greetings = federation.each(Hello(), clients=nodes, everyone=True)
+
+def sites_needed(folder: RunFolder) -> int:
+    """Real sites resume with a quorum, unless all their privacy ledgers must be checked."""
+    settings = folder.settings()
+    count = settings.partition.num_clients or 1
+    is_deployed, is_private = settings.runtime.name == "superlink", settings.privacy.name == "dp"
+    if is_deployed and not is_private and folder.has_progress and folder.sites():
+        return math.ceil(count * settings.runtime.quorum)
+    return count
+
+
+def join(federation: Federation, transport: GridTransport, folder: RunFolder) -> list[Client]:
+    """The run's sites in order. Those of a resumed run must be the ones that it began with."""
+    settings, needed = federation.settings, sites_needed(folder)
+    count = settings.partition.num_clients or 1
+    known = [Client(**site) for site in folder.sites()]
+    if settings.partition.name == "files" and settings.runtime.name != "superlink":
+        _check_same_sites(
+            known, [path.name for path in source_of(settings.data).site_paths()], count
+        )
+
+    nodes = [Client(-1, f"node {node}", node) for node in transport.wait_for_nodes(needed)]
+    greetings = federation.each(Hello(), clients=nodes, everyone=needed == count)
     clients = [replace(n, **dict(said)) for n, said in greetings.items() if said.index is not None]
+    if len(clients) >= needed and needed < count:
+        present = {client.name for client in clients}
+        for client in (client for client in known if client.name not in present):
+            log.warning("%s is absent. The run goes on, and it may join later.", client.name)
+            clients.append(client)
     clients.sort(key=lambda client: client.index)
+    if known:
+        _check_same_sites(known, [client.name for client in clients], count)
     if [client.index for client in clients] != list(range(count)):
         raise FedgenError(f"Expected clients 0 to {count - 1} once each, but others answered.")
+    _warn_of_rows(known, clients)
+    folder.record_sites([asdict(client) for client in clients])
     return clients
+
+
+def _check_same_sites(known: list[Client], names: list[str], count: int) -> None:
+    """The oldest folders do not name their sites, so only their number can be compared."""
+    before = [client.name for client in known]
+    if names == before or (not known and len(names) == count):
+        return
+    differences = [f"{name} is new" for name in names if known and name not in before]
+    differences += [f"{name} is missing" for name in before if name not in names]
+    raise FedgenError(
+        f"The run began with {count} sites, and they have changed: "
+        f"{', '.join(differences) or 'they are now ' + ', '.join(names)}. "
+        "Put them back as they were, or start a new run."
+    )
+
+
+def _warn_of_rows(known: list[Client], clients: list[Client]) -> None:
+    for before, now in zip(known, clients, strict=False):
+        if before.rows != now.rows:
+            log.warning("%s now trains on %d rows, not %d.", now.name, now.rows, before.rows)
+    largest, rows = max(clients, key=lambda client: client.rows), sum(c.rows for c in clients)
+    if len(clients) > 1 and largest.rows > _DOMINANT_SHARE * rows:
+        log.warning(
+            "%s says that it has %d of all %d rows, so it has nearly all the weight in the model.",
+            *(largest.name, largest.rows, rows),
+        )
 
 
 def agree_schema(federation: Federation) -> Schema:

@@ -8,41 +8,45 @@ from flwr.serverapp import Grid
 
 from fedgen.compute import threads
 from fedgen.config.settings import ROLES, Settings
+from fedgen.coordinator.attendance import shortfalls
 from fedgen.coordinator.downstream import train_downstream
 from fedgen.coordinator.generator import train_generator
-from fedgen.coordinator.joining import agree_schema, check_ledgers, greet
+from fedgen.coordinator.joining import agree_schema, check_ledgers, join
+from fedgen.coordinator.model_size import check_model_sizes
 from fedgen.coordinator.run import Run
 from fedgen.coordinator.transport import GridTransport
 from fedgen.errors import FedgenError
 from fedgen.learning.spec import ModelSpec
 from fedgen.modality import find_modality, schema_from_json
-from fedgen.progress import log
+from fedgen.progress import log, stage
 from fedgen.protocol.federation import Federation
-from fedgen.report.run import write_report
+from fedgen.report.run import warning_sections, write_report
 from fedgen.runs.folder import SIMULATED_SITES, RunFolder
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
+from fedgen.warning_groups import grouped_warnings
 
 _MAX_DEFAULT_EPOCHS = 10
 
 
 def run_pipeline(grid: Grid, folder: RunFolder) -> None:
     settings = folder.settings()
-    with folder.locked(), threads(settings.runtime.threads):
+    with folder.locked(), threads(settings.runtime.threads), grouped_warnings() as warnings:
         if folder.is_finished:
             raise FedgenError(f"{folder.path} holds a finished run.")
         checkpoint = folder.rewind()
+        warnings.by_kind |= checkpoint.warnings if checkpoint else {}
         started = time.monotonic() - sum(line.get("seconds", 0) for line in folder.history())
-        transport, count = (
-            GridTransport(grid, settings.runtime),
-            settings.partition.num_clients or 1,
-        )
+        transport = GridTransport(grid, settings.runtime)
         federation = Federation(transport, settings, folder.key())
-        federation.clients = greet(federation, transport.wait_for_nodes(count), count)
+        with stage("Waiting for the sites to read their data"):
+            federation.clients = join(federation, transport, folder)
         settings = _with_epochs(settings, sum(client.rows for client in federation.clients))
         federation.settings = settings
         if checkpoint is None:
-            schema = agree_schema(federation)
+            with stage("Agreeing on the schema"):
+                schema = agree_schema(federation)
+            check_model_sizes(settings, schema)
         else:
             check_ledgers(federation, checkpoint)
             schema, transport.traffic = schema_from_json(checkpoint.schema), checkpoint.traffic
@@ -54,22 +58,27 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
             federation.settings = settings = settings.model_copy(update={"downstream": None})
         folder.write_settings(settings)
         evaluator = Evaluator(federation, schema)
-        run = Run(settings, folder, transport, federation, schema, evaluator, checkpoint)
+        run = Run(settings, folder, transport, federation, schema, evaluator, checkpoint, warnings)
 
         findings = Findings()
         generator = train_generator(run) if settings.generator else None
         if generator is not None and settings.evaluation.generator:
-            with findings.attempt("generator.scores"):
+            with stage("Scoring the generator"), findings.attempt("generator.scores"):
                 find_modality(schema.modality).score(generator, evaluator, findings)
         if settings.downstream:
             classifier = train_downstream(run, generator)
-            evaluator.score_downstream(classifier, findings)
+            with stage("Scoring the classifier"):
+                evaluator.score_downstream(classifier, findings)
 
         findings.metrics |= {f"privacy.{k}": v for k, v in (run.privacy_spent() or {}).items()}
         findings.metrics |= {f"run.{name}": value for name, value in transport.traffic.items()}
+        findings.metrics["run.aggregation"] = settings.aggregation or "plain"
         findings.metrics["run.seconds"] = round(time.monotonic() - started, 1)
-        split = evaluator.split_table()
-        write_report(folder, findings.metrics, findings.sections, split, federation.absences)
+        findings.metrics |= shortfalls(run)
+        with stage("Writing the report"):
+            sections = [*findings.sections, *warning_sections(warnings.by_kind)]
+            split = evaluator.split_table()
+            write_report(folder, findings.metrics, sections, split, federation.absences)
         folder.finish(findings.metrics)
         # Simulated clients' state is of use only for resuming.
         shutil.rmtree(folder.path / SIMULATED_SITES, ignore_errors=True)
@@ -77,9 +86,9 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
 
 def _with_epochs(settings: Settings, rows: int) -> Settings:
     for role in ROLES:
-        stage = getattr(settings, role)
-        if stage is not None and stage.local_epochs is None:
-            epochs = math.ceil(ModelSpec.of(stage).model_type.examples_per_round / rows)
-            most = 1 if stage.strategy.name == "fedsgd" else _MAX_DEFAULT_EPOCHS
+        training = getattr(settings, role)
+        if training is not None and training.local_epochs is None:
+            epochs = math.ceil(ModelSpec.of(training).model_type.examples_per_round / rows)
+            most = 1 if training.strategy.name == "fedsgd" else _MAX_DEFAULT_EPOCHS
             settings = settings.changed(role, local_epochs=min(epochs, most))
     return settings

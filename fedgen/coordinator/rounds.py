@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable
 
-from fedgen.compute import generator_for, seeded
+from fedgen.compute import seeded
+from fedgen.coordinator.attendance import sampled_clients
 from fedgen.coordinator.run import Run
+from fedgen.errors import FedgenError
 from fedgen.learning.model import Model
+from fedgen.learning.screen import Screen, blown_up
 from fedgen.learning.strategy import RoundTotal, ServerState, strategy_type
 from fedgen.progress import log, track
 from fedgen.protocol.messages import Client
@@ -16,6 +19,8 @@ from fedgen.tensors import under
 
 # From a round's number to figures for the history.
 Score = Callable[[int], dict[str, float]]
+# So many undone rounds in a row stop the run.
+_MAX_UNDONE = 3
 
 
 class FederatedTraining:
@@ -28,7 +33,8 @@ class FederatedTraining:
         self._settings = run.settings.stage(role)
         self._strategy = strategy_type(self._settings)(self._settings, model)
         self._state = ServerState({k: v.cpu().clone() for k, v in model.state_dict().items()})
-        self._finished_rounds = 0
+        self._screen = Screen(run.settings, role, model)
+        self._finished_rounds = self._undone_in_a_row = 0
         # By client, the last round whose reply was used.
         self._accepted = [0] * len(self._federation.clients)
         # The parts of the model that a client has rows for, once a reply has shown them.
@@ -44,12 +50,17 @@ class FederatedTraining:
         zero = Update.zero(self._model, self._strategy)
         for number in track(range(self._finished_rounds + 1, rounds + 1), role):
             started = time.monotonic()
-            figures = self._train_round(number, zero)
-            missed = self._federation.missed
+            figures, fault = self._train_round(number, zero)
+            notes: dict[str, object] = {"missed": self._federation.missed}
+            if fault:
+                self._undo(number, fault)
+                notes["undone"] = fault
+            else:
+                self._undone_in_a_row = 0
             figures |= scored(score, number)
             seconds = round(time.monotonic() - started, 3)
             self._run.folder.append_history(
-                {"stage": role, "round": number, **figures, "seconds": seconds, "missed": missed}
+                {"stage": role, "round": number, **figures, "seconds": seconds, **notes}
             )
             self._save_checkpoint(number)
             shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
@@ -58,7 +69,8 @@ class FederatedTraining:
     def refit(self) -> None:
         """Fit the tensors that follow from sums over all rows, in one exchange a step."""
         model, device = self._model, self._model.device
-        for step in range(max(part.refit_steps() for part in model.parts().values())):
+        steps = max(part.refit_steps() for part in model.parts().values())
+        for step in track(range(steps), "refitting"):
             query = RefitSums(spec=self._spec, model=model.state_dict(), step=step)
             queries = {c: query.for_parts(self._parts_of(c)) for c in self._federation.clients}
             sums = self._federation.total(queries, ModelSums.zero(model, step)).sum.sums
@@ -67,23 +79,55 @@ class FederatedTraining:
                     part.refit(under(prefix, sums), step)
             model.to(device)
 
-    def _train_round(self, number: int, zero: Update) -> dict[str, float]:
+    def _train_round(self, number: int, zero: Update) -> tuple[dict[str, float], str | None]:
+        """The round's figures, and why it was undone, if it was."""
         queries = self._queries(number)
         total = self._federation.total(queries, zero)
         # A client that failed may have lost its disk, so it gets the generator again.
         self._has_generator = (self._has_generator - queries.keys()) | total.by_client.keys()
-        for client, reply in total.by_client.items():
-            self._accepted[client.index] = number
-            self._parts_held[client] = tuple(reply.rows)
-
         update, all_rows = total.sum, sum(client.rows for client in self._federation.clients)
         extra = {name: value / all_rows for name, value in update.extra.items()}
-        round_total = RoundTotal(number, update.trained_weights(), extra)
-        self._state = self._strategy.step(self._state, round_total)
-        self._model.load_state_dict(self._state.weights)
+        state = self._strategy.step(
+            self._state, RoundTotal(number, update.trained_weights(), extra)
+        )
+        figures: dict[str, float] = {"clients": len(total.by_client)}
+        fault = self._fault_of_total(update, list(total.by_client), number)
+        if fault := fault or blown_up(self._state.weights, state.weights):
+            return figures, fault
+
+        self._state = state
+        self._model.load_state_dict(state.weights)
+        for client, reply in total.by_client.items():
+            self._accepted[client.index] = number
+            # Secure aggregation hides a single reply's tensors, and with them its parts.
+            if reply.rows:
+                self._parts_held[client] = tuple(reply.rows)
         # Private sites do not release their losses.
         losses = update.mean_losses() if self._run.settings.privacy.name == "none" else {}
-        return {"clients": len(total.by_client), **losses}
+        return figures | losses, None
+
+    def _fault_of_total(self, total: Update, clients: list[Client], number: int) -> str | None:
+        rows = [client.rows for client in clients]
+        if not total.all_rows or not all(0 <= part <= sum(rows) for part in total.rows.values()):
+            return "its weights do not match the rows that the sites said they have"
+        # A mean of honest updates is within the limits of the largest site.
+        limits = self._limits(number, max(rows))
+        return None if limits is None else total.too_large(self._state.weights, limits)
+
+    def _limits(self, number: int, rows: int) -> dict[str, float] | None:
+        return self._screen.limits(number, rows) if self._run.settings.screen else None
+
+    def _undo(self, number: int, fault: str) -> None:
+        """The state is still that of the round before. The run stops if it cannot get anywhere."""
+        what = f"Round {number} of the {self._role} model blew up: {fault}."
+        self._undone_in_a_row += 1
+        is_untrained = number == self._settings.rounds and not any(self._accepted)
+        if is_untrained or self._undone_in_a_row == _MAX_UNDONE or not self._run.settings.screen:
+            raise FedgenError(
+                f"{what} The run stops at its last good round. "
+                f"Check the sites, or lower {self._role}.learning_rate."
+            )
+        log.warning("%s It is undone.", what)
 
     def _queries(self, number: int) -> dict[Client, Train]:
         query = Train(
@@ -98,18 +142,15 @@ class FederatedTraining:
             "generator": self._replayed.state_dict(),
         }
         queries = {}
-        for client in self._sample(number):
-            own: dict[str, object] = {"accepted": self._accepted[client.index]}
+        for client in sampled_clients(self._run, self._role, number):
+            own: dict[str, object] = {
+                "accepted": self._accepted[client.index],
+                "limits": self._limits(number, client.rows),
+            }
             if generator and client not in self._has_generator:
                 own |= generator
             queries[client] = query.for_parts(self._parts_of(client)).model_copy(update=own)
         return queries
-
-    def _sample(self, number: int) -> list[Client]:
-        clients = self._federation.clients
-        count = max(1, round(len(clients) * self._settings.fraction))
-        rng = generator_for(self._run.settings.seed, self._role, number, "sample")
-        return [clients[i] for i in sorted(rng.choice(len(clients), count, replace=False))]
 
     def _parts_of(self, client: Client) -> tuple[str, ...]:
         return self._parts_held.get(client, ("",))
@@ -124,6 +165,7 @@ class FederatedTraining:
             traffic=self._run.transport.traffic,
             accepted=self._accepted,
             epsilon_spent=self._federation.epsilon_spent(),
+            warnings=self._run.warnings.by_kind,
         )
         self._run.folder.save_checkpoint(checkpoint)
 

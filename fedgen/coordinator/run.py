@@ -13,6 +13,7 @@ from fedgen.runs.checkpoint import Checkpoint
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.model_file import load_model, save_model
 from fedgen.scoring.evaluator import Evaluator
+from fedgen.warning_groups import WarningGroups
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Run:
     schema: Schema
     evaluator: Evaluator
     checkpoint: Checkpoint | None
+    warnings: WarningGroups
 
     def spec(self, role: str) -> ModelSpec:
         return ModelSpec.of(self.settings.stage(role))

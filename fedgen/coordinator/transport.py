@@ -12,6 +12,9 @@ from fedgen.errors import FedgenError, Refusal
 from fedgen.protocol import wire
 from fedgen.protocol.messages import Client, Payload
 
+# The seconds by which Flower lets a site's clock differ from the coordinator's.
+_CLOCK_SKEW = 5
+
 
 class GridTransport:
     def __init__(self, grid: Grid, runtime: RuntimeSettings) -> None:
@@ -54,7 +57,9 @@ class GridTransport:
             if key not in packed:
                 packed[key] = wire.pack(tensors)
             content = wire.to_content(requests[client], packed[key])
-            messages[client] = Message(content, client.node_id, "query")
+            # It expires with the wait for it, so a site that comes back skips rounds long over.
+            ttl = self._runtime.timeout + _CLOCK_SKEW if self._runtime.name == "superlink" else None
+            messages[client] = Message(content, client.node_id, "query", ttl=ttl)
         return messages
 
     def _read(self, reply: Message | None) -> Payload | str:

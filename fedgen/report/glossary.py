@@ -20,6 +20,9 @@ MEANINGS = {
     "run.exchanges": "Times that the server wrote to the clients and waited.",
     "run.bytes_down": "Bytes sent to all clients.",
     "run.bytes_up": "Bytes sent by all clients.",
+    "run.absent_sites": "Sites that failed in more than half of a model's rounds.",
+    "run.undone_rounds": "Rounds that blew up, and were undone.",
+    "run.aggregation": "With `secure`, the coordinator saw only totals over the sites.",
     "run.seconds": "Time from the first message to the report.",
 }
 

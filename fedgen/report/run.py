@@ -10,10 +10,11 @@ import yaml
 
 from fedgen.report import plots
 from fedgen.report.page import Section, write_page
-from fedgen.report.scores import log_scores, scores_section
+from fedgen.report.scores import alerts, log_scores, scores_section
 from fedgen.runs.folder import RunFolder
 
-_BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed")
+_BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed", "undone")
+_WARNINGS_OF_A_KIND = 100
 
 
 def write_report(
@@ -28,7 +29,8 @@ def write_report(
         plots.curves(f"{stage}: {name}", {name: values.to_frame()})
         for (stage, name), values in series(history).items()
     ]
-    sections = [scores_section(metrics), *extra]
+    sections = [Section("Warning", alert) for alert in alerts(metrics)]
+    sections += [scores_section(metrics), *extra]
     if not split.empty:
         sections.append(Section("Split", "What each client trains on.", [plots.heat_map(split)]))
     note = "Losses are the clients' mean. A classifier's round 0 is after pre-training."
@@ -38,6 +40,7 @@ def write_report(
         for line in history
         for client, reason in line.get("missed", {}).items()
     ]
+    missed += [(x["stage"], x["round"], "all", x["undone"]) for x in history if "undone" in x]
     missed += [(purpose, "", client, why) for purpose, client, why in absences]
     if missed:
         sections.append(
@@ -48,6 +51,13 @@ def write_report(
     chosen = ("data", "partition", "generator", "downstream")
     subtitle = "  ".join(f"{group}={(tree[group] or {'name': 'none'})['name']}" for group in chosen)
     write_page(folder.report, "fedgen run", f"{subtitle}  seed={settings.seed}", sections)
+
+
+def warning_sections(by_kind: Mapping[str, Sequence[str]]) -> list[Section]:
+    rows: list[tuple[object, str]] = []
+    for texts in by_kind.values():
+        rows += [(len(texts), texts[0]), *(("", text) for text in texts[1:_WARNINGS_OF_A_KIND])]
+    return [Section("Warnings", header=("Of this kind", "Warning"), rows=rows)] if rows else []
 
 
 def ensure_report(folder: RunFolder) -> Path:

@@ -30,3 +30,11 @@ def scores_section(metrics: Mapping[str, Any]) -> Section:
 def log_scores(metrics: Mapping[str, Any]) -> None:
     for key, value, _ in scores_section(metrics).rows:
         log.info("  %-32s %s", key, value)
+    for alert in alerts(metrics):
+        log.warning("%s", alert)
+
+
+def alerts(metrics: Mapping[str, Any]) -> list[str]:
+    """What makes a finished run less than was asked for."""
+    keys = ("run.absent_sites", "run.undone_rounds")
+    return [metrics[f"{key}.reason"] for key in keys if key in metrics]

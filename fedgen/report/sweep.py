@@ -67,15 +67,17 @@ def _finished_runs(root: Path) -> list[RunFolder]:
         number = path.name.partition("_")[0]
         return path.parent, int(number) if number.isdecimal() else 0, path.name
 
-    runs = []
+    runs: dict[str, RunFolder] = {}
     for path in sorted((file.parent for file in root.rglob("run.json")), key=in_job_order):
-        if RunFolder(path).is_finished:
-            runs.append(RunFolder(path))
-        else:
+        if not (run := RunFolder(path)).is_finished:
             log.warning("Left out %s, which is not finished.", path)
+            continue
+        trial = run.settings().model_dump_json(exclude={"output_dir"})
+        if (first := runs.setdefault(trial, run)) is not run:
+            log.warning("Left out %s, which has the settings and seed of %s.", path, first.path)
     if not runs:
         raise FedgenError(f"There is no finished run in {root}.")
-    return runs
+    return list(runs.values())
 
 
 def _flat_settings(run: RunFolder) -> dict[str, str]:

@@ -1,9 +1,11 @@
 """Starts the two apps on the runtime that the settings choose."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from fedgen.config.ignored import warn_of_ignored_keys
 from fedgen.config.settings import Settings
 from fedgen.coordinator.app import app as server_app
 from fedgen.coordinator.preflight import preflight
@@ -12,17 +14,21 @@ from fedgen.progress import log
 from fedgen.report.scores import log_scores
 from fedgen.report.sweep import write_sweep_report
 from fedgen.runs.folder import RunFolder
+from fedgen.runs.request import describe
 from fedgen.runtimes.deploy.bundle import with_bundle_sites
 from fedgen.runtimes.grid import SimulatedGrid, server_context
 from fedgen.runtimes.local import LocalGrid
 from fedgen.site.app import app as client_app
 from fedgen.site.node import forget_data
+from fedgen.warning_groups import grouped_warnings
 
 
 def start(settings: Settings) -> RunFolder:
     folder = RunFolder(settings.output_dir)
-    folder.start(_checked(settings), requested=settings)
-    _execute(folder)
+    with grouped_warnings():
+        folder.start(_checked(settings), requested=settings)
+        _execute(folder)
+    _show_result(folder)
     return folder
 
 
@@ -32,19 +38,22 @@ def resume(path: Path) -> RunFolder:
     if folder.is_finished:
         raise FedgenError(f"{path} is finished, so there is nothing to resume.")
     _execute(folder)
+    _show_result(folder)
     return folder
 
 
 def sweep(jobs: Sequence[Settings]) -> None:
     """Run again, a sweep skips its finished jobs and resumes the one that was interrupted."""
-    folders = [RunFolder(job.output_dir) for job in jobs]
-    if (root := RunFolder(folders[0].path.parent)).is_started:
+    if (root := RunFolder(jobs[0].output_dir.parent)).is_started:
         raise FedgenError(f"{root.path} holds one run. A sweep needs its own folder.")
+    jobs = _in_earlier_folders(jobs)
+    folders = [RunFolder(job.output_dir) for job in jobs]
     for job, folder in zip(jobs, folders, strict=True):
         folder.check_same_job(job)
-    checked = [
-        job if f.has_progress else _checked(job) for job, f in zip(jobs, folders, strict=True)
-    ]
+    with grouped_warnings():
+        checked = [
+            job if f.has_progress else _checked(job) for job, f in zip(jobs, folders, strict=True)
+        ]
     for number, (job, folder) in enumerate(zip(jobs, folders, strict=True)):
         done = " is finished already" if folder.is_finished else ""
         log.info("Job %d of %d: %s%s", number + 1, len(jobs), folder.path.name, done)
@@ -52,10 +61,29 @@ def sweep(jobs: Sequence[Settings]) -> None:
             folder.start(checked[number], requested=job)
         if not folder.is_finished:
             _execute(folder)
+            _show_result(folder)
     log.info("Report: %s", write_sweep_report(root.path))
 
 
+def _in_earlier_folders(jobs: Sequence[Settings]) -> list[Settings]:
+    """A sweep that has grown numbers its jobs anew. Those that it ran before keep their folders."""
+    earlier = defaultdict[tuple[Path, str], list[Path]](list)
+    for root in {job.output_dir.parent for job in jobs}:
+        for folder in (RunFolder(file.parent) for file in sorted(root.glob("*/run.json"))):
+            if folder.has_progress:
+                earlier[root, folder.request()].append(folder.path)
+    requests = [(job.output_dir.parent, describe(job)["request"]) for job in jobs]
+    placed = []
+    for job, request in zip(jobs, requests, strict=True):
+        # Jobs that differ only in their runtime make one request, and go by their names.
+        paths = earlier[request] if requests.count(request) == 1 else []
+        is_moved = paths and job.output_dir not in paths
+        placed.append(job.model_copy(update={"output_dir": paths[0]}) if is_moved else job)
+    return placed
+
+
 def _checked(settings: Settings) -> Settings:
+    warn_of_ignored_keys(settings)
     is_deployed = settings.runtime.name == "superlink"
     return preflight(with_bundle_sites(settings) if is_deployed else settings)
 
@@ -67,6 +95,9 @@ def _execute(folder: RunFolder) -> None:
         submit(folder)
     else:
         _simulate(folder)
+
+
+def _show_result(folder: RunFolder) -> None:
     log_scores(folder.metrics())
     log.info("Report: %s", folder.report)
 

@@ -3,6 +3,7 @@
 from flwr.app import Message
 from flwr.clientapp import ClientApp
 
+from fedgen.progress import track
 from fedgen.runtimes.grid import SimulatedGrid, call_client
 
 
@@ -12,4 +13,6 @@ class LocalGrid(SimulatedGrid):
         self._app = app
 
     def deliver(self, messages: list[Message], timeout: float | None) -> list[Message]:
-        return [call_client(self._app, message, self.clients) for message in messages]
+        return [
+            call_client(self._app, message, self.clients) for message in track(messages, "sites")
+        ]

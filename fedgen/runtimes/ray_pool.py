@@ -16,9 +16,10 @@ from flwr.clientapp import ClientApp
 from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.offline import environment, ray_home
-from fedgen.progress import log
+from fedgen.progress import counting, log, stage
 from fedgen.runtimes import flower
 from fedgen.runtimes.grid import SimulatedGrid, call_client
+from fedgen.warning_groups import WarningGroups
 
 # Ray reads this when it is imported. Without it a private Ray listens on every interface.
 with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
@@ -28,25 +29,21 @@ with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
 class _Worker:
     def __init__(self, app: ClientApp, clients: int, home: str | None) -> None:
         self._app, self._clients = app, clients
+        log.handlers, log.propagate = [logging.NullHandler()], False
         if home is not None:  # Caches belong in the user's home, not in Ray's stand-in.
             os.environ["HOME"] = home
 
-    def handle(self, message: Message) -> Message:
-        return call_client(self._app, message, self._clients)
+    def handle(self, message: Message) -> tuple[Message, dict[str, list[str]]]:
+        """The reply, and the client's warnings for the run to show and report."""
+        log.filters = [warnings := WarningGroups()]
+        return call_client(self._app, message, self._clients), warnings.by_kind
 
 
 class RayGrid(SimulatedGrid):
     def __init__(self, app: ClientApp, clients: int, settings: Settings) -> None:
         super().__init__(clients)
-        runtime, resources = settings.runtime, ray.cluster_resources()
-        room = int(resources.get("CPU", 0)) // runtime.threads
-        count = min(runtime.workers or room, clients)
-        if not 1 <= count <= room:
-            raise FedgenError(
-                f"Ray has {resources.get('CPU', 0):g} CPUs, too few for {max(count, 1)} workers of "
-                f"{runtime.threads} threads. Lower runtime.workers or runtime.threads."
-            )
-        gpu_share = _gpu_share(resources.get("GPU", 0), count) if settings.device == "cuda" else 0
+        runtime, nodes = settings.runtime, [n["Resources"] for n in ray.nodes() if n["Alive"]]
+        count, gpu_share = _pool_size(nodes, clients, settings)
         actor: Any = ray.remote(_Worker)
         self._actor = actor.options(
             num_cpus=runtime.threads, num_gpus=gpu_share, scheduling_strategy="SPREAD"
@@ -61,22 +58,24 @@ class RayGrid(SimulatedGrid):
         deadline = None if timeout is None else time.monotonic() + timeout
         waiting, replies = list(messages), []
         running: dict[Any, tuple[int, Message]] = {}
-        while waiting or running:
-            self._start(waiting, running)
-            left = None if deadline is None else max(0, deadline - time.monotonic())
-            done, _ = ray.wait(list(running), timeout=left)
-            if not done:
-                # Left running, they would delay every later round.
-                for slot, _ in running.values():
+        with counting("sites", len(messages)) as counter:
+            while waiting or running:
+                self._start(waiting, running)
+                left = None if deadline is None else max(0, deadline - time.monotonic())
+                done, _ = ray.wait(list(running), timeout=left)
+                if not done:
+                    # Left running, they would delay every later round.
+                    for slot, _ in running.values():
+                        self._replace(slot)
+                    break
+                slot, message = running.pop(done[0])
+                try:
+                    replies.append(_with_warnings_logged(*ray.get(done[0])))
+                except ray.exceptions.RayError as error:
                     self._replace(slot)
-                break
-            slot, message = running.pop(done[0])
-            try:
-                replies.append(ray.get(done[0]))
-            except ray.exceptions.RayError as error:
-                self._replace(slot)
-                reason = f"its Ray worker died ({type(error).__name__})"
-                replies.append(Message(Error(flower.APP_CRASHED, reason), reply_to=message))
+                    reason = f"its Ray worker died ({type(error).__name__})"
+                    replies.append(Message(Error(flower.APP_CRASHED, reason), reply_to=message))
+                counter.advance()
         return replies
 
     def close(self) -> None:
@@ -99,11 +98,35 @@ class RayGrid(SimulatedGrid):
         self._workers[slot] = self._actor.remote(*self._arguments)
 
 
-def _gpu_share(gpus: float, workers: int) -> float:
-    if gpus < 1:
+def _with_warnings_logged(reply: Message, warnings: dict[str, list[str]]) -> Message:
+    for kind, texts in warnings.items():
+        for text in texts:
+            log.warning("%s", text, extra={"kind": kind})
+    return reply
+
+
+def _pool_size(
+    nodes: list[dict[str, float]], clients: int, settings: Settings
+) -> tuple[int, float]:
+    """The number of workers and each one's share of a GPU. A worker cannot span two nodes."""
+    runtime, on_gpu = settings.runtime, settings.device == "cuda"
+    if on_gpu and not (nodes := [node for node in nodes if node.get("GPU", 0) >= 1]):
         raise FedgenError("device=cuda, but Ray has no GPU. Use device=cpu.")
+    rooms = [int(node.get("CPU", 0)) // runtime.threads for node in nodes]
+    count = min(runtime.workers or sum(rooms), clients)
+    if not 1 <= count <= sum(rooms):
+        cpus = " + ".join(f"{node.get('CPU', 0):g}" for node in nodes)
+        raise FedgenError(
+            f"Ray has {cpus} CPUs, too few for {max(count, 1)} workers of "
+            f"{runtime.threads} threads. Lower runtime.workers or runtime.threads."
+        )
+    if not on_gpu:
+        return count, 0
+    per_gpu, gpus = 1, [int(node["GPU"]) for node in nodes]
+    while sum(min(room, per_gpu * own) for room, own in zip(rooms, gpus, strict=True)) < count:
+        per_gpu += 1
     # A share cannot span two GPUs, and Ray counts in steps of 0.0001.
-    return math.floor(10_000 / math.ceil(workers / gpus)) / 10_000
+    return count, math.floor(10_000 / per_gpu) / 10_000
 
 
 @contextmanager
@@ -131,7 +154,7 @@ def _join(address: str) -> None:
 
 def _start_private(scratch: Path) -> None:
     quiet = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
-    with environment(ray_home(scratch) | quiet):
+    with stage("Starting Ray"), environment(ray_home(scratch) | quiet):
         ray.init(
             address="local",
             include_dashboard=False,

@@ -13,6 +13,7 @@ import torch
 from fedgen.data.rows import Rows
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit
+from fedgen.errors import FedgenError
 from fedgen.learning.classifier import Classifier
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import Schema
@@ -35,6 +36,11 @@ class Evaluator:
         self.sites_with_holdout = [client for client in federation.clients if client.holdout_rows]
         has_files = self.settings.partition.name == "files"
         self.split = None if has_files else SimulatedSplit(self.settings)
+        if self.split is not None and len(self.split) != len(federation.clients):
+            raise FedgenError(
+                f"The run began with {len(federation.clients)} clients, but its data now split "
+                f"into {len(self.split)}. Put the earlier data back, or start a new run."
+            )
         # Read now, so that a bad test file is refused before any training.
         self.test_rows = self._read_test()
         self.test = None if self.test_rows is None else schema.encode(self.test_rows).labelled()

@@ -15,7 +15,6 @@ from fedgen.learning.examples import Examples
 from fedgen.learning.model import ImageGenerator
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.training import Plan, train
-from fedgen.progress import log
 from fedgen.report.page import Section
 from fedgen.report.plots import image_grid
 from fedgen.scoring.evaluator import NO_REAL_ROWS, Evaluator
@@ -29,7 +28,6 @@ _NO_HELD_OUT_IMAGES = "It needs held-out images, and no site has enough or may r
 
 
 def score(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
-    log.info("Scoring the generator")
     findings.sections.append(_sample_section(generator, evaluator))
     _score_samples(generator, evaluator, findings)
     with findings.attempt("generator.nearer_train"):

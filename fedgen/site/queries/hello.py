@@ -15,6 +15,8 @@ class Greeting(Reply):
 
 
 class Hello(Query[Greeting]):
+    purpose = "joining"
+
     def ledger_entry(self) -> str:
         return "hello"
 

@@ -1,13 +1,14 @@
 """One round of training at a site."""
 
 from collections.abc import Collection
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 
 from fedgen.compute import seeded
 from fedgen.learning.model import Model
+from fedgen.learning.screen import blown_up, outgrown
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.strategy import Strategy, strategy_type
 from fedgen.learning.training import Plan, train
@@ -52,12 +53,21 @@ class Update(Reply):
     def trained_weights(self) -> Tensors:
         return of_parts((part for part, rows in self.rows.items() if rows), self.model)
 
+    def too_large(self, before: Tensors, limits: dict[str, float]) -> str | None:
+        """Why training cannot have made this update from the weights `before`, if it cannot."""
+        after = self.trained_weights()
+        extra = {name: value / self.all_rows for name, value in self.extra.items()}
+        return outgrown(before, after, limits) or blown_up(before, after) or blown_up({}, extra)
+
     def mean_losses(self) -> dict[str, float]:
         return {name: float(loss) / self.all_rows for name, loss in self.losses.items()}
 
 
 class Train(ModelQuery[Update]):
     purpose = None
+    per_site_fields: ClassVar[frozenset[str]] = frozenset(
+        {"accepted", "generator_spec", "generator", "limits"}
+    )
 
     stage: Literal["generator", "downstream"]
     round: PositiveInt
@@ -68,6 +78,8 @@ class Train(ModelQuery[Update]):
     # The generator whose samples a classifier replays. It is sent until the site has answered.
     generator_spec: ModelSpec | None = None
     generator: Tensors = {}
+    # How much each parameter may grow. None turns the screen off.
+    limits: dict[str, float] | None = None
 
     def ledger_entry(self) -> str:
         return f"train-{self.stage}-{self.round}"
@@ -80,6 +92,8 @@ class Train(ModelQuery[Update]):
             raise BadReply("no examples, or more than the client has")
         if odd := reply.model.keys() ^ of_parts(reply.rows, self.model).keys():
             raise BadReply(f"missing or unknown tensor {min(odd)}")
+        if self.limits is not None and (fault := reply.too_large(self.model, self.limits)):
+            raise BadReply(f"{fault}. A lower learning rate may cure it; screen=false accepts it")
 
     def answer(self, site: Site) -> Update:
         stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)

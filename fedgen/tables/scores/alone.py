@@ -46,7 +46,7 @@ def _without_notices() -> Iterator[None]:
     def nothing(record: object) -> bool:
         return False
 
-    log.addFilter(nothing)
+    log.filters.insert(0, nothing)  # Ahead of the filter that collects them for the report.
     try:
         yield
     finally:

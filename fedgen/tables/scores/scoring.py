@@ -5,7 +5,6 @@ from typing import cast
 from fedgen.compute import seeded
 from fedgen.data.source import source_of
 from fedgen.learning.model import Generator
-from fedgen.progress import log
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
 from fedgen.tables.read import read_table
@@ -20,7 +19,6 @@ _AGAINST_TEST = ("shape", "trend", "detection", "target", "resemblance")
 
 
 def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
-    log.info("Scoring the generator")
     settings, tables = evaluator.settings, _compare(generator, evaluator)
     if evaluator.split is not None:
         scores, sections = table_scores(tables), []

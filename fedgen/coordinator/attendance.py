@@ -1,0 +1,43 @@
+"""Who is asked in each round, and what a run that ends well must still own up to."""
+
+from collections import Counter
+from typing import Any
+
+from fedgen.compute import generator_for
+from fedgen.config.settings import ROLES
+from fedgen.coordinator.run import Run
+from fedgen.protocol.messages import Client
+
+_SITES_NAMED = 5
+
+
+def sampled_clients(run: Run, role: str, number: int) -> list[Client]:
+    clients = run.federation.clients
+    count = max(1, round(len(clients) * run.settings.stage(role).fraction))
+    rng = generator_for(run.settings.seed, role, number, "sample")
+    return [clients[i] for i in sorted(rng.choice(len(clients), count, replace=False))]
+
+
+def shortfalls(run: Run) -> dict[str, Any]:
+    """Metrics that only a run with absent sites or undone rounds has."""
+    rounds = [line for line in run.folder.history() if line["stage"] in ROLES]
+    asked, missed = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for line in rounds:
+        role = line["stage"]
+        asked.update((client.name, role) for client in sampled_clients(run, role, line["round"]))
+        missed.update((name, role) for name in line.get("missed", {}))
+    metrics: dict[str, Any] = {}
+    if absent := [key for key, count in missed.items() if 2 * count > asked[key]]:
+        named = "; ".join(
+            f"{name} failed in {missed[name, role]} of {asked[name, role]} {role} rounds"
+            for name, role in absent[:_SITES_NAMED]
+        )
+        others = "; and others" if absent[_SITES_NAMED:] else ""
+        metrics["run.absent_sites"] = len({name for name, _ in absent})
+        metrics["run.absent_sites.reason"] = (
+            f"The model has learned little or nothing from some sites: {named}{others}."
+        )
+    if undone := [f"{line['stage']} round {line['round']}" for line in rounds if "undone" in line]:
+        metrics["run.undone_rounds"] = len(undone)
+        metrics["run.undone_rounds.reason"] = f"These blew up and were undone: {', '.join(undone)}."
+    return metrics
