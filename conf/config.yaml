@@ -13,6 +13,8 @@ seed: 0
 output_dir: null
 device: cpu
 screen: true
+# plain or secure. Unset, it is secure where three or more sites bring their own files.
+aggregation: null
 
 evaluation:
   generator: true

@@ -7,6 +7,7 @@ from fedgen.data.split import SimulatedSplit
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
 from fedgen.learning.spec import ModelSpec
+from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.model_file import load_model
 
@@ -21,7 +22,30 @@ def preflight(settings: Settings) -> Settings:
         if getattr(settings, role) is not None:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)
-    return _count_clients(_adapt_to_unlabelled(settings))
+    return with_aggregation(_count_clients(_adapt_to_unlabelled(settings)))
+
+
+def with_aggregation(settings: Settings) -> Settings:
+    """Secure by default where sites bring their own files, and enough of them are in each total."""
+    obstacle = _why_not_secure(settings)
+    if settings.aggregation == "secure" and obstacle:
+        raise FedgenError(f"aggregation=secure {obstacle}.")
+    default = "secure" if settings.partition.name == "files" and not obstacle else "plain"
+    return settings.model_copy(update={"aggregation": settings.aggregation or default})
+
+
+def _why_not_secure(settings: Settings) -> str | None:
+    sites = settings.partition.num_clients or 1
+    if sites < MIN_SITES:
+        return f"needs at least {MIN_SITES} sites, and this run has {sites}"
+    for role in ROLES:
+        stage = getattr(settings, role)
+        if stage is not None and round(sites * stage.fraction) < MIN_SITES:
+            return (
+                f"needs at least {MIN_SITES} sites in a round, which "
+                f"{role}.fraction={stage.fraction:g} of {sites} does not give"
+            )
+    return None
 
 
 def _adopt_loaded(settings: Settings, role: str) -> Settings:

@@ -8,18 +8,20 @@ from typing import Any, Generic
 import torch
 from torch import Tensor
 
-from fedgen.protocol.messages import AnyReply, BadReply, Client, Payload, Query, Reply
+from fedgen.protocol.messages import AnyReply, BadReply, Client, Query, Reply
 from fedgen.tensors import Tensors
 
-# Sends each client its query, and returns the replies that pass the check, in client order.
-Exchange = Callable[[Mapping[Client, Query], Callable[[Any], None]], dict[Client, Any]]
+Check = Callable[[Query, Any, Client], None]
+# Sends each client its query. Returns the replies that pass the check, in client order, and by
+# name why each other client is left out.
+Exchange = Callable[[Mapping[Client, Query], Check], tuple[dict[Client, Any], dict[str, str]]]
 
 
 @dataclass(frozen=True)
 class Total(Generic[AnyReply]):
     # The sites' tensors added up, or averaged. Its other fields are empty.
     sum: AnyReply
-    # The replies that the sum covers, in client order.
+    # The replies that the sum covers, in client order. In a secure total they have no tensors.
     by_client: dict[Client, AnyReply]
 
 
@@ -31,9 +33,13 @@ class Aggregator:
     ) -> Total[AnyReply]:
         """`zero` is the sum of no replies. It has the name, shape and type of every tensor."""
         zeros = zero.tensors()
-        replies = exchange(queries, lambda reply: check_tensors(reply.tensors(), zeros))
-        totals = _combine(list(replies.values()), zeros)
-        return Total(zero.from_payload(Payload(zero.to_payload().fields, totals)), replies)
+
+        def check(query: Query, reply: Reply, client: Client) -> None:
+            check_tensors(reply.tensors(), zeros)
+            query.check(reply, client)
+
+        replies, _ = exchange(queries, check)
+        return Total(zero.with_tensors(_combine(list(replies.values()), zeros)), replies)
 
 
 def _combine(replies: Sequence[Reply], zeros: Tensors) -> Tensors:

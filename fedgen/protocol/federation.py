@@ -1,7 +1,7 @@
 """The sites as the coordinator sees them: it asks, and gets checked replies or their total."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -11,7 +11,7 @@ from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.learning.schema import Schema
 from fedgen.progress import log
-from fedgen.protocol.aggregator import Aggregator, Total
+from fedgen.protocol.aggregator import Aggregator, Check, Total
 from fedgen.protocol.messages import (
     AnyReply,
     Client,
@@ -21,6 +21,7 @@ from fedgen.protocol.messages import (
     read_reply,
     request_payload,
 )
+from fedgen.protocol.secure_total import UnmaskedAggregator
 
 _FAILURES_SHOWN = 3
 
@@ -41,7 +42,6 @@ class Federation:
         self.transport = transport
         self.settings = settings
         self.run_key = run_key
-        self.aggregator = Aggregator()
         self.clients: list[Client] = []
         self.schema: Schema | None = None
         # Why each client was left out of the latest exchange, by name.
@@ -49,6 +49,15 @@ class Federation:
         # Who was left out of the exchanges that are not rounds.
         self.absences: list[Absence] = []
         self._epsilon_by_node: dict[int, float] = {}
+
+    @property
+    def is_secure(self) -> bool:
+        return self.settings.aggregation == "secure"
+
+    @property
+    def min_count(self) -> int:
+        """The run's, or under `aggregation=secure` any higher one that a real site demands."""
+        return self.settings.data.min_count
 
     def each(
         self,
@@ -59,7 +68,7 @@ class Federation:
     ) -> dict[Client, AnyReply]:
         """The good replies. It takes a quorum of them, or with `everyone` all."""
         queries = dict.fromkeys(self.clients if clients is None else clients, query)
-        return self._exchange(queries, lambda reply: None, everyone=everyone)
+        return self._exchange(queries, type(query).check, everyone=everyone)[0]
 
     def total(
         self,
@@ -70,15 +79,16 @@ class Federation:
     ) -> Total[AnyReply]:
         """The sum of the good replies. Give one query for all clients, or one for each to ask."""
         queries = query if isinstance(query, Mapping) else dict.fromkeys(self.clients, query)
-        return self.aggregator.total(partial(self._exchange, everyone=everyone), queries, zero)
+        aggregator = UnmaskedAggregator() if self.is_secure else Aggregator()
+        return aggregator.total(partial(self._exchange, everyone=everyone), queries, zero)
 
     def epsilon_spent(self) -> list[float]:
         """On this run, by each client's own ledger."""
-        return [self._epsilon_by_node[client.node_id] for client in self.clients]
+        return [self._epsilon_by_node.get(client.node_id, 0.0) for client in self.clients]
 
     def _exchange(
-        self, queries: Mapping[Client, Query], check: Callable[[Any], None], *, everyone: bool
-    ) -> dict[Client, Any]:
+        self, queries: Mapping[Client, Query], check: Check, *, everyone: bool
+    ) -> tuple[dict[Client, Any], dict[str, str]]:
         schema = self.schema and self.schema.model_dump(mode="json")
         envelope = Envelope(run=self.run_key, settings=self.settings).to_payload().fields
         requests = {
@@ -101,14 +111,11 @@ class Federation:
             if client not in replies and query.purpose:
                 self.absences.append(Absence(query.purpose, client.name, self.missed[client.name]))
         self._check_attendance(len(queries), everyone)
-        return replies
+        return replies, self.missed
 
-    def _read(
-        self, payload: Payload, query: Query, client: Client, check: Callable[[Any], None]
-    ) -> Any:
+    def _read(self, payload: Payload, query: Query, client: Client, check: Check) -> Any:
         reply, self._epsilon_by_node[client.node_id] = read_reply(payload, query.reply_type())
-        check(reply)
-        query.check(reply, client)
+        check(query, reply, client)
         return reply
 
     def _check_attendance(self, asked: int, everyone: bool) -> None:

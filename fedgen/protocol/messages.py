@@ -43,6 +43,10 @@ class Message(BaseModel):
             flat |= prefixed(f"{name}.", getattr(self, name))
         return flat
 
+    def with_tensors(self, tensors: Tensors) -> Self:
+        """A copy with these in place of its own. They are named as by `tensors()`."""
+        return self.model_copy(update={n: under(f"{n}.", tensors) for n in self._tensor_fields()})
+
     def to_payload(self) -> Payload:
         fields = self.model_dump(mode="json", exclude=set(self._tensor_fields()))
         return Payload(fields, self.tensors())
@@ -56,7 +60,8 @@ class Message(BaseModel):
 class Reply(Message):
     """A reply's tensors are sums over the site's rows, and the aggregator adds them up.
 
-    Its other fields cannot be added, so the coordinator reads them site by site.
+    Its other fields cannot be added, so the coordinator reads them site by site. That holds under
+    `aggregation=secure` too, where only the tensors are masked.
     """
 
     def mean_weights(self) -> dict[str, int]:
@@ -86,13 +91,20 @@ class Query(Message, Generic[AnyReply]):
 
     # What the report says that a silent site missed. None for rounds, which the history lists.
     purpose: ClassVar[str | None] = "agreeing on the schema"
+    # Whether a secure total may leave sites out. If not, no two totals can differ by a site.
+    may_lack_sites: ClassVar[bool] = False
+    # The fields that may differ from site to site in one secure total. The masks bind the rest.
+    per_site_fields: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod
     def answer(self, site: "Site") -> AnyReply:
         """The handler, which runs at the site. Only the site's release policy calls it."""
 
     def check(self, reply: AnyReply, client: Client) -> None:
-        """At the coordinator: raise `BadReply` for what the reply's types cannot rule out."""
+        """Raise `BadReply` for what the reply's types cannot rule out.
+
+        The coordinator calls it, or the site itself if the reply is to be masked.
+        """
 
     def ledger_entry(self) -> str | None:
         """The name under which `privacy=dp` charges the reply, once in a run.

@@ -11,6 +11,7 @@ from fedgen.data.rows import Rows
 from fedgen.data.split import SiteRows
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.messages import Client, Payload, Query, Reply, read_request, reply_payload
+from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.site import Site
 from fedgen.site.store import SiteStore
@@ -26,6 +27,8 @@ class InProcess:
     """A transport for agreeing on a schema, which keeps a transcript of all that was said."""
 
     def __init__(self, rows_by_site: Mapping[str, Rows], policy: ReleasePolicy) -> None:
+        if len(rows_by_site) < MIN_SITES:
+            policy.settings = policy.settings.model_copy(update={"aggregation": "plain"})
         self._rows, self._policy = rows_by_site, policy
         self.transcript: list[Said] = []
 

@@ -13,6 +13,8 @@ from fedgen.tensors import Tensors, of_parts, under
 
 
 class ModelQuery(Query[AnyReply], Generic[AnyReply]):
+    may_lack_sites = True
+
     spec: ModelSpec
     model: Tensors
 

@@ -36,6 +36,14 @@ class ReleasePolicy:
         self.settings = settings
         self.min_count = settings.data.min_count
         self.epsilon_spent = 0.0
+        # Under `is_secure`, all of the run's sites know it and the coordinator does not.
+        # A simulation has no coordinator to keep it from.
+        self.shared_secret = bytes(32)
+
+    @property
+    def is_secure(self) -> bool:
+        """Whether a reply's tensors leave only inside a masked total over three sites or more."""
+        return self.settings.aggregation == "secure"
 
     def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
         return query.answer(site)

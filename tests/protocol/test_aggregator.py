@@ -24,7 +24,7 @@ def test_each_part_is_averaged_over_the_sites_that_trained_it(weights, seed):
     zero = Update(
         rows=count_tensors({"0.": 0, "1.": 0}), model={f"{n}.w": torch.zeros(5) for n in (0, 1)}
     )
-    total = Aggregator().total(lambda queries, check: replies, {}, zero).sum
+    total = Aggregator().total(lambda queries, check: (replies, {}), {}, zero).sum
     assert total.all_rows == sum(weights)
     assert len(total.trained_weights()) == min(2, len(weights))
     for part, mean in enumerate(total.trained_weights().values()):
