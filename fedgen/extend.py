@@ -3,6 +3,7 @@
 from fedgen.config.settings import Section as Options
 from fedgen.learning.classifier import Classifier
 from fedgen.learning.model import ImageGenerator, Objective
-from fedgen.tables.models.base import TableGenerator, matching
+from fedgen.tables.models.base import TableGenerator
+from fedgen.tables.models.conditions import matching
 
 __all__ = ["Classifier", "ImageGenerator", "Objective", "Options", "TableGenerator", "matching"]

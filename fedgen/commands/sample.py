@@ -28,7 +28,8 @@ def configure(parser: ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="COLUMN=VALUE",
-        help="fix a column; images have the column `label`",
+        help="fix a column to a value, a list (F,X) or a range (40..65); "
+        "images have the column `label`",
     )
 
 

@@ -123,7 +123,7 @@ def test_where_takes_dates_decimals_and_empty_cells(fitted):
         ({"age": 40.5}, "The nearest is 40"),
         ({"age": "old"}, "takes a number"),
         ({"age": None}, "never empty"),
-        ({"age": [1, 2]}, "one value"),
+        ({"age": []}, "is empty"),
         ({"admitted": "3/4/2023"}, "takes a date"),
         ({"name": "Ann"}, "placeholders"),
         ("sex=F", "maps columns to values"),

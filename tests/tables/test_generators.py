@@ -13,7 +13,8 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.learning.training import Plan, train
 from fedgen.runs.trained import wrap
 from fedgen.tables.models import modes
-from fedgen.tables.models.base import Condition, quasi_random_uniforms
+from fedgen.tables.models.conditions import Condition
+from fedgen.tables.models.draws import quasi_random_uniforms
 from fedgen.tables.models.modes import ModeCoder
 from fedgen.tables.read import read_table
 from fedgen.tables.sample import synthesizer as tables
@@ -48,7 +49,7 @@ def test_ctgan_learns_to_obey_its_conditions_and_samples_them_at_their_true_rate
     spec, model, examples = built("ctgan", two_groups())
     with seeded(0):
         train(model, examples, Plan(15, 100, (0.02, 0.0)))
-        assert len(model.generate(1000, {1: Condition(0)})) > 900
+        assert len(model.generate(1000, {1: Condition.of_codes(0)})) > 900
     share = (wrap(spec, model).sample(2000, seed=0)["group"] == "big").mean()
     assert share == pytest.approx(0.3, abs=0.07)
 

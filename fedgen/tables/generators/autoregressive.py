@@ -17,15 +17,11 @@ from fedgen.tables.models.base import (
     MAX_SCORE,
     SMALL_TABLE,
     ColumnEmbedding,
-    Fixed,
-    TableGenerator,
-    choose,
-    mask_unseen_codes,
     number_features,
     per_bin_scale,
-    quasi_random_uniforms,
-    replace_suppressed_categories,
 )
+from fedgen.tables.models.conditions import Fixed
+from fedgen.tables.models.sequential import CodePrediction, Prediction, SequentialGenerator, State
 from fedgen.tables.schema.columns import Column, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
 
@@ -73,7 +69,7 @@ class Head(nn.Module):
         return torch.addmm(self.prior, weights, self.features).addcmul_(own, self.own)
 
 
-class Autoregressive(TableGenerator):
+class Autoregressive(SequentialGenerator):
     class Options(Section):
         hidden: PositiveInt
         shrinkage: NonNegativeFloat
@@ -81,9 +77,7 @@ class Autoregressive(TableGenerator):
 
     def __init__(self, schema: TableSchema, options: Options) -> None:
         super().__init__(schema, options)
-        # The target comes last, so that one head learns it from all the other columns.
-        self.order = sorted(range(len(schema.columns)), key=lambda i: i == schema.target_index)
-        columns = [schema.columns[index] for index in self.order]
+        columns = self.columns
         # About a typical norm. Well below it, rows with rare values would count for less.
         self.default_clip = len(columns) * (1.2 if options.max_norm else 1.0)
         max_score = _MAX_SCORE_IN_NOISE if options.max_norm else MAX_SCORE
@@ -121,31 +115,23 @@ class Autoregressive(TableGenerator):
             losses.append(F.cross_entropy(logits, codes[position], reduction="none"))
         return torch.stack(losses).sum(0)
 
-    @torch.no_grad()
+    def start(self, rows: int) -> State:
+        return [torch.zeros(rows, self.options.hidden, device=self.device)]
+
+    def predict(self, position: int, state: State) -> Prediction:
+        return CodePrediction(self.columns[position], self.heads[position](self._hidden(state[0])))
+
+    def advance(self, position: int, state: State, cells: Tensor) -> State:
+        # Embed each code once and index the result, which is cheaper than embedding every row.
+        codes = torch.arange(self.columns[position].size, device=cells.device)
+        return [self.embeddings[position](codes).index_select(0, cells.long()).add_(state[0])]
+
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
-        """At a fixed column, a row survives in proportion to the chance of the fixed code."""
-        device = self.device
-        total = torch.zeros(attempts, self.options.hidden, device=device)
-        drawn = torch.zeros(len(self.order), attempts, dtype=torch.int64, device=device)
-        draws = quasi_random_uniforms(len(self.order), attempts).to(device)
-        for position, index in enumerate(self.order):
-            column, logits = self.schema.columns[index], self.heads[position](self._hidden(total))
-            weights = logits.add_(mask_unseen_codes(column, device)).softmax(1)
-            if (condition := fixed.get(index)) is not None:
-                chances = weights[:, condition.code]
-                if len(chances):
-                    condition.ceiling = max(condition.ceiling, float(chances.max()))
-                kept = torch.rand_like(chances) * condition.ceiling < chances
-                total, drawn, draws = total[kept], drawn[:, kept], draws[:, kept]
-                codes = drawn[index].fill_(condition.code)
-            else:
-                codes = choose(weights, draws[position])
-                drawn[index] = replace_suppressed_categories(column, codes, logits)
-            if position < len(self.embeddings):
-                # Embed each code once and index the result, which is cheaper than every row.
-                vectors = self.embeddings[position](torch.arange(column.size, device=device))
-                total += vectors.index_select(0, codes)
-        return (drawn + torch.rand(drawn.shape, device=device).double()).T
+        """This network knows only codes, so a number lies anywhere in its bin."""
+        rows = super().generate(attempts, fixed)
+        fractions = torch.rand(rows.T.shape, device=rows.device)
+        fractions[list(fixed)] = 0
+        return rows + fractions.T
 
 
 MODEL = Autoregressive

@@ -14,7 +14,9 @@ from torch import Tensor
 from fedgen.config.settings import Section
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Objective
-from fedgen.tables.models.base import Fixed, TableGenerator, choose, matching
+from fedgen.tables.models.base import TableGenerator
+from fedgen.tables.models.conditions import Fixed, matching
+from fedgen.tables.models.draws import choose
 from fedgen.tables.models.modes import ModeCoder
 from fedgen.tables.schema.schema import TableSchema
 
@@ -120,8 +122,9 @@ class CTGAN(TableGenerator):
 
     @torch.no_grad()
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
-        """Conditions follow the categories' true frequencies, unless one of them is fixed."""
-        asked = [start + fixed[i].code for i, start in self.starts.items() if i in fixed]
+        """Conditions follow the categories' true frequencies, unless a column is fixed to one."""
+        single = {i: int(own.codes) for i, own in fixed.items() if len(own.codes) == 1}
+        asked = [start + single[i] for i, start in self.starts.items() if i in single]
         if asked or not self.starts:
             conditions = torch.tensor(asked or [0]).repeat(attempts)[:attempts]
         else:

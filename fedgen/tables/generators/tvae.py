@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from fedgen.config.settings import Section
 from fedgen.learning.examples import Batch
 from fedgen.learning.model import Objective
-from fedgen.tables.models.base import Fixed, TableGenerator, matching
+from fedgen.tables.models.base import TableGenerator
+from fedgen.tables.models.conditions import Fixed, matching
 from fedgen.tables.models.modes import ModeCoder
 from fedgen.tables.schema.schema import TableSchema
 

@@ -1,22 +1,21 @@
 """What the table models share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.quasirandom import SobolEngine
 
 from fedgen.learning.examples import Examples
 from fedgen.learning.model import Generator
+from fedgen.tables.models.conditions import Fixed
+from fedgen.tables.models.donors import fill_from_donors
+from fedgen.tables.models.draws import choose
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
 
 # Rows generated at once. Few enough for the processor's cache.
 BLOCK_ROWS = 2048
-# Later dimensions of a Sobol sequence are too alike within one block.
-_MAX_EVEN_COLUMNS = 16
+_DONORS = 8 * BLOCK_ROWS
 MAX_SCORE = 3.5
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
 # A model memorises rows through fine detail, so such features are scaled down where rows are few.
@@ -27,37 +26,22 @@ _ROWS_FOR_A_BIN = 700
 SMALL_TABLE, _LARGE_TABLE = 5_000, 25_000
 
 
-@dataclass
-class Condition:
-    """The code that a column must have."""
-
-    code: int
-    # The highest chance of it in any row so far, which a sampler may keep here between blocks.
-    ceiling: float = 0.0
-
-
-# By the column's index.
-Fixed = Mapping[int, Condition]
-
-
 class TableGenerator(Generator):
     modalities = ("tables",)
     schema: TableSchema
 
     @abstractmethod
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
-        """Encoded rows that have the `fixed` codes: `attempts` of them, less those rejected."""
+        """These encoded rows, with each cell that is not `known` drawn given the rest."""
 
     @torch.no_grad()
     def draw(self, count: int) -> Examples:
         sizes = [min(BLOCK_ROWS, count - done) for done in range(0, count, BLOCK_ROWS)]
         return self.schema.examples(torch.cat([self.generate(size, {}).cpu() for size in sizes]))
 
-
-def matching(features: Tensor, fixed: Fixed) -> Tensor:
-    for index, condition in fixed.items():
-        features = features[features[:, index].long() == condition.code]
-    return features
+    def fill(self, rows: Tensor, known: Tensor) -> Tensor:
+        """The encoded rows, with each cell that is not `known` drawn given the rest."""
+        return fill_from_donors(self.schema, rows, known, self.draw(_DONORS).features)
 
 
 def mask_unseen_codes(column: Column, device: torch.device) -> Tensor:
@@ -72,26 +56,6 @@ def replace_suppressed_categories(column: Column, codes: Tensor, logits: Tensor)
         named = choose(logits[is_unnamed, : column.missing].softmax(1))
         return codes.masked_scatter(is_unnamed, named)
     return codes
-
-
-def quasi_random_uniforms(columns: int, rows: int) -> Tensor:
-    """Uniform numbers, (columns, rows), spread more evenly over pairs of columns than by chance.
-
-    A random shift leaves each row uniform by itself, so only the sampling error changes.
-    """
-    draws = torch.rand(columns, rows)
-    even = torch.randperm(columns)[:_MAX_EVEN_COLUMNS]
-    points = SobolEngine(len(even)).draw(rows)[torch.randperm(rows)].T
-    draws[even] = (points + torch.rand(len(even), 1)).frac_()
-    return draws
-
-
-def choose(weights: Tensor, draws: Tensor | None = None) -> Tensor:
-    """One index a row, in proportion to `weights`. Several times faster than `multinomial`."""
-    ends = weights.cumsum(1)
-    draws = torch.rand(len(ends), device=ends.device) if draws is None else draws
-    points = (1 - draws[:, None]) * ends[:, -1:]
-    return torch.searchsorted(ends, points).squeeze(1).clamp_(max=ends.shape[1] - 1)
 
 
 def number_features(column: NumberColumn, max_score: float = MAX_SCORE) -> Tensor:

@@ -13,7 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedgen.tables.models.base import choose, mask_unseen_codes, replace_suppressed_categories
+from fedgen.tables.models.base import mask_unseen_codes, replace_suppressed_categories
+from fedgen.tables.models.draws import choose
 from fedgen.tables.schema.columns import NumberColumn
 from fedgen.tables.schema.schema import TableSchema
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -12,7 +11,9 @@ from fedgen.compute import derive_seed, seeded
 from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 from fedgen.runs.trained import Synthesizer, Where, checked_request
-from fedgen.tables.models.base import BLOCK_ROWS, Condition, Fixed
+from fedgen.tables.models.base import BLOCK_ROWS
+from fedgen.tables.models.conditions import Fixed
+from fedgen.tables.sample.fill import fill_file, fill_frame
 from fedgen.tables.sample.where import Demand, read_where
 from fedgen.tables.sample.writers import writer_for
 from fedgen.tables.schema.columns import NumberColumn
@@ -28,20 +29,30 @@ _MIN_YIELD = 1e-4
 
 class TableSynthesizer(Synthesizer):
     def sample(self, n: int, *, where: Where = None, seed: int | None = None) -> pd.DataFrame:
-        """`where` fixes columns, as in `{"sex": "F", "age": 40}`. None asks for an empty cell."""
+        """`where` holds columns to a value, a list or a range that includes both its ends.
+
+        >>> model.sample(1000, where={"age": slice(40, 65), "sex": ["F", "X"], "pulse": None})
+        """
         n, seed = checked_request(n, seed)
         demands = read_where(self._model.schema, where)
         return pd.concat(self._frames(n, demands, seed), ignore_index=True)
 
+    def fill(self, frame: pd.DataFrame, *, seed: int | None = None) -> pd.DataFrame:
+        """A copy in which each empty cell is drawn given all the other cells of its row."""
+        return fill_frame(self._model, frame, checked_request(1, seed)[1])
+
+    def _write_filled(self, source: Path, path: Path, seed: int | None) -> None:
+        fill_file(self._model, source, path, checked_request(1, seed)[1])
+
     def _write_samples(self, path: Path, n: int, where: Where, seed: int | None) -> None:
         n, seed = checked_request(n, seed)
-        demands, write = read_where(self._model.schema, where), writer_for(path, n)
+        demands, write = read_where(self._model.schema, where, as_text=True), writer_for(path, n)
         with atomic_path(path) as scratch:
             write(scratch, self._model.schema, self._frames(n, demands, seed))
 
     def _frames(self, n: int, demands: dict[int, Demand], seed: int) -> Iterator[pd.DataFrame]:
         schema = self._model.schema
-        blocks = self._blocks({i: Condition(demand.code) for i, demand in demands.items()}, seed)
+        blocks = self._blocks({i: demand.condition for i, demand in demands.items()}, seed)
         # Placeholders of two samples do not collide, unless they have one seed.
         prefix = f"fake-{derive_seed(seed, 'placeholders') % 16**8:08x}"
         done = 0
@@ -50,11 +61,12 @@ class TableSynthesizer(Synthesizer):
             while count < wanted:
                 gathered.append(next(blocks))
                 count += len(gathered[-1])
-            frame = schema.decode(torch.cat(gathered)[: n - done], prefix=prefix, first=done)
+            rows = torch.cat(gathered)[: n - done]
+            frame = schema.decode(rows, prefix=prefix, first=done)
             for index, demand in demands.items():
                 column = schema.columns[index]
                 if isinstance(column, NumberColumn):
-                    numbers = np.full(len(frame), demand.number)
+                    numbers = demand.numbers(rows[:, index].numpy())
                     frame[column.name] = typed(column, column.from_numbers(numbers))
             done += len(frame)
             yield frame

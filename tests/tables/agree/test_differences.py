@@ -71,7 +71,7 @@ def test_a_model_keeps_its_own_spelling_of_booleans_and_takes_any():
         assert round_trip(schema, frame).equals(EXCEL)
         assert schema.encode_inputs(frame)[:2, 0].tolist() == [0, 1]
     for value in ("TRUE", "true", True):
-        assert read_where(schema, {"smoker": value})[0].code == 1
+        assert read_where(schema, {"smoker": value})[0].spans[0].code == 1
 
 
 def test_a_number_as_a_category_is_one_value_at_every_site():

@@ -54,12 +54,12 @@ def test_large_amounts_are_written_without_an_exponent(as_fit, tmp_path):
 
 def test_where_takes_the_date_for_no_end(as_fit):
     schema, _ = as_fit([date(2024, 1, 31), date(9999, 12, 31)] * 6)
-    assert read_where(schema, {"x": "9999-12-31"})[0].code == 1
+    assert read_where(schema, {"x": "9999-12-31"})[0].spans[0].code == 1
 
 
 def test_where_refuses_an_integer_that_it_could_only_come_near(as_fit):
     schema, _ = as_fit([7, 2**53] * 6)
-    assert read_where(schema, {"x": 2**53})[0].number == 2**53
+    assert read_where(schema, {"x": 2**53})[0].spans[0].low == 2**53
     with pytest.raises(FedgenError, match=f"nearest is {2**53}"):
         read_where(schema, {"x": 2**53 + 1})
 

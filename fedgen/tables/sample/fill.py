@@ -1,0 +1,142 @@
+"""Draws the empty cells of a user's rows, and leaves every other cell as it is."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fedgen.compute import seeded
+from fedgen.errors import FedgenError
+from fedgen.files import atomic_path
+from fedgen.progress import log
+from fedgen.tables.models.base import TableGenerator
+from fedgen.tables.read import column_key, read_table
+from fedgen.tables.read.cells import as_text, from_values, means_missing, spelled
+from fedgen.tables.read.columns import tidy
+from fedgen.tables.sample.writers import _escape_formula, writer_for
+from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
+from fedgen.tables.schema.schema import TableSchema
+
+
+def fill_frame(model: TableGenerator, frame: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The frame may lack some of the model's columns, and have others."""
+    schema, headers = model.schema, _headers(model.schema, frame)
+    gaps = {column: _is_empty(column, frame[header]) for column, header in headers.items()}
+    gaps = {column: is_empty for column, is_empty in gaps.items() if is_empty.any()}
+    if idle := [column for column in gaps if column.kind in ("id", "empty")]:
+        names = ", ".join(column.name for column in idle)
+        log.warning("The model has no values for these columns, so their gaps stay: %s.", names)
+    gaps = {column: is_empty for column, is_empty in gaps.items() if column not in idle}
+    filled = frame.copy()
+    if not gaps:
+        return filled
+
+    # All rows are read together, since one row may show how a column spells its dates.
+    cells = {column.name: frame[header].array for column, header in headers.items()}
+    whole = pd.DataFrame(cells).reindex(columns=list(schema.column_kinds))
+    table = read_table(whole, kinds=dict.fromkeys(schema.column_kinds, "category"))
+    has_gap = np.any(list(gaps.values()), axis=0)
+    rows = schema.encode_each_row(table).features[torch.from_numpy(has_gap)]
+    with seeded(seed, "fill"), torch.inference_mode():
+        drawn = schema.decode(model.fill(rows, _is_known(schema, rows)))
+    for column, is_empty in gaps.items():
+        values = drawn[column.name][is_empty[has_gap]]
+        filled[headers[column]] = _merged(frame[headers[column]], is_empty, values).array
+    return filled
+
+
+def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> None:
+    table = read_table(source)
+    writer_for(output, len(table))  # Refuses a format that cannot be written.
+    suffix, frame = output.suffix.lower(), table.frame.copy()
+    modelled = {column_key(column.name): column for column in model.schema.user_columns}
+    for name, kind in table.kinds.items():
+        # Text is copied as it stands, but for numbers and dates that get new ones beside them.
+        column = modelled.get(column_key(name))
+        is_mixed = isinstance(column, NumberColumn) and frame[name].isna().any()
+        is_text = isinstance(column, CategoryColumn) and name not in table.dtypes
+        if table.cells and not is_mixed and (suffix == ".csv" or is_text):
+            frame[name] = as_text(table.cells.frame[name]).astype(object)
+        elif kind == "integer":
+            frame[name] = frame[name].convert_dtypes()
+    if source.suffix.lower() == suffix == ".parquet":
+        frame = pd.read_parquet(source)  # With all its types.
+    filled = fill_frame(model, frame, seed)
+    with atomic_path(output) as scratch:
+        _write(filled, scratch, suffix)
+
+
+def _headers(schema: TableSchema, frame: pd.DataFrame) -> dict[Column, object]:
+    """What the frame calls each of the model's columns that it has."""
+    if not isinstance(frame, pd.DataFrame):
+        raise FedgenError(f"fill takes a pandas DataFrame, not a {type(frame).__name__}.")
+    given = {column_key(str(header)): header for header in frame.columns}
+    if len(given) < frame.shape[1]:
+        raise FedgenError("fill needs each column's name only once.")
+    keys = {column: column_key(column.name) for column in schema.user_columns}
+    headers = {column: given[key] for column, key in keys.items() if key in given}
+    lacking = ", ".join(column.name for column in keys if column not in headers)
+    if not headers:
+        raise FedgenError(f"The rows have none of the model's columns: {lacking}.")
+    if lacking:
+        log.warning("The rows lack these columns, which count as unknown: %s.", lacking)
+    return headers
+
+
+def _is_empty(column: Column, cells: pd.Series) -> np.ndarray:
+    """As in a site's file: blank text is empty, and so is "n/a" among numbers."""
+    is_number = isinstance(column, NumberColumn)
+    texts = (cell for cell in cells.unique() if isinstance(cell, str))
+    blanks = [t for t in texts if not tidy(t) or (is_number and means_missing(tidy(t)))]
+    return (cells.isna() | cells.astype(object).isin(blanks)).to_numpy()
+
+
+def _is_known(schema: TableSchema, rows: torch.Tensor) -> torch.Tensor:
+    """The codes of values come before those for an empty cell and for an unknown category."""
+    known = []
+    for column, codes in zip(schema.columns, rows.T.long(), strict=True):
+        known.append((codes < column.missing) & (torch.tensor(column.counts)[codes] > 0))
+    return torch.stack(known, dim=1)
+
+
+def _merged(given: pd.Series, is_empty: np.ndarray, drawn: pd.Series) -> pd.Series:
+    """In the dtype of the given cells, where that can hold the drawn ones."""
+    if is_empty.all():
+        return drawn
+    dtype, cells = given.dtype, given.to_numpy(object, copy=True)
+    looks = pd.api.types.infer_dtype(cells[~is_empty])
+    if looks == "string":
+        drawn = drawn.astype(object).map(spelled)
+    elif looks in ("integer", "floating") and not pd.api.types.is_numeric_dtype(drawn):
+        with suppress(ValueError):
+            drawn = pd.to_numeric(drawn.astype(object))
+    elif pd.api.types.is_datetime64_any_dtype(drawn) and looks in ("date", "datetime"):
+        zone = getattr(dtype, "tz", None)
+        in_summer = np.ones(len(drawn), dtype=bool)
+        drawn = from_values(drawn).dt.tz_localize(zone, in_summer, "shift_forward")
+        drawn = drawn.dt.date if looks == "date" else drawn
+    cells[is_empty] = drawn.to_numpy(object)
+    merged = pd.Series(cells, dtype=object)
+    if isinstance(dtype, pd.CategoricalDtype):
+        values = pd.unique(np.concatenate([dtype.categories.to_numpy(object), cells]))
+        dtype = pd.CategoricalDtype(values.tolist(), dtype.ordered)
+    try:
+        return merged.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        return merged.infer_objects()
+
+
+def _write(frame: pd.DataFrame, path: Path, suffix: str) -> None:
+    if suffix == ".parquet":
+        frame.to_parquet(path)
+    elif suffix == ".csv":
+        texts = frame.astype(object).map(lambda cell: _escape_formula(spelled(cell)), "ignore")
+        texts.rename(columns=_escape_formula).to_csv(path, index=False, lineterminator="\n")
+    else:
+        with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+            frame.to_excel(book, sheet_name="filled", index=False)
+            for row in book.sheets["filled"]:
+                for cell in (cell for cell in row if isinstance(cell.value, str)):
+                    cell.data_type = "s"  # Or openpyxl takes "=1+1" for a formula.

@@ -1,0 +1,173 @@
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from clinics import agree
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openpyxl import load_workbook
+
+from fedgen import FedgenError, extend
+from fedgen.cli import main
+from fedgen.compute import seeded
+from fedgen.config.compose import compose
+from fedgen.learning.spec import ModelSpec
+from fedgen.learning.training import Plan, train
+from fedgen.runs.trained import wrap
+from fedgen.tables.read import read_table
+
+
+def people(rows, seed):
+    rng = np.random.default_rng(seed)
+    sex = rng.choice(["F", "M", "F,X", "X"], rows, p=[0.4, 0.4, 0.1, 0.1])
+    seconds = rng.integers(0, 20 * 86400, rows)
+    return pd.DataFrame(
+        {
+            "sex": sex,
+            "height": rng.normal(np.where(sex == "M", 185, 160), 4).round(1),
+            "age": rng.integers(18, 400, rows),
+            "ratio": np.where(rng.random(rows) < 0.2, np.nan, rng.random(rows) / 3),
+            "seen": pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s"),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    frame = people(800, 0)
+    options = ["data=table", "generator.model.hidden=32"]
+    spec, schema = ModelSpec.of(compose(options).generator), agree(frame)
+    with seeded(0):
+        model = spec.build(schema)
+        train(model, schema.encode(read_table(frame)), Plan(15, 100, (0.02, 0.0)))
+    return wrap(spec, model)
+
+
+class PlugIn(extend.TableGenerator):
+    """Knows nothing of ranges or gaps, and draws from the true distribution."""
+
+    def objectives(self):
+        return []
+
+    def generate(self, attempts, fixed):
+        return extend.matching(self.options[torch.randint(len(self.options), (attempts,))], fixed)
+
+
+@pytest.fixture(scope="module", params=["default", "plug-in"])
+def any_model(request, model):
+    schema = model._model.schema
+    plug_in = PlugIn(schema, schema.encode(read_table(people(5000, 2))).features)
+    return model if request.param == "default" else wrap(model._spec, plug_in)
+
+
+def test_ranges_and_lists_hold_and_move_the_other_columns(any_model):
+    where = {"height": slice(178, None), "age": [slice(40, 45), 50, 44]}
+    rows = any_model.sample(300, where=where, seed=0)
+    assert rows["height"].min() >= 178 and (rows["sex"] == "M").mean() > 0.9
+    assert set(rows["age"]) <= {40, 41, 42, 43, 44, 45, 50} and rows["age"].nunique() > 5
+
+
+def test_a_value_that_is_listed_twice_is_no_likelier(model):
+    rows = model.sample(1500, where={"age": [slice(100, 101), 101, 101]}, seed=0)
+    assert (rows["age"] == 101).mean() == pytest.approx(0.5, abs=0.1)
+
+
+@given(st.floats(150, 200), st.floats(0.1, 30), st.floats(0.02, 0.3))
+@settings(max_examples=4, deadline=None, derandomize=True)
+def test_every_row_meets_any_range_and_any_exact_number(model, high, width, ratio):
+    where = {"height": slice(min(high - width, 163), high + 5), "ratio": ratio}
+    rows = model.sample(50, where=where, seed=0)
+    assert rows["height"].between(where["height"].start, where["height"].stop).all()
+    assert (rows["ratio"] == ratio).all()
+
+
+def test_a_range_of_dates_includes_all_of_its_last_day(model):
+    where = {"seen": slice("2024-01-05", date(2024, 1, 6)), "ratio": [None, slice(None, 0.1)]}
+    rows = model.sample(300, where=where, seed=0)
+    assert set(rows["seen"].dt.day) == {5, 6}
+    assert rows["ratio"].max() <= 0.1 and 0.3 < rows["ratio"].isna().mean() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ({"age": slice(65, 40)}, "no value in the range 65..40"),
+        ({"age": slice(40.2, 40.8)}, "no value in the range"),
+        ({"age": slice(40, 60, 2)}, "no step"),
+        ({"sex": slice("F", "M")}, "Give a list"),
+        ({"sex": ["F", "Q"]}, "no value 'Q'"),
+    ],
+)
+def test_a_bad_range_or_list_is_refused(model, where, message):
+    with pytest.raises(FedgenError, match=message):
+        model.sample(5, where=where)
+
+
+@pytest.mark.parametrize(("text", "sexes"), [("F,X", {"F,X"}), ("X,F", {"F", "X"})])
+def test_the_command_line_spells_out_ranges_and_lists(model, tmp_path, text, sexes):
+    model.save(path := tmp_path / "model.safetensors")
+    command = ["sample", str(path), "-n", "200", "-o", str(tmp_path / "rows.csv"), "--where"]
+    assert main([*command, f"sex={text}", "age=40..65,90", "height=..170"]) == 0
+    rows = pd.read_csv(tmp_path / "rows.csv")
+    assert set(rows["sex"]) == sexes and rows["height"].max() <= 170
+    assert set(rows["age"]) <= {*range(40, 66), 90}
+    assert main([*command, "age=20,100,000"]) == 1
+
+
+def test_a_gap_follows_the_cells_on_both_sides(any_model):
+    real = people(200, 1)
+    holed = real.assign(sex=real["sex"].mask(real.index < 100))
+    holed["height"] = real["height"].mask(real.index >= 100)
+    before, filled = holed.copy(), any_model.fill(holed, seed=1)
+    assert holed.equals(before) and filled.notna().all(axis=None)
+    assert filled.mask(holed.isna()).equals(holed)
+    assert ((filled["sex"] == "M") == (real["sex"] == "M")).mean() > 0.93
+    assert (filled["height"] - real["height"])[100:].abs().median() < 7
+    assert filled.equals(any_model.fill(holed, seed=1))
+    assert not filled.equals(any_model.fill(holed, seed=2))
+
+
+def test_unknown_values_and_columns_are_kept_and_tell_nothing(model):
+    rows = pd.DataFrame({"SEX": "other", "height": np.nan, "age": "old", "own": None}, [7] * 200)
+    filled = model.fill(rows, seed=0)
+    assert filled.drop(columns="height").equals(rows.drop(columns="height"))
+    assert (filled["height"] > 172).mean() == pytest.approx(0.4, abs=0.12)
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        {"sex": "category", "age": "Int16", "height": "float32"},
+        {"sex": "string", "age": "float64", "seen": "datetime64[s, Europe/Paris]"},
+    ],
+)
+def test_filled_columns_keep_their_dtypes(model, dtypes):
+    real = people(20, 1)
+    real["seen"] = real["seen"].dt.tz_localize("Europe/Paris" if "seen" in dtypes else None)
+    holed = real.mask(np.eye(20, 5, dtype=bool)).astype(dtypes)
+    filled = model.fill(holed, seed=0)
+    assert filled.notna().all(axis=None)
+    assert filled.dtypes.astype(str).equals(holed.dtypes.astype(str))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_the_command_fills_a_file_as_a_spreadsheet_saved_it(model, tmp_path, suffix):
+    model.save(path := tmp_path / "model.safetensors")
+    text = "code;sex;height;age\n007;M;n/a;40\n=1+1;;186,5;\n;Q;160,25;900\n"
+    (source := tmp_path / "gaps.csv").write_text(text)
+    output = tmp_path / f"filled.{suffix}"
+    assert main(["fill", str(path), str(source), "-o", str(output), "--seed", "0"]) == 0
+    rows = read_table(output).frame
+    assert rows["code"].tolist() == ["007", "=1+1", None] and rows["sex"].tolist() == [*"MMQ"]
+    assert rows["height"][0] > 170 and rows["height"][1:].tolist() == [186.5, 160.25]
+    assert rows["age"].notna().all() and rows["age"][::2].tolist() == [40, 900]
+    if suffix == "xlsx":
+        assert load_workbook(output).active["A3"].data_type == "s"
+    assert main(["fill", str(path), str(source), "-o", str(source)]) == 1
+
+
+def test_fill_refuses_rows_of_another_table(model):
+    with pytest.raises(FedgenError, match="none of the model's columns"):
+        model.fill(pd.DataFrame({"colour": ["red", None]}))
