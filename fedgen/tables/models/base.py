@@ -32,7 +32,7 @@ class TableGenerator(Generator):
 
     @abstractmethod
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:
-        """These encoded rows, with each cell that is not `known` drawn given the rest."""
+        """Encoded rows that meet the conditions: `attempts` of them, less those rejected."""
 
     @torch.no_grad()
     def draw(self, count: int) -> Examples:
