@@ -49,15 +49,18 @@ def clinic(rows, seed, wards=("east", "west")):
     return frame
 
 
-def in_process(rows_by_site, data):
-    return InProcess(rows_by_site, ReleasePolicy(SETTINGS.model_copy(update={"data": data})))
+def in_process(rows_by_site, data, aggregation="plain"):
+    return InProcess(
+        rows_by_site,
+        ReleasePolicy(SETTINGS.model_copy(update={"data": data, "aggregation": aggregation})),
+    )
 
 
-def agree(*frames, answers=None, **settings):
+def agree(*frames, answers=None, aggregation="plain", **settings):
     """`answers` collects what the sites said: for each exchange, each site's reply as JSON."""
     data = DataSettings(name="table", modality="tables", **{"hide_tails": False} | settings)
     tables = {f"site {n}": read_table(frame, data.columns) for n, frame in enumerate(frames, 1)}
-    sites = in_process(tables, data)
+    sites = in_process(tables, data, aggregation)
     schema = agreement.agree(sites.federation())
     for number, (site, _, reply) in enumerate(sites.transcript if answers is not None else ()):
         if number % len(tables) == 0:

@@ -12,6 +12,11 @@ That is all that a site says about its columns. A run also sends its name, its n
 and in each round the model's weights and loss after training on those rows. A run that keeps a
 holdout counts fewer rows than these. Nothing was sent now."""
 
+_TOTALS = """
+With aggregation=secure, all else leaves the sites only inside totals: counts of rows by keyed
+fingerprints of their values, and histograms. The coordinator reads this from them, and
+aggregation=plain shows what each site would send without it:"""
+
 _UNDER_PRIVACY = """\
 Under privacy=dp a site sends noisy counts instead, which differ in every run.
 What follows is what it would send without privacy.
@@ -40,22 +45,30 @@ def execute(args: Namespace) -> None:
     if settings.privacy.name == "dp":
         print(_UNDER_PRIVACY)
 
+    from fedgen.coordinator.preflight import with_aggregation
     from fedgen.data.source import source_of
     from fedgen.data.split import read_site
     from fedgen.site.in_process import InProcess
     from fedgen.site.policy import ReleasePolicy
     from fedgen.tables.agree.agreement import agree
-    from fedgen.tables.agree.transcript import describe_replies
+    from fedgen.tables.agree.transcript import describe_columns, describe_replies
 
     settings = settings.changed("privacy", name="none").changed("data", holdout=0.0)
     paths = source_of(data).site_paths() if data.path.is_dir() else [args.path]
     tables = {path.name: read_site(settings.data, path, 0, 0).train for path in paths}
+    settings = with_aggregation(settings.changed("partition", name="files", num_clients=len(paths)))
     sites = InProcess(tables, ReleasePolicy(settings))
+    federation = sites.federation()
     try:
-        agree(sites.federation())
+        schema = agree(federation)
     finally:  # Where sites disagree, how each was read shows why.
         for name, table in tables.items():
             print(f"{name}: {len(table):,} rows, data.min_count={data.min_count}")
-            for lines in describe_replies(said for said in sites.transcript if said.site == name):
+            said = [said for said in sites.transcript if said.site == name]
+            for lines in describe_replies(said[:1] if federation.is_secure else said):
                 print(*lines, sep="\n    ")
+    if federation.is_secure:
+        print(_TOTALS)
+        for lines in describe_columns(schema):
+            print(*lines, sep="\n    ")
     print(_CLOSING)

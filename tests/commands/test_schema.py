@@ -19,3 +19,11 @@ def test_a_folder_of_sites_that_differ_shows_each_and_fails(cli, tmp_path):
     code, printed = cli("schema", tmp_path)
     assert code == 1 and "south.csv: 40 rows" in printed
     assert "'age' is at north.csv but not at south.csv" in printed
+
+
+def test_three_sites_show_what_their_totals_tell(cli, tmp_path):
+    for seed in range(3):
+        clinic(30, seed)[["name", "diagnosis", "age"]].to_csv(tmp_path / f"{seed}.csv", index=False)
+    code, printed = cli("schema", tmp_path)
+    assert code == 0 and printed.count('"flu" (') == 1 and RARE_DIAGNOSIS not in printed
+    assert cli("schema", tmp_path, "aggregation=plain")[1].count('"flu" (') == 3

@@ -1,7 +1,8 @@
-"""What one site said while the schema was agreed, in words, for `fedgen schema`."""
+"""What the sites said while the schema was agreed, in words, for `fedgen schema`."""
 
 import json
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from fedgen.tables.queries.frequent_values import FrequentValues
 from fedgen.tables.queries.remaining_rows import RemainingRows
 from fedgen.tables.queries.tail_counts import TailCounts
 from fedgen.tables.read import column_key
+from fedgen.tables.schema.columns import CategoryColumn, NumberColumn
+from fedgen.tables.schema.schema import TableSchema
+from fedgen.tensors import under
 
 
 def describe_replies(transcript: Iterable[Said]) -> list[list[str]]:
@@ -21,10 +25,28 @@ def describe_replies(transcript: Iterable[Said]) -> list[list[str]]:
         if isinstance(reply, Headers):
             lines = {column_key(name): [_header(reply, name)] for name in reply.readings}
         elif describe := _DESCRIBERS.get(type(query)):
-            for name in reply.to_payload().tensors:
-                name = name.removeprefix("counts.")
-                lines[column_key(name)] += describe(query, reply, name)
+            for name in under("counts.", reply.tensors()):
+                own = lines.setdefault(column_key(name), [f"  {_shown(name)}: computed"])
+                own += describe(query, reply, name)
     return list(lines.values())
+
+
+def describe_columns(schema: TableSchema) -> Iterator[list[str]]:
+    """The values and ranges that the sites agreed on, with their rows."""
+    for column in schema.by_name.values():
+        lines = [f"  {_shown(column.name)}: {column.kind}"]
+        if isinstance(column, CategoryColumn | NumberColumn) and column.missing:
+            labels = (
+                _ranges(column) if isinstance(column, NumberColumn) else map(_shown, column.values)
+            )
+            counted = zip(labels, column.counts, strict=False)
+            lines.append(", ".join(f"{label} ({rows:.0f})" for label, rows in counted))
+        yield lines
+
+
+def _ranges(column: NumberColumn) -> Iterator[str]:
+    for ends in zip(column.lows, column.highs, strict=True):
+        yield " to ".join(_shown(end, column.kind) for end in dict.fromkeys(ends))
 
 
 def _header(reply: Headers, name: str) -> str:
@@ -79,6 +101,8 @@ def _shown(value: Any, kind: str = "") -> str:
     if isinstance(value, str):
         # Quoted and escaped, so that a cell cannot steer the terminal.
         return json.dumps(value, ensure_ascii=not value.isprintable())
+    if kind in ("time", "duration"):
+        return str(timedelta(seconds=value))
     if kind == "date":
         moment = np.datetime64(round(value * 1000), "ms")
         return str(moment).removesuffix(".000").removesuffix("T00:00:00")

@@ -6,16 +6,13 @@ from pydantic import NonNegativeFloat, PositiveInt
 from fedgen.config.settings import Section
 from fedgen.protocol.messages import BadReply, Client, Query, Reply
 from fedgen.site.site import Site
-from fedgen.tables.agree.exact.bins import MAX_SPIKES
+from fedgen.tables.agree.exact.bins import COMMON_SHARE, MAX_CODES
 from fedgen.tables.agree.exact.bounds import bounds_of
 from fedgen.tables.agree.exact.tails import may_tell_tails
 from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.schema.rounding import find_step, on_grid
 from fedgen.tables.site_table import ColumnSelection, SiteColumn
 from fedgen.tensors import Tensors, count_tensors
-
-# Where more than `MAX_SPIKES` numbers are frequent, only those with this share are sent.
-_SPIKE_SHARE = 0.005
 
 
 class ColumnValues(Section):
@@ -56,6 +53,14 @@ class FrequentValues(Query[Values]):
         return Values(counts=count_tensors(counts), columns=columns)
 
 
+def step_of(numbers: np.ndarray, kind: str, min_count: int) -> float | None:
+    """None for zeros alone. Fewer than `min_count` rows off the grid do not make it finer."""
+    nonzero = numbers[numbers != 0]
+    return (
+        find_step(nonzero, kind, min(min_count - 1, len(nonzero) // 500)) if len(nonzero) else None
+    )
+
+
 def _categories(column: SiteColumn, min_count: int) -> ColumnValues:
     counts = column.cells.value_counts()
     frequent = counts[counts >= min_count].items()
@@ -65,17 +70,16 @@ def _categories(column: SiteColumn, min_count: int) -> ColumnValues:
 def _numbers(numbers: np.ndarray, kind: str, min_count: int) -> ColumnValues:
     if len(numbers) < min_count:
         return ColumnValues()
-    nonzero = numbers[numbers != 0]
-    step = find_step(nonzero, kind, min(min_count - 1, len(nonzero) // 500))
-    numbers = on_grid(numbers, step)
+    step = step_of(numbers, kind, min_count)
+    numbers = on_grid(numbers, step or 0)
     values, counts = np.unique(numbers, return_counts=True)
     is_sent = counts >= min_count
-    if is_sent.sum() > MAX_SPIKES:
-        is_sent &= counts >= max(2, _SPIKE_SHARE * len(numbers))
+    if is_sent.sum() > MAX_CODES:
+        is_sent &= counts >= max(2, COMMON_SHARE * len(numbers))
     return ColumnValues(
         frequent=list(zip(values[is_sent].tolist(), counts[is_sent].tolist(), strict=True)),
-        step=step if len(nonzero) else None,
-        bounds=bounds_of(numbers, step, min_count),
+        step=step,
+        bounds=bounds_of(numbers, step or 0, min_count),
     )
 
 

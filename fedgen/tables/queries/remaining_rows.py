@@ -6,8 +6,10 @@ from fedgen.config.settings import Section
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
 from fedgen.tables.agree.exact.bounds import bounds_of
+from fedgen.tables.agree.exact.histogram import count_cells
 from fedgen.tables.agree.exact.sketch import Sketch, sketch_of
 from fedgen.tables.agree.exact.tails import Cuts, rows_beyond
+from fedgen.tables.queries.value_census import check_secure
 from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.read.spellings import respelled
 from fedgen.tables.site_table import ColumnSelection
@@ -22,11 +24,14 @@ class AgreedSoFar(Section):
     is_declared: tuple[bool, bool] = (False, False)
     # The tail cuts that the bounds have moved past.
     cuts: Cuts = ([], [])
+    # Under secure aggregation, the cells of a histogram that takes the place of the site's sketch.
+    edges: list[float] | None = None
 
 
 class Remainder(Reply):
     # For each column, the rows with no agreed value, below the bounds, and above them.
     counts: Tensors
+    histograms: Tensors
     sketches: dict[str, Sketch] = {}
 
 
@@ -35,10 +40,12 @@ class RemainingRows(Query[Remainder]):
     columns: dict[str, AgreedSoFar]
 
     def zero(self) -> Remainder:
-        return Remainder(counts=count_tensors(dict.fromkeys(self.columns, (0, 0, 0))))
+        cells = {name: np.zeros(len(c.edges) - 1) for name, c in self.columns.items() if c.edges}
+        counts = dict.fromkeys(self.columns, (0, 0, 0))
+        return Remainder(counts=count_tensors(counts), histograms=count_tensors(cells))
 
     def answer(self, site: Site) -> Remainder:
-        counts, sketches = {}, {}
+        counts, histograms, sketches = {}, {}, {}
         for name, column in self.selection.read(site).items():
             agreed = self.columns[name]
             if self.selection.kinds[name] not in ORDERED:
@@ -49,10 +56,16 @@ class RemainingRows(Query[Remainder]):
             rest = numbers[~np.isin(numbers, agreed.values)]
             low, high = agreed.bounds or (-np.inf, np.inf)
             counts[name] = len(rest), (numbers < low).sum(), (numbers > high).sum()
-            sketch = _sketch(numbers, rest, agreed, site.policy.min_count)
-            if sketch and not column.is_identifier:
+            if column.is_identifier:
+                continue
+            if agreed.edges or site.policy.is_secure:
+                check_secure(site)
+                histograms[name] = count_cells(rest, np.array(agreed.edges))
+            elif sketch := _sketch(numbers, rest, agreed, site.policy.min_count):
                 sketches[name] = sketch
-        return Remainder(counts=count_tensors(counts), sketches=sketches)
+        return Remainder(
+            counts=count_tensors(counts), histograms=count_tensors(histograms), sketches=sketches
+        )
 
 
 def _sketch(

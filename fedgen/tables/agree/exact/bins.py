@@ -9,7 +9,13 @@ from fedgen.tables.agree.exact.sketch import WIDTH_WEIGHT, Sketch
 from fedgen.tables.schema.rounding import on_grid
 
 # A spike is a single value with a bin of its own.
-MAX_SPIKES = 200
+_MAX_SPIKES = 200
+# Of more frequent values than that, only those with this share of the rows may be spikes.
+COMMON_SHARE = 0.005
+# Special codes, such as -1 or 999, lie at the ends. So this many values there are always spikes.
+_OUTER_SPIKES = 3
+# The most frequent numbers of one column that a site names.
+MAX_CODES = 1000
 _MAX_RANGES = 80
 _MIN_RANGES = 4
 _ROWS_PER_RANGE = 20
@@ -33,13 +39,18 @@ def choose_spikes(
     frequent: Mapping[float, float], filled: int, points: float
 ) -> dict[float, float]:
     """The values that get a bin of their own. The column's range has `points` possible values."""
-    commonest = sorted(frequent, key=lambda value: (-frequent[value], value))[:MAX_SPIKES]
+    ordered = sorted(frequent)
+    outermost = {*ordered[:_OUTER_SPIKES], *ordered[-_OUTER_SPIKES:]}
+    commonest = sorted(frequent, key=lambda value: (-frequent[value], value))
+    if len(commonest) > _MAX_SPIKES:
+        commonest = [value for value in commonest if frequent[value] >= COMMON_SHARE * filled]
     counts = [frequent[value] for value in commonest]
     others = filled - max(counts, default=0)
     least = max(2, others * np.clip(_STANDS_OUT / points, 2 * _MIN_BIN_SHARE, _SPIKE_SHARE))
     if sum(counts[1:]) >= _DISCRETE_SHARE * others:
         least = 0
-    return {value: frequent[value] for value in sorted(commonest) if frequent[value] >= least}
+    spikes = outermost.union(value for value in commonest if frequent[value] >= least)
+    return {value: frequent[value] for value in sorted(spikes)}
 
 
 def make_bins(
@@ -60,9 +71,12 @@ def make_bins(
     progress = ranges * ((1 - WIDTH_WEIGHT) * below / total + WIDTH_WEIGHT * distance)
     others = total + sum(spikes.values()) - max(spikes.values(), default=0)
 
-    for low, high in gaps(list(spikes), bounds, step):
+    # The sketches leave the spikes out, so no range stretches from the measurements to a code.
+    lowest, highest = min(s.edges[0] for s in sketches), max(s.edges[-1] for s in sketches)
+    for gap in gaps(list(spikes), bounds, step):
+        low, high = max(gap[0], lowest), min(gap[1], highest)
         ends = [low - step / 2, high + step / 2]
-        if np.ptp(np.interp(ends, points, below)) < max(1, _MIN_BIN_SHARE * others):
+        if low > high or np.ptp(np.interp(ends, points, below)) < max(1, _MIN_BIN_SHARE * others):
             continue
         first, last = np.interp(ends, points, progress)
         levels = np.linspace(first, last, max(1, round(last - first)) + 1)[1:-1]

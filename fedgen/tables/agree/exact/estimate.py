@@ -1,46 +1,18 @@
-"""Each column's categories or bins, from its frequent values, its tails and its other rows."""
+"""Each column's categories or bins: first its frequent values, then where its other rows lie."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
 
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.declared import Declared
-from fedgen.tables.agree.exact.bins import Bin, choose_spikes, gaps, make_bins
+from fedgen.tables.agree.exact.draft import Draft
 from fedgen.tables.agree.exact.notices import Notices
-from fedgen.tables.agree.exact.sketch import Sketch
-from fedgen.tables.agree.exact.tails import MAX_EXCHANGES, Cuts, TailSearch
+from fedgen.tables.agree.exact.pooled import PooledSurvey
+from fedgen.tables.agree.exact.site_by_site import SiteBySiteSurvey
 from fedgen.tables.agree.headers import Agreed
-from fedgen.tables.queries.frequent_values import ColumnValues, FrequentValues
-from fedgen.tables.queries.remaining_rows import AgreedSoFar, RemainingRows
-from fedgen.tables.queries.tail_counts import ColumnCuts, TailCounts
 from fedgen.tables.read import column_key, column_specs
-from fedgen.tables.read.columns import ORDERED
-from fedgen.tables.read.spellings import other_spellings, shared_spellings
-from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
-from fedgen.tables.schema.rounding import common_step, finest_step, on_grid
+from fedgen.tables.schema.columns import Column
 from fedgen.tables.site_table import ColumnSelection
-
-MAX_CATEGORIES = 10_000
-# A numeric target whose few frequent values cover this share of the rows has those as classes.
-_CLASS_COVERAGE = 0.9
-_MAX_NUMERIC_CLASSES = 50
-# The lengths, in steps, of a scale that may be extended by one step. A shorter one may hold codes,
-# and on a longer one a step makes no difference.
-_MIN_SCALE, _MAX_SCALE = 12, 200
-
-
-class _Remainder(NamedTuple):
-    """All sites' rows that hold none of a column's agreed values."""
-
-    rows: int
-    beyond_bounds: list[int]  # below, and above
-    sketches: list[Sketch]
 
 
 def estimate_columns(
@@ -49,224 +21,20 @@ def estimate_columns(
     agreed: Mapping[str, Agreed],
     target: str | None,
 ) -> list[Column]:
-    data = federation.settings.data
-    specs = column_specs(data.columns)
-    first = FrequentValues(selection=selection)
-    values = federation.total(first, first.zero(), everyone=True)
+    """`min_count` holds for whatever the coordinator can read: a total, or each site's reply."""
+    specs = column_specs(federation.settings.data.columns)
+    survey = (PooledSurvey if federation.is_secure else SiteBySiteSurvey)(federation, selection)
     drafts = [
-        _Draft(
-            name,
-            header,
-            Declared.of(specs.get(column_key(name))),
-            [reply.columns[name] for reply in values.by_client.values()],
-            name == target,
-            *values.sum.counts[name].tolist(),
-        )
-        for name, header in agreed.items()
+        Draft(name, agreed[name], Declared.of(specs.get(column_key(name))), name == target, *found)
+        for name, found in survey.frequent_values().items()
     ]
-    if not data.hide_tails and data.min_count > 1:
-        _follow_tails(federation, selection, drafts, data.min_count)
-    last = RemainingRows(
-        selection=selection, columns={draft.name: draft.so_far() for draft in drafts}
-    )
-    remaining = federation.total(last, last.zero(), everyone=True)
-    notices, columns = Notices(data.min_count), []
-    for draft in drafts:
-        rows, *beyond = remaining.sum.counts[draft.name].tolist()
-        sketches = (reply.sketches.get(draft.name) for reply in remaining.by_client.values())
-        remainder = _Remainder(rows, beyond, list(filter(None, sketches)))
-        columns.append(draft.column(remainder, data.min_count, notices))
+    others, notices = survey.other_rows(drafts), Notices(federation.min_count, federation.is_secure)
+    columns = [draft.column(others[draft.name], federation.min_count, notices) for draft in drafts]
     if not any(column.kind != "id" and column.missing for column in columns):
         raise FedgenError(
             "No column is left to learn from: each is empty, an identifier, or has no value or "
-            f"range that data.min_count={data.min_count} rows of one site share. Add rows, or "
-            "declare `values`, `min` and `max` in data.columns."
+            f"range that {notices.enough_rows} share. Add rows, or declare `values`, `min` and "
+            "`max` in data.columns."
         )
     notices.show()
     return columns
-
-
-def _follow_tails(
-    federation: Federation, selection: ColumnSelection, drafts: list["_Draft"], min_count: int
-) -> None:
-    searches = [(draft, search) for draft in drafts if (search := draft.tail_search())]
-    for _ in range(MAX_EXCHANGES):
-        columns = {
-            draft.name: ColumnCuts(step=draft.step, cuts=cuts)
-            for draft, search in searches
-            if any(cuts := search.cuts())
-        }
-        if not columns:
-            return
-        query = TailCounts(selection=selection.only(columns), columns=columns)
-        counts = federation.total(query, query.zero(), everyone=True).sum.counts
-        for draft, search in searches:
-            if draft.name in counts:
-                search.advance(counts[draft.name].tolist(), min_count)
-                draft.bounds = search.bounds()
-                draft.cuts = sorted(search.passed[0]), sorted(search.passed[1])
-
-
-@dataclass
-class _Draft:
-    """One column at the coordinator, while the sites' replies narrow it down."""
-
-    name: str
-    header: Agreed
-    declared: Declared
-    answers: list[ColumnValues]
-    is_target: bool
-    filled: int
-    missing: int
-    large_sites: int
-
-    def __post_init__(self) -> None:
-        self.is_numeric = self.header.kind in ORDERED
-        frequent = self._frequent()
-        self.step = 0.0
-        self.bounds: tuple[float, float] | None = None
-        self.cuts: Cuts = [], []
-        # Whether the column holds the agreed values and nothing else.
-        self.is_closed = False
-        self.values: dict[Any, float]
-        if self.declared.values is not None:
-            self.values = {value: frequent[value] for value in self.declared.values}
-        elif self.is_numeric:
-            self.step = self._step()
-            self.bounds = self._bounds([value for value in frequent if self.declared.allows(value)])
-            self.values = self._spikes(frequent)
-        else:
-            self.values = dict(sorted(frequent.items()))
-        if len(self.values) > MAX_CATEGORIES:
-            raise FedgenError(
-                f"The column {self.name!r} has {len(self.values):,} categories, and the limit is "
-                f"{MAX_CATEGORIES:,}. Give it `kind: id` in data.columns, or raise data.min_count."
-            )
-
-    def _frequent(self) -> Counter[Any]:
-        sites: list[dict[Any, int]] = [dict(answer.frequent) for answer in self.answers]
-        spelling = {}
-        if self.declared.values is not None:
-            spelling = other_spellings(
-                (str(text) for own in sites for text in own), self.declared.values
-            )
-        elif not self.is_numeric:
-            spelling = shared_spellings(sites)
-        frequent: Counter[Any] = Counter()
-        for own in sites:
-            for value, rows in own.items():
-                frequent[spelling.get(value, value)] += rows
-        return frequent
-
-    def _spikes(self, frequent: Mapping[float, float]) -> dict[float, float]:
-        frequent = {value: rows for value, rows in frequent.items() if self.declared.allows(value)}
-        self.is_closed = self.is_target and self._are_classes(list(frequent.values()))
-        if self.is_closed:
-            return dict(sorted(frequent.items()))
-        low, high = self.bounds or (0, 0)
-        points = (high - low) / self.step + 1 if self.step else math.inf
-        return choose_spikes(frequent, self.filled, points)
-
-    def _are_classes(self, counts: list[float]) -> bool:
-        if not 1 < len(counts) <= _MAX_NUMERIC_CLASSES:
-            return False
-        # The zeros of an amount cover most rows too, but its other values are many and rare.
-        rare = self.filled - sum(counts)
-        is_amount = not self.header.few_values and rare > sum(counts) - max(counts)
-        return not is_amount and sum(counts) >= _CLASS_COVERAGE * self.filled
-
-    def _step(self) -> float:
-        steps = [answer.step for answer in self.answers if answer.step is not None]
-        return common_step(steps) if steps else finest_step(self.header.kind)
-
-    def _bounds(self, frequent: list[float]) -> tuple[float, float] | None:
-        ends = [end for answer in self.answers for end in answer.bounds or ()]
-        return self.declared.bounds_around([*frequent, *ends], self.step)
-
-    def tail_search(self) -> TailSearch | None:
-        if self.bounds is None or self.is_closed or not self.large_sites:
-            return None
-        is_open = [self.declared.low is None, self.declared.high is None]
-        return TailSearch(list(self.bounds), self.step, is_open)
-
-    def so_far(self) -> AgreedSoFar:
-        return AgreedSoFar(
-            values=list(self.values),
-            step=self.step,
-            bounds=self.bounds,
-            is_declared=(self.declared.low is not None, self.declared.high is not None),
-            cuts=self.cuts,
-        )
-
-    def column(self, rest: _Remainder, min_count: int, notices: Notices) -> Column:
-        name, kind = self.name, self.header.kind
-        rows, suppressed = self.filled + self.missing, rest.rows
-        # Sites do not count a value that few of their rows hold, so those are shared out evenly.
-        spare = (self.filled - suppressed - sum(self.values.values())) / max(1, len(self.values))
-        values = {value: max(0.5, round(count + spare, 1)) for value, count in self.values.items()}
-        if kind == "id" or (kind == "category" and not values):
-            notices.placeholders(name, is_identifier=kind == "id")
-            return PlaceholderColumn(name=name, counts=(self.filled, self.missing))
-        if kind == "empty":
-            notices.empty(name)
-        if kind == "category" or kind == "empty":
-            notices.suppressed(name, suppressed / rows)
-            notices.cases(name, values if len(self.answers) > 1 else ())
-            counts = (*values.values(), self.missing, suppressed)
-            return CategoryColumn(name=name, kind=kind, values=tuple(values), counts=counts)
-        assert kind != "drop"
-        if self.bounds is None:
-            notices.withheld(name, self.filled / rows)
-            return CategoryColumn(name=name, kind="empty", values=(), counts=(rows, 0))
-
-        sketches = [] if self.is_closed else rest.sketches
-        if not sketches and not values:
-            sketches = [Sketch(edges=list(self.bounds), counts=[max(1, self.filled)])]
-        bins = make_bins(values, sketches, self.bounds, self.step)
-        if not sketches and not self.is_closed:
-            inside = suppressed - sum(rest.beyond_bounds)
-            bins = sorted([*bins, *self._declared_ends(bins, inside)])
-        report = notices.constant if bins[0].low == bins[-1].high else notices.moved
-        report(name, self._moved(bins, rest) / rows)
-        bins = sorted([*bins, *self._next_steps(bins, rest, min_count)])
-        scale = max(1, self.filled) / sum(one.rows for one in bins)
-        return NumberColumn(
-            name=name,
-            kind=kind,
-            lows=tuple(one.low for one in bins),
-            highs=tuple(one.high for one in bins),
-            step=self.step,
-            counts=(*(max(0.1, round(one.rows * scale, 1)) for one in bins), self.missing),
-        )
-
-    def _declared_ends(self, bins: list[Bin], rows: int) -> list[Bin]:
-        """Room out to the declared bounds, for `rows` that are too few at any site to place."""
-        assert self.bounds is not None
-        ends = [
-            (low, high)
-            for low, high in gaps([one.low for one in bins], self.bounds, self.step)
-            if (high < bins[0].low and self.declared.low is not None)
-            or (low > bins[-1].high and self.declared.high is not None)
-        ]
-        return [Bin(low, high, rows / len(ends)) for low, high in ends if rows > 0]
-
-    def _next_steps(self, bins: list[Bin], rest: _Remainder, min_count: int) -> Iterator[Bin]:
-        """Extend a short scale by one step if the sites together have enough rows past its end."""
-        assert self.bounds is not None
-        low, high = self.bounds
-        if self.is_closed or not _MIN_SCALE * self.step < high - low <= _MAX_SCALE * self.step:
-            return
-        outside = on_grid(np.array([low - self.step, high + self.step]), self.step).tolist()
-        adjoins = (bins[0].low == low, bins[-1].high == high)
-        for side, value in enumerate(outside):
-            rows = rest.beyond_bounds[side]
-            if rows >= min_count and adjoins[side] and self.declared.allows(value):
-                yield Bin(value, value, rows)
-
-    def _moved(self, bins: list[Bin], rest: _Remainder) -> float:
-        """About how many rows lie in no bin."""
-        in_ranges = sum(one.rows for one in bins if one.low not in self.values)
-        if not in_ranges:
-            return rest.rows
-        sketched = sum(sum(sketch.counts) for sketch in rest.sketches)
-        return max(sketched - in_ranges, sum(rest.beyond_bounds))

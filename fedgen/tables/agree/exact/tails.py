@@ -15,7 +15,7 @@ MAX_EXCHANGES = 4
 # A site needs this many times `min_count` values. Among fewer, its last row is too easily known.
 _MIN_GROUPS = 200
 # Of the range between the bounds. A row further out than this is an outlier.
-_REACH = 1 / 3
+REACH = 1 / 3
 # Cuts are a round unit apart, of at most this share of the reach and at least this many steps.
 _UNIT_IN_REACH, _MIN_UNIT_IN_STEPS = 1 / 6, 5
 _OUTWARD = (-1, 1)
@@ -53,7 +53,7 @@ class TailSearch:
 
     def cuts(self) -> Cuts:
         """Outward from each anchor. The last is the fence, which only outliers pass."""
-        reach = _REACH * (self.anchors[1] - self.anchors[0])
+        reach = REACH * (self.anchors[1] - self.anchors[0])
         if (
             not reach
             or (unit := _round_unit(_UNIT_IN_REACH * reach)) < _MIN_UNIT_IN_STEPS * self.step

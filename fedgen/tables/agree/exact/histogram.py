@@ -1,0 +1,108 @@
+"""A numeric column's histogram over all sites, which is made finer where its rows lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedgen.tables.agree.exact.sketch import Sketch
+from fedgen.tables.agree.exact.tails import REACH
+from fedgen.tables.schema.rounding import on_grid
+
+_POWERS_OF_FOUR = 4.0 ** np.arange(-20, 65)
+# A cell is split while it holds more than this share of the rows.
+_FULL_SHARE = 1 / 100
+# A cell at a bound is split while it is wider than this share of the range.
+_WIDE_SHARE = 1 / 50
+_MIN_PIECES, _MAX_PIECES = 6, 128
+# The fewest pieces while the rows are not located yet.
+_SEARCH_PIECES = 32
+
+
+def coarse_edges(kind: str) -> np.ndarray:
+    """Powers of four, which need no knowledge of the column and hardly locate an outlier."""
+    powers = _POWERS_OF_FOUR[_POWERS_OF_FOUR > 1] if kind == "integer" else _POWERS_OF_FOUR
+    return np.r_[-powers[::-1], powers]
+
+
+def count_cells(numbers: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Cell i lies above edge i and up to edge i + 1. The outer cells take what lies beyond."""
+    return np.bincount(np.searchsorted(edges[1:-1], numbers), minlength=len(edges) - 1)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    edges: np.ndarray
+    counts: np.ndarray
+    step: float
+    min_count: int
+
+    def span(self) -> tuple[float, float] | None:
+        """The outer edges of the cells that remain once each end's last few rows are left out."""
+        cells = self._bounding_cells()
+        return cells and (float(self.edges[cells[0]]), float(self.edges[cells[1] + 1]))
+
+    @property
+    def is_located(self) -> bool:
+        """False while nearly all rows share a cell or two, as dates do at first."""
+        cells = self._bounding_cells()
+        return cells is None or cells[1] - cells[0] > 1
+
+    def finer_edges(self) -> np.ndarray:
+        """The outermost rows' cells are never split, and no cell narrows to a single value."""
+        edges = self.edges
+        if (cells := self._bounding_cells()) is not None:
+            (first, last), widths = cells, np.diff(edges)
+            full = max(2 * self.min_count, _FULL_SHARE * self.counts.sum())
+            is_split = self.counts > full
+            is_split[[first, last]] |= widths[[first, last]] > _WIDE_SHARE * np.ptp(
+                self.span() or 0
+            )
+            fewest = _MIN_PIECES if self.is_located else _SEARCH_PIECES
+            pieces = np.ceil(2 * self.counts / full).clip(fewest, _MAX_PIECES)
+            if self.step:
+                pieces = pieces.clip(max=np.maximum(1, widths / self.step / 2 + 1e-6))
+            cuts = (
+                np.linspace(*edges[i : i + 2], int(pieces[i]) + 1) for i in is_split.nonzero()[0]
+            )
+            edges = np.concatenate([edges, *cuts])
+        return np.unique(on_grid(edges, self.step))
+
+    def bounds(self, with_tails: bool) -> tuple[float, float] | None:
+        """At least `min_count` rows lie at or beyond each bound.
+
+        `with_tails`, each moves on to the last cell with a row that is no outlier, short of zero.
+        """
+        if (cells := self._bounding_cells()) is None:
+            return None
+        held = self.counts.nonzero()[0]
+        lows, highs = self.edges[1:], on_grid(self.edges[:-1] + self.step, self.step)
+        low, high = lows[cells[0]], highs[cells[1]]
+        if low > high:  # One cell holds nearly all rows.
+            return float(high), float(low)
+        if with_tails:
+            reach, lows, highs = REACH * (high - low), lows[held], highs[held]
+            low = lows[(lows >= low - reach) & (lows * low > 0)].min(initial=low)
+            high = highs[(highs <= high + reach) & (highs * high > 0)].max(initial=high)
+        return float(low), float(high)
+
+    def rows_beyond(self, low: float, high: float) -> list[int]:
+        """Those of the cells that lie wholly below and above."""
+        below, above = self.edges[1:] < low, self.edges[:-1] >= high
+        return [int(self.counts[below].sum()), int(self.counts[above].sum())]
+
+    def sketch(self, low: float, high: float) -> Sketch:
+        """Cells are joined until each group has `min_count` rows, as the model file will show."""
+        total, edges, below = int(self.counts.sum()), [low], [0]
+        for edge, rows in zip(self.edges[1:].tolist(), self.counts.cumsum().tolist(), strict=True):
+            if low <= edge < high and below[-1] + self.min_count <= rows <= total - self.min_count:
+                edges.append(edge)
+                below.append(rows)
+        return Sketch(edges=[*edges, high], counts=np.diff([*below, total]).tolist())
+
+    def _bounding_cells(self) -> tuple[int, int] | None:
+        """Those that hold the `min_count`-th row from each end."""
+        running = self.counts.cumsum()
+        if running[-1] < 2 * self.min_count - 1:
+            return None
+        first, last = np.searchsorted(running, [self.min_count, running[-1] - self.min_count + 1])
+        return int(first), int(last)
