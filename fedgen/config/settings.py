@@ -93,7 +93,6 @@ class StageSettings(Section):
 
 
 class GeneratorSettings(StageSettings):
-    rounds: PositiveInt
     skew_remedy: Literal["none", "class_experts"] = "none"
 
 
