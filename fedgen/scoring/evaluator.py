@@ -21,10 +21,14 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.learning.tally import Tally, client_weighted_accuracy
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
+from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.scoring.findings import Findings
 from fedgen.site.queries.classifier_scores import ClassifierScores, HoldoutTally
 
-NO_REAL_ROWS = "There is no test set, and no site scores a holdout (that takes 50 rows, and no DP)."
+NO_REAL_ROWS = (
+    "There is no test set, and no site scores a holdout. That takes 50 rows and no DP, "
+    "and under aggregation=secure three such sites."
+)
 
 
 class Evaluator:
@@ -34,6 +38,9 @@ class Evaluator:
         self.device = torch.device(self.settings.device if torch.cuda.is_available() else "cpu")
         self.train_rows = sum(client.rows for client in federation.clients)
         self.sites_with_holdout = [client for client in federation.clients if client.holdout_rows]
+        is_masked = federation.is_secure and self.settings.runtime.name == "superlink"
+        if is_masked and len(self.sites_with_holdout) < MIN_SITES:
+            self.sites_with_holdout = []
         has_files = self.settings.partition.name == "files"
         self.split = None if has_files else SimulatedSplit(self.settings)
         if self.split is not None and len(self.split) != len(federation.clients):

@@ -42,7 +42,7 @@ def interrupted(run_with_mod, tmp_path):
         return call_next(message, context)
 
     with pytest.raises(InterruptedError):
-        run_with_mod(stop, *write_sites(tmp_path, {"b": 40, "c": 41, "d": 42}))
+        run_with_mod(stop, "aggregation=plain", *write_sites(tmp_path, {"b": 40, "c": 41, "d": 42}))
     return RunFolder(paths[0])
 
 

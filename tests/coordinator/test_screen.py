@@ -111,3 +111,19 @@ def test_a_site_that_always_fails_is_named_at_the_end_and_atop_the_report(run_wi
     assert page.index(said) < page.index("<h2>Scores")
     assert page[page.index("<h2>Warnings") : page.index("<h2>Split")].count("Left out") == 1
     assert said in cli("report", run.path)[1].splitlines()[-2]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "generator=cgan generator.keep_optimizer=true downstream=none",
+        "generator=cvae generator.model.hidden=16 generator.optimizer=sgd downstream=none",
+        "generator=none downstream.strategy.name=scaffold downstream.optimizer=sgd",
+    ],
+)
+def test_the_screen_leaves_an_honest_skewed_run_as_it_was(run_with_mod, job):
+    role = "downstream" if "generator=none" in job else "generator"
+    job = [*job.split(), f"{role}.rounds=2", f"{role}.local_epochs=1", "evaluation.generator=false"]
+    job += ["partition.alpha=0.001", "partition.num_clients=8"]  # Some clients have one row.
+    runs = [run_with_mod(faulty(1, ()), *job, f"screen={on}") for on in ("true", "false")]
+    assert runs[0].model(role).read_bytes() == runs[1].model(role).read_bytes()

@@ -32,8 +32,10 @@ def test_trials_of_one_setting_give_a_mean_and_a_deviation(sweep, cli, tmp_path)
     sweep("10_c", 0.3, **plain)
     sweep("11_d", 0.5, partition={"alpha": 9.0}, **plain)
     (sweep("12_e", 0.0, seed=2) / "metrics.json").unlink()
+    sweep("13_b", 0.8, seed=1)
     code, printed = cli("report", tmp_path)
     assert code == 0
+    assert "13_b, which has the settings and seed of" in printed
     assert "12_e, which is not finished" in printed
 
     summary = pd.read_csv(tmp_path / "summary.csv")

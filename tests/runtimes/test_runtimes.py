@@ -160,6 +160,11 @@ def test_a_sweep_runs_each_job_once(tmp_path, cli):
     assert "other settings" in cli("run", *sweep, "partition.alpha=5")[1]
     assert "other settings" in cli("run", *(a for a in sweep if "epochs" not in a))[1]
 
+    grown = [a.replace("seed=0,1", "seed=2,0,1") for a in sweep]
+    assert cli("run", *grown)[1].count("is finished already") == 2
+    assert (tmp_path / "summary.csv").read_text().splitlines()[1].startswith("digits,3,")
+    assert len(list(tmp_path.glob("*/run.json"))) == 3
+
     # As a release with other defaults left it.
     identity = {"format_version": 1, "key": "0", "request": "other"}
     first.with_name("run.json").write_text(json.dumps(identity))

@@ -24,7 +24,7 @@ _CNN = ModelSpec(role="downstream", kind="cnn")
 _MIN_SAMPLES = 5000
 _UNLABELLED = "The generator's samples have no labels."
 _NO_TRAINING_IMAGES = "It needs training images, and those stay at the sites."
-_NO_HELD_OUT_IMAGES = "It needs held-out images, and no site has enough or may report on them."
+_NO_HELD_OUT_IMAGES = "It needs held-out images, and too few sites have enough or may report them."
 
 
 def score(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:

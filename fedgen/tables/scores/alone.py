@@ -19,7 +19,7 @@ _MIN_STEPS, _MAX_STEPS = 200, 5_000
 
 
 def train_alone(site: Site, rows: Table) -> Generator:
-    """With the site's own schema, and as many steps as it took for the shared one.
+    """With the site's own schema, and up to as many steps as it took for the shared one.
 
     Neither leaves the site, so no value is too rare for them.
     """
@@ -29,7 +29,10 @@ def train_alone(site: Site, rows: Table) -> Generator:
         schema = agree(InProcess({site.name: rows}, policy).federation())
     generator = cast(Generator, ModelSpec.of(stage).build(schema)).to(site.device)
     per_epoch = math.ceil(len(rows) / stage.batch_size)
-    steps = min(max(stage.rounds * (stage.local_epochs or 1) * per_epoch, _MIN_STEPS), _MAX_STEPS)
+    steps = stage.rounds * (stage.local_epochs or 1) * per_epoch
+    if stage.name == "autoregressive":
+        steps //= 2  # It has learned one site's rows by then, and scoring costs less than training.
+    steps = min(max(steps, _MIN_STEPS), _MAX_STEPS)
     rates = (stage.learning_rates(1)[0], stage.learning_rates(stage.rounds)[1])
     plan = Plan(math.ceil(steps / per_epoch), stage.batch_size, rates, stage.optimizer)
     examples = schema.encode(rows)

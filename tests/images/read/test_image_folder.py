@@ -170,6 +170,13 @@ def test_sites_agree_on_classes_size_and_colour(data):
     assert agreed(data.model_copy(update={"image_size": 12}), *sites).shape == (3, 12, 12)
 
 
+def test_class_folders_may_be_called_0_and_1(data):
+    fill(data.path / "0", 20)
+    fill(data.path / "1", 230)
+    images = source_of(data).load_train()
+    assert agreed(data, images).encode(images).labels.unique().tolist() == [0, 1]
+
+
 def test_a_run_on_sites_own_folders_predicts_and_samples_their_labels(data, tmp_path):
     fill(data.path / "north" / "dark", 20, count=30)
     fill(data.path / "north" / "light", 230, count=30, size=(11, 9))

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import pytest
+
+from fedgen.config.compose import compose
+from fedgen.config.ignored import warn_of_ignored_keys
+from fedgen.progress import log, track
+from fedgen.warning_groups import grouped_warnings
+
+
+@pytest.fixture
+def said(caplog, monkeypatch):
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
+    monkeypatch.setattr(log, "propagate", False)
+    return caplog
+
+
+def test_warnings_come_once_and_few_of_a_kind(said):
+    with grouped_warnings() as groups:
+        for number in [*range(10), *range(10)]:
+            with grouped_warnings():
+                log.warning("Site %d is late.", number)
+        log.warning("%s", "Another thing.")
+    assert said.messages == [
+        *(f"Site {number} is late." for number in range(3)),
+        "Another thing.",
+        "Site 3 is late. (6 more of this kind.)",
+    ]
+    assert [len(texts) for texts in groups.by_kind.values()] == [10, 1]
+
+
+def test_without_a_terminal_a_long_step_logs_how_far_it_is(said, monkeypatch):
+    monkeypatch.setattr("fedgen.progress._SECONDS_BETWEEN_LINES", -1)
+    with said.at_level("INFO", "fedgen"):
+        assert list(track("abc", "sites")) == ["a", "b", "c"]
+    assert said.messages == ["sites: 1 of 3", "sites: 2 of 3"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "ignoring", "using"),
+    [
+        ("generator.strategy.mu=1", "", "generator.strategy.name=fedprox"),
+        ("downstream.strategy.momentum=0.5", "", "downstream.strategy.name=fedadam"),
+        ("generator.local_epochs=2", "generator.strategy.name=fedsgd", ""),
+        ("generator.rounds=2", "generator.load=model", ""),
+        ("downstream.pretrain_epochs=1", "generator=none", ""),
+        ("evaluation.judge=cnn", "data=adult", ""),
+        ("generator.batch_size=8", "privacy=dp", ""),
+    ],
+)
+def test_a_key_without_effect_is_named(said, typed, ignoring, using):
+    warn_of_ignored_keys(compose([typed, *using.split()]))
+    assert said.messages == []
+    warn_of_ignored_keys(compose([typed, *ignoring.split()]))
+    (message,) = said.messages
+    assert message.startswith(f"{typed.partition('=')[0]} has no effect with")
+
+
+@pytest.mark.slow
+def test_opacus_leaves_the_root_logger_alone():
+    script = "import logging, fedgen.privacy.budget; assert not logging.root.handlers"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
