@@ -15,7 +15,7 @@ def envelope_of(message):
 
 
 def reply_to(message, reply):
-    return read_reply(wire.from_content(reply.content), query_of(message).reply_type())[0]
+    return read_reply(wire.from_content(reply.content), query_of(message).reply_type())
 
 
 def round_of(message):

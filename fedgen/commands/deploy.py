@@ -1,11 +1,23 @@
 """`fedgen deploy`."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from fedgen.errors import FedgenError
 from fedgen.progress import log
 
 HELP = "set up and run real sites over TLS"
+_LIMITS = {
+    "min_count": (int, "N", "the least data.min_count, whatever a run says (default: 5)"),
+    "max_epsilon": (
+        float,
+        "E",
+        "answer only runs with privacy=dp, and spend at most E on them all",
+    ),
+    "max_parameters": (int, "N", "the most weights that a message may build (default: 500000000)"),
+    "max_minutes": (float, "M", "the longest work on one message (default: 240)"),
+}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,11 +43,15 @@ def configure(parser: ArgumentParser) -> None:
         help="a table, or a folder of images",
     )
     site.add_argument(
-        "--max-epsilon",
-        type=float,
-        metavar="E",
-        help="answer only runs with privacy=dp, and spend at most E on all of them together",
+        "--require-secure", action="store_true", help="answer only runs with aggregation=secure"
     )
+    site.add_argument(
+        "--roster",
+        metavar="FINGERPRINT",
+        help="add up only with the sites that have this fingerprint (default: the first seen)",
+    )
+    for name, (kind, metavar, summary) in _LIMITS.items():
+        site.add_argument(_flag(name), type=kind, metavar=metavar, help=summary)
     step("key", _key, "DIR/SITE", "make a key that only this site has ever held")
 
 
@@ -62,7 +78,16 @@ def _coordinator(args: Namespace) -> None:
 def _site(args: Namespace) -> None:
     from fedgen.runtimes.deploy.site import run_site
 
-    run_site(args.folder, args.data, args.max_epsilon)
+    limits = {name: value for name in _LIMITS if (value := getattr(args, name)) is not None}
+    for name, value in limits.items():
+        if not 0 < value < math.inf:
+            raise FedgenError(f"{_flag(name)} {value:g}: must be a finite number above 0.")
+    demands = {"require_secure": args.require_secure, "roster": args.roster}
+    run_site(args.folder, args.data, limits | demands)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _key(args: Namespace) -> None:

@@ -9,7 +9,7 @@ from fedgen.data.split import SimulatedSplit
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
 from fedgen.learning.spec import ModelSpec
-from fedgen.protocol.secure_total import MIN_SITES
+from fedgen.protocol.secure_total import MAX_REAL_SITES, MIN_SITES
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.model_file import load_model
 
@@ -41,6 +41,8 @@ def _why_not_secure(settings: Settings) -> str | None:
     sites = settings.partition.num_clients or 1
     if sites < MIN_SITES:
         return f"needs at least {MIN_SITES} sites, and this run has {sites}"
+    if sites > MAX_REAL_SITES and settings.runtime.name == "superlink":
+        return f"takes at most {MAX_REAL_SITES} real sites, and this run has {sites}"
     for role in ROLES:
         stage = getattr(settings, role)
         if stage is not None and round(sites * stage.fraction) < MIN_SITES:

@@ -22,8 +22,15 @@ class SiteRows:
 
 def read_site(data: DataSettings, path: Path, seed: int, client: int) -> SiteRows:
     """The rows of a site that has a file or folder of its own."""
-    rows = source_of(data.model_copy(update={"path": path, "test_path": None})).load_train()
-    train, holdout = _hold_out(np.arange(len(rows)), data.holdout, seed, client)
+    return with_holdout(own_rows(data, path), data.holdout, seed, client)
+
+
+def own_rows(data: DataSettings, path: Path) -> Rows:
+    return source_of(data.model_copy(update={"path": path, "test_path": None})).load_train()
+
+
+def with_holdout(rows: Rows, share: float, seed: int, client: int) -> SiteRows:
+    train, holdout = _hold_out(np.arange(len(rows)), share, seed, client)
     return SiteRows(rows.take(train), rows.take(holdout))
 
 

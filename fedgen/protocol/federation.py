@@ -1,9 +1,10 @@
 """The sites as the coordinator sees them: it asks, and gets checked replies or their total."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -12,23 +13,34 @@ from fedgen.errors import FedgenError
 from fedgen.learning.schema import Schema
 from fedgen.progress import log
 from fedgen.protocol.aggregator import Aggregator, Check, Total
+from fedgen.protocol.masked_aggregator import MaskedAggregator, enrol
+from fedgen.protocol.masks import Terms
 from fedgen.protocol.messages import (
     AnyReply,
     Client,
     Envelope,
     Payload,
     Query,
+    Request,
     read_reply,
     request_payload,
 )
+from fedgen.protocol.roster import Member, Roster
 from fedgen.protocol.secure_total import UnmaskedAggregator
 
 _FAILURES_SHOWN = 3
+Read = TypeVar("Read")
 
 
 class Transport(Protocol):
     def exchange(self, requests: Mapping[Client, Payload]) -> Mapping[Client, Payload | str]:
         """For each client, its reply or the reason why there is none."""
+
+
+class _Network(Protocol):
+    """A transport to real sites."""
+
+    def wait_for_nodes(self, count: int) -> object: ...
 
 
 class Absence(NamedTuple):
@@ -49,6 +61,7 @@ class Federation:
         # Who was left out of the exchanges that are not rounds.
         self.absences: list[Absence] = []
         self._epsilon_by_node: dict[int, float] = {}
+        self._members: dict[int, Member] = {}
 
     @property
     def is_secure(self) -> bool:
@@ -57,7 +70,7 @@ class Federation:
     @property
     def min_count(self) -> int:
         """The run's, or under `aggregation=secure` any higher one that a real site demands."""
-        return self.settings.data.min_count
+        return max(self.settings.data.min_count, self._roster.min_count if self._has_masks else 1)
 
     def each(
         self,
@@ -79,6 +92,8 @@ class Federation:
     ) -> Total[AnyReply]:
         """The sum of the good replies. Give one query for all clients, or one for each to ask."""
         queries = query if isinstance(query, Mapping) else dict.fromkeys(self.clients, query)
+        if self._has_masks:
+            return MaskedAggregator(self, self._roster).total(queries, zero, everyone=everyone)
         aggregator = UnmaskedAggregator() if self.is_secure else Aggregator()
         return aggregator.total(partial(self._exchange, everyone=everyone), queries, zero)
 
@@ -86,39 +101,74 @@ class Federation:
         """On this run, by each client's own ledger."""
         return [self._epsilon_by_node.get(client.node_id, 0.0) for client in self.clients]
 
+    def send(
+        self,
+        requests: Mapping[Client, Request],
+        read: Callable[[Client, Payload], Read],
+        terms: Terms | None = None,
+    ) -> tuple[dict[Client, Read], dict[str, str]]:
+        """One exchange. Returns what `read` makes of each reply, and why the others have none."""
+        schema = self.schema and self.schema.model_dump(mode="json")
+        envelope = Envelope(run=self.run_key, settings=self.settings).to_payload().fields
+        masking = {"terms": terms.model_dump(mode="json")} if terms else {}
+        payloads = {}
+        for client, request in requests.items():
+            own = envelope | {"agreed_schema": schema, "greeted_rows": client.rows}
+            payloads[client] = request_payload(request, own)
+            payloads[client].fields.update(masking)
+        outcomes = self.transport.exchange(payloads)
+        replies, missed = {}, {}
+        for client, request in requests.items():
+            if isinstance(outcome := outcomes[client], str):
+                missed[client.name] = outcome
+                continue
+            try:
+                if isinstance(request, Query):
+                    self._note(client, outcome)
+                replies[client] = read(client, outcome)
+            except (ValueError, KeyError, TypeError) as error:
+                missed[client.name] = f"bad reply: {_in_one_line(error)}"
+        return replies, missed
+
+    def wait_for_sites(self) -> None:
+        """Until all are connected, or `runtime.join_timeout` has passed."""
+        with suppress(FedgenError):
+            cast(_Network, self.transport).wait_for_nodes(len(self.clients))
+
+    @property
+    def _has_masks(self) -> bool:
+        return self.is_secure and self.settings.runtime.name == "superlink"
+
+    @cached_property
+    def _roster(self) -> Roster:
+        return enrol(self, self._members)
+
+    def _note(self, client: Client, payload: Payload) -> None:
+        """What comes beside a reply. Keys travel with the greeting, which saves an exchange."""
+        self._epsilon_by_node[client.node_id] = float(payload.fields["epsilon_spent"])
+        if member := payload.fields.get("member"):
+            self._members[client.node_id] = Member.model_validate(member)
+
     def _exchange(
         self, queries: Mapping[Client, Query], check: Check, *, everyone: bool
     ) -> tuple[dict[Client, Any], dict[str, str]]:
-        schema = self.schema and self.schema.model_dump(mode="json")
-        envelope = Envelope(run=self.run_key, settings=self.settings).to_payload().fields
-        requests = {
-            client: request_payload(
-                query, envelope | {"agreed_schema": schema, "greeted_rows": client.rows}
-            )
-            for client, query in queries.items()
-        }
-        outcomes = self.transport.exchange(requests)
-        replies, self.missed = {}, {}
-        for client, query in queries.items():
-            outcome = outcomes[client]
-            if isinstance(outcome, str):
-                self.missed[client.name] = outcome
-            else:
-                try:
-                    replies[client] = self._read(outcome, query, client, check)
-                except (ValueError, KeyError, TypeError) as error:
-                    self.missed[client.name] = f"bad reply: {_in_one_line(error)}"
-            if client not in replies and query.purpose:
-                self.absences.append(Absence(query.purpose, client.name, self.missed[client.name]))
-        self._check_attendance(len(queries), everyone)
-        return replies, self.missed
+        def read(client: Client, payload: Payload) -> Any:
+            reply = read_reply(payload, queries[client].reply_type())
+            check(queries[client], reply, client)
+            return reply
 
-    def _read(self, payload: Payload, query: Query, client: Client, check: Check) -> Any:
-        reply, self._epsilon_by_node[client.node_id] = read_reply(payload, query.reply_type())
-        check(query, reply, client)
-        return reply
+        replies, missed = self.send(queries, read)
+        purpose = next((query.purpose for query in queries.values()), None)
+        self.take_attendance(purpose, len(queries), missed, everyone=everyone)
+        return replies, missed
 
-    def _check_attendance(self, asked: int, everyone: bool) -> None:
+    def take_attendance(
+        self, purpose: str | None, asked: int, missed: dict[str, str], *, everyone: bool
+    ) -> None:
+        """Records who is left out, and fails if they are too many."""
+        self.missed = missed
+        if purpose:
+            self.absences += [Absence(purpose, name, reason) for name, reason in missed.items()]
         if everyone and self.missed:
             raise FedgenError(_distinct_failures(self.missed))
         for name, reason in self.missed.items():

@@ -33,27 +33,27 @@ class Message(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     @classmethod
-    def _tensor_fields(cls) -> list[str]:
+    def tensor_fields(cls) -> list[str]:
         return [name for name, info in cls.model_fields.items() if info.annotation == Tensors]
 
     def tensors(self) -> Tensors:
         """All of them, named `FIELD.NAME`."""
         flat: Tensors = {}
-        for name in self._tensor_fields():
+        for name in self.tensor_fields():
             flat |= prefixed(f"{name}.", getattr(self, name))
         return flat
 
     def with_tensors(self, tensors: Tensors) -> Self:
         """A copy with these in place of its own. They are named as by `tensors()`."""
-        return self.model_copy(update={n: under(f"{n}.", tensors) for n in self._tensor_fields()})
+        return self.model_copy(update={n: under(f"{n}.", tensors) for n in self.tensor_fields()})
 
     def to_payload(self) -> Payload:
-        fields = self.model_dump(mode="json", exclude=set(self._tensor_fields()))
+        fields = self.model_dump(mode="json", exclude=set(self.tensor_fields()))
         return Payload(fields, self.tensors())
 
     @classmethod
     def from_payload(cls, payload: Payload) -> Self:
-        tensors = {name: under(f"{name}.", payload.tensors) for name in cls._tensor_fields()}
+        tensors = {name: under(f"{name}.", payload.tensors) for name in cls.tensor_fields()}
         return cls.model_validate(payload.fields | tensors)
 
 
@@ -86,7 +86,15 @@ class Client:
     holdout_rows: int = 0
 
 
-class Query(Message, Generic[AnyReply]):
+class Request(Message):
+    """A query, or a step of secure aggregation."""
+
+    @classmethod
+    def name(cls) -> str:
+        return cls.__module__.rpartition(".")[2]
+
+
+class Query(Request, Generic[AnyReply]):
     """A question for the sites. Its module holds its reply too, and gives it its name."""
 
     # What the report says that a silent site missed. None for rounds, which the history lists.
@@ -115,10 +123,6 @@ class Query(Message, Generic[AnyReply]):
         return None
 
     @classmethod
-    def name(cls) -> str:
-        return cls.__module__.rpartition(".")[2]
-
-    @classmethod
     def reply_type(cls) -> type[AnyReply]:
         return inspect.signature(cls.answer).return_annotation
 
@@ -134,7 +138,7 @@ class Envelope(Message):
     greeted_rows: NonNegativeInt = 0
 
 
-def request_payload(query: Query, envelope: dict[str, Any]) -> Payload:
+def request_payload(query: Request, envelope: dict[str, Any]) -> Payload:
     """`envelope` is an `Envelope` as JSON, which is worth making only once for many sites."""
     body = query.to_payload()
     return Payload({"query": query.name(), "body": body.fields, "envelope": envelope}, body.tensors)
@@ -146,12 +150,11 @@ def read_request(payload: Payload) -> tuple[Query, Envelope]:
     return query, Envelope.model_validate(payload.fields["envelope"])
 
 
-def reply_payload(reply: Reply, epsilon_spent: float) -> Payload:
+def reply_payload(reply: Reply, epsilon_spent: float = 0.0) -> Payload:
+    """With the privacy budget that the site has spent on the run so far."""
     body = reply.to_payload()
     return Payload({"body": body.fields, "epsilon_spent": epsilon_spent}, body.tensors)
 
 
-def read_reply(payload: Payload, reply_type: type[AnyReply]) -> tuple[AnyReply, float]:
-    """With the privacy budget that the site has spent on the run so far."""
-    reply = reply_type.from_payload(Payload(payload.fields["body"], payload.tensors))
-    return reply, float(payload.fields["epsilon_spent"])
+def read_reply(payload: Payload, reply_type: type[AnyReply]) -> AnyReply:
+    return reply_type.from_payload(Payload(payload.fields["body"], payload.tensors))

@@ -10,6 +10,8 @@ from fedgen.protocol.messages import AnyReply, Client, Query, Reply
 
 # Of two sites, each could subtract its own reply from the total.
 MIN_SITES = 3
+# A real site's work on shares grows with the cube of their number.
+MAX_REAL_SITES = 200
 
 
 class TooFewSites(FedgenError):

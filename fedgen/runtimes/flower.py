@@ -8,13 +8,13 @@ import hashlib
 import logging
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from queue import Queue
 from typing import TYPE_CHECKING, Any, Literal
 
 import httpx
-from flwr.app import Message
+from flwr.app import Context, Message
 from flwr.common import constant as common
 from flwr.supercore import constant as core
 from flwr.supercore.run import Run
@@ -209,10 +209,25 @@ def run_server_app(address: str, authority: bytes, token: str) -> None:
     run_serverapp(address, output, token, False, authority)
 
 
-def run_client_app(address: str, authority: bytes, token: str) -> None:
-    from flwr.supernode.runtime.run_clientapp import run_clientapp
+def answer_task(
+    address: str, authority: bytes, token: str, handle: Callable[[Message, Context], Message]
+) -> None:
+    """In place of Flower's `run_clientapp`, which would install and import the run's own app."""
+    from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
+    from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor
+    from flwr.supercore.runtime import RuntimeHttpClient
+    from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
-    run_clientapp(address, token, False, authority)
+    signer = RuntimeTokenHttpInterceptor(token)
+    with RuntimeHttpClient.from_server_address(address, False, authority, [signer]) as client:
+        heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
+        heartbeat.start()
+        try:
+            message, context, _run, _app = pull_task_input(client)
+            push_message(client, handle(message, context), context)
+        finally:
+            heartbeat.stop()
+        push_task_output(client, context, common.SubStatus.COMPLETED, "")
 
 
 def run_supernode(arguments: list[str]) -> None:

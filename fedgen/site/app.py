@@ -1,7 +1,6 @@
 """The ClientApp. Every message to a site arrives here, and every reply leaves from here."""
 
 import traceback
-from pathlib import Path
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
@@ -11,8 +10,10 @@ from fedgen.errors import FedgenError, Refusal
 from fedgen.protocol import wire
 from fedgen.protocol.messages import Payload, read_request, reply_payload
 from fedgen.site.log import ERROR_LOG, SENT_LOG, SiteLog
-from fedgen.site.node import NodeConfig, is_real_site, open_site
+from fedgen.site.node import NodeConfig, is_real_site, open_simulated_site
+from fedgen.site.operator import Operator
 from fedgen.site.queries.hello import Greeting
+from fedgen.site.real import answer_at_real_site
 from fedgen.site.redact import describe_without_values
 
 # Flower's code for a ClientApp that raised an exception.
@@ -31,30 +32,27 @@ def handle(message: Message, context: Context) -> Message:
     return Message(wire.to_content(outcome), reply_to=message)
 
 
-def answer(request: Payload, node: NodeConfig) -> Payload:
-    query, envelope = read_request(request)
-    if (site := open_site(node, envelope)) is None:
-        return reply_payload(Greeting(), 0.0)
-    with threads(site.settings.runtime.threads):
-        reply = site.policy.release(query, site)
-    return reply_payload(reply, site.policy.epsilon_spent)
-
-
 def _in_simulation(message: Message, node: NodeConfig) -> Payload | str:
     try:
-        return answer(wire.from_content(message.content), node)
+        query, envelope = read_request(wire.from_content(message.content))
+        if (site := open_simulated_site(node, envelope)) is None:
+            return reply_payload(Greeting())
+        with threads(site.settings.runtime.threads):
+            reply = site.policy.release(query, site)
+        return reply_payload(reply, site.policy.epsilon_spent)
     except Exception as error:
         return str(error) if isinstance(error, FedgenError) else traceback.format_exc()
 
 
 def _at_real_site(message: Message, node: NodeConfig) -> Payload | str:
     """All that leaves is logged first, and no error quotes the data."""
-    name, site_log = node["site-name"], SiteLog(Path(node["state-dir"]))
-    request = Payload()
+    operator = Operator.model_validate(node)
+    name, site_log = operator.site_name, SiteLog(operator.state_dir)
+    request, masked = Payload(), None
     outcome: Payload | str
     try:
         request = wire.from_content(message.content)
-        outcome = answer(request, node)
+        outcome, masked = answer_at_real_site(request, operator)
     except Refusal as refusal:
         outcome = str(refusal)
     except Exception as error:
@@ -64,7 +62,7 @@ def _at_real_site(message: Message, node: NodeConfig) -> Payload | str:
             f"The details stay at the site, in state/{ERROR_LOG}."
         )
     try:
-        site_log.record(request, outcome)
+        site_log.record(request, outcome, masked)
     except Exception as error:
         site_log.keep_error(error)
         return f"Site {name} cannot write {SENT_LOG}, so it sent nothing."

@@ -13,7 +13,7 @@ import safetensors.torch
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.protocol.messages import Payload
-from fedgen.tensors import storable, under
+from fedgen.tensors import Tensors, storable, under
 
 FORMAT_VERSION = 2
 SENT_LOG = "sent.jsonl"
@@ -26,13 +26,15 @@ class SiteLog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def record(self, request: Payload, outcome: Payload | str) -> None:
-        """`outcome` is the reply, or the text of the error that is sent in its place."""
+    def record(self, request: Payload, outcome: Payload | str, masked: Tensors | None) -> None:
+        """`outcome` is the reply, or an error in its place. `masked` lies under its masks."""
         query, body = request.fields.get("query"), request.fields.get("body", {})
         entry = {"format_version": FORMAT_VERSION, "time": _now(), "message": query}
         entry["run"] = request.fields.get("envelope", {}).get("run")
         entry |= {key: body[key] for key in ("stage", "round") if key in body}
         entry |= {"error": outcome} if isinstance(outcome, str) else _described(outcome)
+        if masked is not None:
+            entry["masked"] = _shown(masked)
         self._append(SENT_LOG, json.dumps(entry, ensure_ascii=False))
         what = f"{entry['stage']} round {entry['round']}" if "round" in entry else query
         log.info("Sent %s: %s", what, entry.get("error") or f"{entry['bytes']:,} bytes")
@@ -53,18 +55,23 @@ class SiteLog:
 
 
 def _described(reply: Payload) -> dict[str, Any]:
-    """Fields and short counts in full. Tensors by shape, with one digest of them all."""
-    packed, counts = (
-        safetensors.torch.save(storable(reply.tensors)),
-        under("counts.", reply.tensors),
-    )
+    """Fields in full, and one digest of all tensors."""
+    packed = safetensors.torch.save(storable(reply.tensors))
     return {
         "bytes": len(packed) + len(json.dumps(reply.fields)),
         "fields": reply.fields["body"],
-        "epsilon_spent": reply.fields["epsilon_spent"],
-        "counts": {k: v.tolist() for k, v in counts.items() if v.numel() <= _MAX_LOGGED_COUNTS},
-        "tensors": {name: list(tensor.shape) for name, tensor in reply.tensors.items()},
+        **{name: value for name, value in reply.fields.items() if name != "body"},
+        **_shown(reply.tensors),
         "tensors_sha256": hashlib.sha256(packed).hexdigest(),
+    }
+
+
+def _shown(tensors: Tensors) -> dict[str, Any]:
+    """Short counts in full, and every tensor by its shape."""
+    counts = under("counts.", tensors)
+    return {
+        "counts": {k: v.tolist() for k, v in counts.items() if v.numel() <= _MAX_LOGGED_COUNTS},
+        "tensors": {name: list(tensor.shape) for name, tensor in tensors.items()},
     }
 
 

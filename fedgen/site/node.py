@@ -1,21 +1,16 @@
-"""Which site a Flower node is: a real one with its own files, or one part of a simulation.
-
-A real site's node configuration has `site-name`, `data-path`, `data-kind` and `state-dir`, and may
-have `max-epsilon`. Those come from its operator, and no message can change them.
-"""
+"""Which part of a simulation a Flower node is, and the release policy of any site."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from fedgen.config.settings import Settings
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit, SiteRows, read_site
-from fedgen.errors import Refusal
 from fedgen.protocol.messages import Envelope
 from fedgen.runs.folder import SIMULATED_SITES
+from fedgen.site.operator import Operator
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.site import Site
 from fedgen.site.store import SiteStore
@@ -27,41 +22,31 @@ def is_real_site(node: NodeConfig) -> bool:
     return "data-path" in node
 
 
-def open_site(node: NodeConfig, envelope: Envelope) -> Site | None:
+def open_simulated_site(node: NodeConfig, envelope: Envelope) -> Site | None:
     """None for a spare node: Flower's simulation may start more than the run has clients."""
     settings, index = envelope.settings, int(node["partition-id"])
-    root = Path(node.get("state-dir", settings.output_dir / SIMULATED_SITES))
-    store = SiteStore(root / envelope.run / str(index))
-    policy = _policy(node, envelope, store)
-    if is_real_site(node):
-        name, served = str(node["site-name"]), node["data-kind"]
-        if served != settings.data.name:
-            raise Refusal(f"Site {name} serves data={served}, not data={settings.data.name}.")
-        data = settings.data.model_copy(update={"root": root})
-        read = partial(read_site, data, Path(node["data-path"]), settings.seed, index)
-        return Site(index, name, envelope, policy, store, read)
     simulation = _simulation(envelope)
     if index >= len(simulation.names):
         return None
+    store = SiteStore(settings.output_dir / SIMULATED_SITES / envelope.run / str(index))
+    policy = policy_for(settings, envelope.run, store)
     read, cache = partial(simulation.rows, index), simulation.caches[index]
     return Site(index, simulation.names[index], envelope, policy, store, read, cache)
 
 
-def _policy(node: NodeConfig, envelope: Envelope, store: SiteStore) -> ReleasePolicy:
-    settings = envelope.settings
-    max_epsilon = float(node["max-epsilon"]) if "max-epsilon" in node else None
+def policy_for(
+    settings: Settings, run: str, store: SiteStore, operator: Operator | None = None
+) -> ReleasePolicy:
     if settings.privacy.name == "none":
-        if max_epsilon is not None:
-            raise Refusal("This site has --max-epsilon, and joins only with privacy=dp.")
         return ReleasePolicy(settings)
     # Opacus is slow to import.
     from fedgen.privacy.ledger import Ledger
     from fedgen.site.private_policy import PrivatePolicy
 
     # A real site's ledger holds all its runs. A simulated site's lasts for one.
-    folder = Path(node.get("state-dir", store.folder)) / "privacy-ledger"
-    ledger = Ledger(folder, envelope.run, settings.privacy)
-    return PrivatePolicy(settings, store.folder, ledger, max_epsilon)
+    folder = (operator.state_dir if operator else store.folder) / "privacy-ledger"
+    ledger = Ledger(folder, run, settings.privacy)
+    return PrivatePolicy(settings, store.folder, ledger, operator.max_epsilon if operator else None)
 
 
 class _Simulation:

@@ -29,6 +29,7 @@ class Site:
     read_rows: Callable[[], SiteRows]
     # Outlasts the message in a simulation, whose sites read and encode their rows only once.
     cache: dict[str, Any] = field(default_factory=dict)
+    is_real: bool = False
 
     @property
     def settings(self) -> Settings:

@@ -27,7 +27,7 @@ def site(tmp_path):
 @pytest.fixture
 def hello(tmp_path):
     def make(*overrides, **fields):
-        run = "".join(filter(str.isalnum, str(tmp_path)))
+        run = "0" * 32
         envelope = Envelope(run=run, settings=compose(["runtime=superlink", *overrides]), **fields)
         content = wire.to_content(request_payload(Hello(), envelope.to_payload().fields))
         metadata = Metadata(1, "id", 1, 2, "", "", 1e10, 60.0, "query")

@@ -6,6 +6,7 @@ imports torch anew for every message and puts each task's token on a command lin
 
 import os
 import secrets
+import signal
 import sys
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -65,17 +66,20 @@ def _server_app(api: RuntimeApi, token: str) -> None:
 
 
 def _client_app(api: RuntimeApi, token: str) -> None:
+    """The installed fedgen answers, whatever app came with the run."""
     import numpy as np
     import torch
 
+    from fedgen.site.app import handle
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Every fork begins with the same random state.
     np.random.seed()
     torch.default_generator.seed()
-    _forget_installed_fedgen()
-    flower.run_client_app(api.address, api.authority, token)
+    flower.answer_task(api.address, api.authority, token, handle)
 
 
 def _forget_installed_fedgen() -> None:
-    """The app is the fedgen that came with the run."""
+    """The ServerApp is the fedgen that came with the run."""
     for name in [name for name in sys.modules if name.partition(".")[0] == "fedgen"]:
         del sys.modules[name]

@@ -1,4 +1,4 @@
-"""The Flower app bundle that goes to every site: fedgen's code and configuration, and no more."""
+"""The Flower app bundle of a run: fedgen's code and configuration. Only the coordinator runs it."""
 
 from importlib.metadata import version
 from pathlib import Path

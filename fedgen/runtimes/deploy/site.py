@@ -1,6 +1,5 @@
 """`fedgen deploy site`: keeps a SuperNode running until a signal comes."""
 
-import math
 import os
 import signal
 import socket
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import tomli_w
 
-from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.runtimes import flower
 from fedgen.runtimes.deploy.bundle import SiteBundle
@@ -20,32 +18,35 @@ from fedgen.runtimes.deploy.joining import wait_until_admitted
 from fedgen.runtimes.deploy.keys import LOOPBACK, TlsFiles, public_half, write_private
 from fedgen.runtimes.deploy.processes import service, start_child, stop_children
 from fedgen.runtimes.deploy.site_data import check_data
+from fedgen.site.operator import Operator
 
 _PRELOAD = (
     *flower.SUPERNODE_MODULES,
     "pandas",
     "torch",
     "torch._dynamo",  # The first optimiser imports it, which takes as long as torch itself.
+    "fedgen.site.app",
 )
 _RESTART_SECONDS = 2
 
 
-def run_site(path: Path, data: Path, max_epsilon: float | None) -> None:
-    if max_epsilon is not None and not 0 < max_epsilon < math.inf:
-        raise FedgenError(f"--max-epsilon {max_epsilon:g}: must be a finite number above 0.")
+def run_site(path: Path, data: Path, limits: Mapping[str, object]) -> None:
+    """`limits` are the operator's flags, by the names of `Operator`'s fields."""
     site = SiteBundle.load(path)
     public_half(site.key)  # Refuses a damaged key before the slow reading of the data.
     data = data.expanduser().absolute()
     with site.in_use(site.key), service(site.flower_home, _PRELOAD):
-        node_config = {
-            "partition-id": site.index,
-            "site-name": site.name,
-            "data-path": str(data),
-            "data-kind": check_data(data, site.state),
-            "state-dir": str(site.state),
-        }
-        if max_epsilon is not None:
-            node_config["max-epsilon"] = max_epsilon
+        operator = Operator.model_validate(
+            {
+                "partition_id": site.index,
+                "site_name": site.name,
+                "data_path": data,
+                "data_kind": check_data(data, site.state),
+                "state_dir": site.state,
+                **limits,
+            }
+        )
+        node_config = operator.model_dump(mode="json", by_alias=True, exclude_none=True)
         while True:
             wait_until_admitted(site)
             api, arguments = _prepare_supernode(site, node_config)

@@ -8,6 +8,7 @@ from contextlib import suppress
 import httpx
 
 from fedgen.coordinator.deployed import read_relayed
+from fedgen.coordinator.joining import sites_needed
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.runs.folder import RunFolder
@@ -29,7 +30,7 @@ def submit(folder: RunFolder) -> None:
         pass  # Refused here, a second submission costs the sites nothing.
     with connect(bundle) as client:
         try:
-            names = _wait_for_sites(client, runtime.join_timeout)
+            names = _wait_for_sites(client, runtime.join_timeout, sites_needed(folder))
             run_id = client.start(build_fab(), {"run-folder": str(folder.path)})
             log.info("Started Flower run %d.", run_id)
         except httpx.TransportError:
@@ -61,15 +62,16 @@ def _cure(folder: RunFolder) -> str:
     return resume if folder.has_progress else ""
 
 
-def _wait_for_sites(client: flower.Control, seconds: float) -> dict[int, str]:
-    """Returns their names by node."""
+def _wait_for_sites(client: flower.Control, seconds: float, needed: int) -> dict[int, str]:
+    """Waits for all, and settles for `needed` when the time is up. Returns the names by node."""
     deadline, said = time.monotonic() + seconds, None
     while True:
         nodes = client.nodes()
         absent = ", ".join(sorted(name for _, name, is_online in nodes if not is_online))
-        if not absent:
+        is_late = time.monotonic() > deadline
+        if not absent or (is_late and sum(is_online for _, _, is_online in nodes) >= needed):
             return {node: name for node, name, _ in nodes}
-        if time.monotonic() > deadline:
+        if is_late:
             raise FedgenError(
                 f"These sites did not join within runtime.join_timeout={seconds:g} s: {absent}. "
                 "Each must run `fedgen deploy site`."

@@ -1,0 +1,156 @@
+"""The coordinator's side of a secure total over real sites."""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from fedgen.errors import FedgenError
+from fedgen.files import write_atomically
+from fedgen.progress import log
+from fedgen.protocol import masks
+from fedgen.protocol.aggregator import Total
+from fedgen.protocol.fixed_point import Layout
+from fedgen.protocol.messages import AnyReply, BadReply, Client, Payload, Query, read_reply
+from fedgen.protocol.roster import Member, Roster
+from fedgen.protocol.secure_total import TooFewSites, sites_needed
+
+if TYPE_CHECKING:
+    from fedgen.protocol.federation import Federation
+
+# In the run's folder. It holds public keys alone, and lets a run resume while a site is away.
+ROSTER_FILE = "roster.json"
+_SITES = TypeAdapter(masks.Sites)
+
+
+class _Masked(NamedTuple):
+    readable: Any
+    vector: Tensor
+    boxes: Tensor
+    # The sites that an earlier total of this very query covered, if the site helped to unmask one.
+    covered_before: tuple[int, ...]
+
+
+def enrol(federation: "Federation", members: Mapping[int, Member]) -> Roster:
+    """The run's stored roster, or else a new one. `members` is what each node has declared."""
+    path = federation.settings.output_dir / ROSTER_FILE
+    stored = Roster.model_validate_json(path.read_bytes()) if path.exists() else None
+    if stored and stored.run == federation.run_key:
+        return stored
+    clients = federation.clients
+    if keyless := [client.name for client in clients if client.node_id not in members]:
+        raise FedgenError(f"aggregation=secure needs every site's key, and {keyless[0]} sent none.")
+    roster = Roster(run=federation.run_key, members=tuple(members[c.node_id] for c in clients))
+    replies, missed = federation.send(
+        dict.fromkeys(clients, masks.Enrolment(roster=roster)),
+        lambda client, payload: read_reply(payload, masks.Enrolled),
+    )
+    federation.take_attendance(None, len(clients), missed, everyone=True)
+    roster = roster.with_secrets(replies[clients[0]].sealed_secrets)
+    write_atomically(path, roster.model_dump_json())
+    log.info("The sites' roster has the fingerprint %s.", roster.fingerprint())
+    return roster
+
+
+class MaskedAggregator:
+    def __init__(self, federation: "Federation", roster: Roster) -> None:
+        self._federation, self._roster = federation, roster
+
+    def total(
+        self, queries: Mapping[Client, Query[AnyReply]], zero: AnyReply, *, everyone: bool
+    ) -> Total[AnyReply]:
+        """If too few sites answer, it waits for the others and asks once more, with new masks."""
+        query, layout = next(iter(queries.values())), Layout.of(zero.tensors())
+        needed = max(sites_needed(query, len(queries)), len(queries) if everyone else 0)
+        if len(queries) < needed:
+            raise TooFewSites(len(queries), needed, {})
+        terms, replies, missed = self._collect(queries, layout)
+        if len(replies) < needed:
+            self._wait_for(missed)
+            terms, replies, missed = self._collect(queries, layout)
+        if len(replies) < needed:
+            raise TooFewSites(len(replies), needed, missed)
+        self._federation.take_attendance(query.purpose, len(queries), missed, everyone=everyone)
+        vectors = {client.index: reply.vector for client, reply in replies.items()}
+        try:
+            vector = masks.unmask(vectors, self._shares(terms, replies), terms.asked)
+        except ValueError as error:
+            raise FedgenError(str(error)) from None
+        readable = {client: reply.readable for client, reply in replies.items()}
+        return Total(zero.with_tensors(layout.decode(vector, zero.tensors())), readable)
+
+    def _collect(
+        self, queries: Mapping[Client, Query], layout: Layout
+    ) -> tuple[masks.Terms, dict[Client, _Masked], dict[str, str]]:
+        asked = tuple(client.index for client in queries)
+        nonce = secrets.token_hex(16)
+        terms = masks.Terms(nonce=nonce, roster=self._roster, asked=asked, layout=layout)
+        shapes = terms.masked_shapes()
+
+        def read(client: Client, payload: Payload) -> _Masked:
+            return _Masked(
+                read_reply(payload, queries[client].reply_type()),
+                _checked(payload.tensors["vector"], shapes["vector"], torch.int64),
+                _checked(payload.tensors["boxes"], shapes["boxes"], torch.uint8),
+                _SITES.validate_python(payload.fields["covered_before"]),
+            )
+
+        replies, missed = self._federation.send(queries, read, terms)
+        earlier = Counter(
+            reply.covered_before for reply in replies.values() if reply.covered_before
+        )
+        if not earlier:
+            return terms, replies, missed
+        # As after a resume. The sites unmask no second total that differs from the first.
+        ((covered, _),) = earlier.most_common(1)
+        same = {client: reply for client, reply in replies.items() if client.index in covered}
+        if len(same) < len(covered):
+            why = "This was asked before, and must cover the same sites again. "
+            return terms, {}, {name: why + reason for name, reason in missed.items()}
+        late = {
+            client.name: "missed this when it was first asked"
+            for client in replies
+            if client not in same
+        }
+        return terms, same, missed | late
+
+    def _shares(self, terms: masks.Terms, replies: Mapping[Client, _Masked]) -> dict[int, Tensor]:
+        """From here on the covered sites are fixed, and any of them may drop out."""
+        covered = tuple(sorted(client.index for client in replies))
+        shape = len(masks.uncancelled(terms.asked, covered)), masks.SEED_BYTES
+        needed = masks.shares_needed(len(terms.asked))
+
+        def request(client: Client) -> masks.Unmasking:
+            place = terms.asked.index(client.index)
+            boxes = {str(sender.index): own.boxes[place].clone() for sender, own in replies.items()}
+            return masks.Unmasking(
+                nonce=terms.nonce, roster=terms.roster, covered=covered, boxes=boxes
+            )
+
+        def read(client: Client, payload: Payload) -> Tensor:
+            return _checked(read_reply(payload, masks.Shares).shares["seeds"], shape, torch.uint8)
+
+        shares, missed = self._federation.send({c: request(c) for c in replies}, read)
+        if len(shares) < needed:
+            self._wait_for(missed)
+            more, missed = self._federation.send(
+                {c: request(c) for c in replies if c not in shares}, read
+            )
+            shares |= more
+        if len(shares) < needed:
+            raise TooFewSites(len(shares), needed, missed)
+        return {client.index: rows for client, rows in shares.items()}
+
+    def _wait_for(self, missed: Mapping[str, str]) -> None:
+        log.warning("Too few sites for a secure total. Waiting for %s.", ", ".join(missed))
+        self._federation.wait_for_sites()
+
+
+def _checked(tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    if (tensor.shape, tensor.dtype) != (shape, dtype):
+        raise BadReply("a masked tensor has the wrong shape or type")
+    return tensor

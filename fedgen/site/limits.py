@@ -1,0 +1,115 @@
+"""The limits that a real site sets on every query, so that none costs or singles out too much."""
+
+import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from filelock import FileLock
+from torch import Tensor
+from torch.nn.modules import module
+
+from fedgen.config.settings import Settings
+from fedgen.errors import Refusal
+from fedgen.files import write_atomically
+from fedgen.progress import log
+from fedgen.protocol.messages import Query
+from fedgen.site.operator import Operator
+from fedgen.site.queries.classifier_scores import ClassifierScores
+from fedgen.site.queries.train import Train
+from fedgen.site.site import Site
+
+HOLDOUT_FILE = "holdout.json"
+_MAX_HOLDOUT = 0.5
+
+
+def check_settings(operator: Operator, settings: Settings) -> None:
+    name = operator.site_name
+    if operator.data_kind != settings.data.name:
+        raise Refusal(
+            f"Site {name} serves data={operator.data_kind}, not data={settings.data.name}."
+        )
+    if operator.require_secure and settings.aggregation != "secure":
+        raise Refusal(f"Site {name} has --require-secure, and joins only with aggregation=secure.")
+    if operator.max_epsilon is not None and settings.privacy.name == "none":
+        raise Refusal(f"Site {name} has --max-epsilon, and joins only with privacy=dp.")
+    if settings.data.holdout > _MAX_HOLDOUT:
+        raise Refusal(f"A real site takes no data.holdout above {_MAX_HOLDOUT}.")
+
+
+def allowed_holdout(operator: Operator, rows: int, share: float, seed: int) -> tuple[float, int]:
+    """The share and the seed to use. Sums over two splits that differ by a row would show that row.
+
+    So the site keeps the seed of its first holdout, which makes each holdout a part of any larger
+    one. A share within `min_count` rows of an earlier share, or of none, is replaced by that.
+    """
+    path = operator.state_dir / HOLDOUT_FILE
+    with FileLock(path.with_suffix(".lock")):
+        used = json.loads(path.read_bytes()) if path.exists() else {"seed": seed, "shares": [0.0]}
+        gap, nearest = min((abs(int(rows * s) - int(rows * share)), s) for s in used["shares"])
+        if gap < operator.min_count:
+            return nearest, used["seed"]
+        write_atomically(path, json.dumps(used | {"shares": [*used["shares"], share]}))
+        return share, used["seed"]
+
+
+def without_few_rows(query: Query, site: Site, operator: Operator) -> Query:
+    """A schema or a batch size can narrow a sum down to a few of the site's rows."""
+    if not isinstance(query, Train | ClassifierScores):
+        return query
+    floor = min(operator.min_count, len(site.rows.train))
+    if isinstance(query, ClassifierScores):
+        if 0 < len(site.holdout.labelled()) < floor:
+            raise Refusal("The holdout has fewer labelled rows than this site's --min-count.")
+        return query
+    stage = site.settings.stage(query.stage)
+    steps = 1 if stage.strategy.name == "fedsgd" else getattr(stage, "replay_steps", None)
+    if steps and steps * stage.batch_size < floor:
+        raise Refusal(
+            f"A round would use fewer rows than this site's --min-count of {operator.min_count}. "
+            f"Raise {query.stage}.batch_size."
+        )
+    with size_limit(operator):
+        model = query.build(site)
+    rows = {part: len(model.examples_for(part, site.train)) for part in query.sent_parts(model)}
+    if any(0 < count < floor for count in rows.values()):
+        log.warning("A part of the model has fewer rows than --min-count, and is not trained here.")
+    return query.for_parts([part for part, count in rows.items() if count >= floor])
+
+
+@contextmanager
+def size_limit(operator: Operator) -> Iterator[None]:
+    """Counts the weights of the models that the block builds, as each layer is made."""
+    count = 0
+
+    def add(_module: Any, _name: str, tensor: Tensor | None) -> None:
+        nonlocal count
+        count += 0 if tensor is None else tensor.numel()
+        if count > operator.max_parameters:
+            raise Refusal(
+                f"The model is larger than this site's --max-parameters {operator.max_parameters}."
+            )
+
+    with (
+        module.register_module_parameter_registration_hook(add),
+        module.register_module_buffer_registration_hook(add),
+    ):
+        yield
+
+
+@contextmanager
+def time_limit(operator: Operator) -> Iterator[None]:
+    def stop(*_: Any) -> None:
+        raise Refusal(
+            f"The work took longer than this site's --max-minutes {operator.max_minutes:g}."
+        )
+
+    before = signal.signal(signal.SIGALRM, stop)
+    # It repeats, since a score that fails is caught and the next one begun.
+    signal.setitimer(signal.ITIMER_REAL, operator.max_minutes * 60, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -1,0 +1,146 @@
+"""A real site's side of secure totals: what it agrees to, and what it remembers of that."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from filelock import FileLock
+
+from fedgen.config.settings import Section
+from fedgen.errors import Refusal
+from fedgen.files import write_atomically
+from fedgen.progress import log
+from fedgen.protocol import masks
+from fedgen.protocol.messages import BadReply, Client, Envelope, Payload, Query, Reply
+from fedgen.protocol.roster import Member, Roster, SiteKeys
+from fedgen.protocol.secure_total import MAX_REAL_SITES, check_addend, sites_needed
+from fedgen.site.operator import Operator
+from fedgen.tensors import storable
+
+SECRET_FILE = "site.secret"
+ROSTER_FILE = "roster.txt"
+
+
+class _Sent(Section):
+    """Of one masked reply."""
+
+    question: str
+    context: str
+    asked: masks.Sites
+    needed: int
+
+
+class Masking:
+    def __init__(self, operator: Operator, envelope: Envelope) -> None:
+        self._operator, self._envelope = operator, envelope
+        self._folder = operator.run_folder(envelope.run) / "totals"
+        secret = _set_once(operator.state_dir / SECRET_FILE, os.urandom(32).hex())
+        self._keys = SiteKeys(bytes.fromhex(secret), envelope.run, operator.partition_id)
+
+    def member(self) -> Member:
+        return self._keys.member(self._operator.site_name, self._operator.min_count)
+
+    def enrol(self, request: masks.Enrolment) -> masks.Enrolled:
+        roster = request.roster
+        self._accept(roster)
+        log.info("%s Compare it with the other sites.", _described(roster))
+        is_first = self._keys.index == 0
+        return masks.Enrolled(
+            sealed_secrets=self._keys.seal_shared_secret(roster) if is_first else ()
+        )
+
+    def agree(self, terms: masks.Terms, query: Query) -> bytes:
+        """Before any row is read. Returns the secret that the sites share."""
+        self._accept(terms.roster)
+        everyone = range(len(terms.roster.members))
+        if self._keys.index not in terms.asked or not set(terms.asked) <= set(everyone):
+            raise Refusal("The sites that are asked must be on the roster, and include this one.")
+        needed = sites_needed(query, len(terms.asked if query.may_lack_sites else everyone))
+        if len(terms.asked) < needed:
+            raise Refusal(
+                f"This total must cover {needed} sites, and {len(terms.asked)} are asked."
+            )
+        # A round's reply may hold a control variate beside each weight.
+        if terms.layout.size > 2 * self._operator.max_parameters:
+            raise Refusal("The total is larger than this site's --max-parameters allows.")
+        return self._keys.shared_secret(terms.roster)
+
+    def mask(self, request: Payload, query: Query, terms: masks.Terms, reply: Reply) -> Payload:
+        """The masked tensors, and the fields that go with them."""
+        own = Client(self._keys.index, self._operator.site_name, 0, self._envelope.greeted_rows)
+        try:
+            check_addend(query, reply, own, terms.layout, len(terms.asked))
+        except BadReply as error:
+            raise Refusal(f"bad reply: {error}") from None
+        question = self._question(request, query)
+        context = _digest(question, terms.model_dump(mode="json"))
+        needed = sites_needed(query, len(terms.asked))
+        sent = _Sent(question=question, context=context, asked=terms.asked, needed=needed)
+        with FileLock(self._folder / ".lock"):
+            if (path := self._folder / f"sent-{terms.nonce}.json").exists():
+                raise Refusal("This site has used these masks already.")
+            write_atomically(path, sent.model_dump_json())
+        path = self._covered_file(question)
+        fields = {"covered_before": json.loads(path.read_bytes()) if path.exists() else []}
+        return Payload(fields, masks.mask(reply, self._keys, terms, context))
+
+    def unmask(self, request: masks.Unmasking) -> masks.Shares:
+        """One question gets one set of sites in a run, however often it is asked."""
+        self._accept(request.roster)
+        if not (path := self._folder / f"sent-{request.nonce}.json").exists():
+            raise Refusal("This site has no reply in that total.")
+        sent, covered = _Sent.model_validate_json(path.read_bytes()), request.covered
+        if self._keys.index not in covered or not set(covered) <= set(sent.asked):
+            raise Refusal("The sites in a total must have been asked, and include this one.")
+        if len(covered) < sent.needed:
+            raise Refusal(f"This total must cover {sent.needed} sites, not {len(covered)}.")
+        if _set_once(self._covered_file(sent.question), json.dumps(covered)) != json.dumps(covered):
+            raise Refusal("This site has helped to unmask the same total over other sites.")
+        return masks.reveal(request, self._keys, sent.asked, sent.context)
+
+    def _accept(self, roster: Roster) -> None:
+        """The site keeps to the roster that its operator named, or else to the first it saw."""
+        if len(roster.members) > MAX_REAL_SITES:
+            raise Refusal(f"A roster holds at most {MAX_REAL_SITES} sites.")
+        self._keys.check(roster)
+        path, offered = self._operator.state_dir / ROSTER_FILE, roster.fingerprint()
+        if offered != (self._operator.roster or _set_once(path, offered)):
+            raise Refusal(
+                f"{_described(roster)} This site does not accept it. If the other sites see the "
+                f"same fingerprint, start this one with --roster {offered}."
+            )
+        if not path.exists() or path.read_text() != offered:
+            write_atomically(path, offered)
+
+    def _question(self, request: Payload, query: Query) -> str:
+        """A digest of all that decides the reply, and is the same at every site."""
+        own = query.per_site_fields
+        fields = {name: value for name, value in request.fields["body"].items() if name not in own}
+        tensors = {k: v for k, v in request.tensors.items() if k.partition(".")[0] not in own}
+        packed = hashlib.sha256(safetensors.torch.save(storable(tensors))).hexdigest()
+        envelope = request.fields["envelope"]
+        settings = envelope["settings"] | dict.fromkeys(("runtime", "output_dir"))
+        return _digest(query.name(), fields, packed, settings, self._envelope.agreed_schema)
+
+    def _covered_file(self, question: str) -> Path:
+        return self._folder / f"covered-{question}.json"
+
+
+def _described(roster: Roster) -> str:
+    names = ", ".join(member.name for member in roster.members)
+    return f"The roster of {names} has the fingerprint {roster.fingerprint()}."
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+
+
+def _set_once(path: Path, text: str) -> str:
+    """What the file holds. It gets `text` only if it is new."""
+    with FileLock(path.with_name(".once.lock")):
+        if not path.exists():
+            write_atomically(path, text)
+        return path.read_text()

@@ -1,0 +1,86 @@
+"""How a real site answers: from its own files, within its operator's limits, with masks."""
+
+import os
+from functools import partial
+from typing import NamedTuple
+
+from fedgen.compute import threads
+from fedgen.config.settings import Settings
+from fedgen.data.split import SiteRows, own_rows, with_holdout
+from fedgen.errors import Refusal
+from fedgen.protocol.masks import Enrolment, Terms, Unmasking
+from fedgen.protocol.messages import Envelope, Payload, read_request, reply_payload
+from fedgen.site import limits
+from fedgen.site.masking import Masking
+from fedgen.site.node import policy_for
+from fedgen.site.operator import Operator
+from fedgen.site.site import Site
+from fedgen.site.store import SiteStore
+from fedgen.tensors import Tensors
+
+
+class Answer(NamedTuple):
+    payload: Payload
+    # What lies under the masks, for the site's own log.
+    masked: Tensors | None = None
+
+
+def answer_at_real_site(request: Payload, operator: Operator) -> Answer:
+    envelope = Envelope.model_validate(request.fields["envelope"])
+    limits.check_settings(operator, envelope.settings)
+    masking = Masking(operator, envelope)
+    body = Payload(request.fields["body"], request.tensors)
+    if request.fields["query"] == Enrolment.name():
+        return Answer(reply_payload(masking.enrol(Enrolment.from_payload(body))))
+    if request.fields["query"] == Unmasking.name():
+        return Answer(reply_payload(masking.unmask(Unmasking.from_payload(body))))
+    with limits.time_limit(operator):
+        return _answer_query(request, operator, masking)
+
+
+def _answer_query(request: Payload, operator: Operator, masking: Masking) -> Answer:
+    query, envelope = read_request(request)
+    terms = request.fields.get("terms") and Terms.model_validate(request.fields["terms"])
+    site = _open(operator, envelope, terms.roster.min_count if terms else 1)
+    if terms:
+        site.policy.shared_secret = masking.agree(terms, query)
+    elif site.policy.is_secure and query.reply_type().tensor_fields():
+        raise Refusal("Under aggregation=secure this site sends sums only with masks.")
+    with threads(site.settings.runtime.threads):
+        # Noise covers any choice of rows, and a refusal that depended on them would not be noisy.
+        allowed = (
+            query if site.policy.is_private else limits.without_few_rows(query, site, operator)
+        )
+        with limits.size_limit(operator):
+            reply = site.policy.release(allowed, site)
+    plain = reply_payload(reply, site.policy.epsilon_spent)
+    if terms:
+        masked = masking.mask(request, query, terms, reply)
+        return Answer(Payload(plain.fields | masked.fields, masked.tensors), plain.tensors)
+    if site.policy.is_secure:
+        plain.fields["member"] = masking.member().model_dump()
+    return Answer(plain)
+
+
+def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site:
+    """The site's own paths and limits take the place of those in the message."""
+    settings = envelope.settings
+    min_count = max(settings.data.min_count, operator.min_count, others_min_count)
+    paths = {"path": operator.data_path, "test_path": None, "root": operator.state_dir}
+    settings = settings.changed("data", min_count=min_count, **paths)
+    settings = settings.changed(
+        "runtime", threads=min(settings.runtime.threads, os.cpu_count() or 1)
+    )
+    store = SiteStore(operator.run_folder(envelope.run))
+    policy = policy_for(settings, envelope.run, store, operator)
+    envelope = envelope.model_copy(update={"settings": settings})
+    read = partial(_read, operator, settings)
+    return Site(
+        operator.partition_id, operator.site_name, envelope, policy, store, read, is_real=True
+    )
+
+
+def _read(operator: Operator, settings: Settings) -> SiteRows:
+    rows = own_rows(settings.data, operator.data_path)
+    share, seed = limits.allowed_holdout(operator, len(rows), settings.data.holdout, settings.seed)
+    return with_holdout(rows, share, seed, operator.partition_id)
