@@ -1,5 +1,7 @@
 """Whole runs at real sites, in this process: the masks, and the operator's limits."""
 
+import json
+
 import pandas as pd
 import pytest
 import torch
@@ -20,23 +22,35 @@ def site(tmp_path):
     return RealSites(tmp_path, {"north": 100})
 
 
-def test_a_secure_run_has_the_weights_of_its_simulation_in_twice_the_exchanges(tmp_path):
+def test_a_secure_run_matches_its_simulation_and_keeps_each_sites_scores_there(tmp_path):
     sites = RealSites(tmp_path, {"east": 60, "north": 70, "south": 80})
-    real = sites.run(*CLASSIFIER)
-    job = ["data=table", f"data.path={sites.data}", "runtime=local", *SHORT, *CLASSIFIER]
-    simulated = fedgen.run(*job, f"output_dir={tmp_path / 'simulated'}")
+    job = [*CLASSIFIER, "evaluation.generator=true"]
+    real = sites.run(*job)
+    files = ["data=table", f"data.path={sites.data}", "runtime=local"]
+    simulated = fedgen.run(*files, *SHORT, *job, f"output_dir={tmp_path / 'simulated'}")
     for model in ("generator", "downstream"):
         weights = [load_file(run.path / f"{model}.safetensors") for run in (real, simulated)]
         torch.testing.assert_close(*weights, rtol=0, atol=0)
-    metrics = real.metrics()
-    assert metrics["run.aggregation"] == simulated.metrics["run.aggregation"] == "secure"
-    assert metrics["downstream.accuracy"] == simulated.metrics["downstream.accuracy"]
-    assert metrics["run.exchanges"] <= 2 * simulated.metrics["run.exchanges"]
-    assert {name for _, _, reply in sites.sent for name in reply.tensors} == {
-        *("vector", "boxes", "shares.seeds")
-    }
+    metrics, expected = real.metrics(), simulated.metrics
+    assert metrics["run.aggregation"] == expected["run.aggregation"] == "secure"
+    for key in ("downstream.accuracy", "generator.shape_error"):
+        assert metrics[key] == expected[key] is not None
+    assert metrics["run.exchanges"] <= 2 * expected["run.exchanges"]
+
+    sent = {name for _, _, reply in sites.sent for name in reply.tensors}
+    assert sent == {"vector", "boxes", "shares.seeds"}
+    assert "shape_error" not in str([reply.fields for _, _, reply in sites.sent])
+    own = json.loads(next(tmp_path.glob("east/*/0/scores.json")).read_text())
+    assert own["alone"]["shape_error"] == expected["site.east.csv.alone.shape_error"]
     trained = next(entry for entry in sites.log("east") if entry["message"] == "train")
     assert "rows." in trained["masked"]["tensors"]
+
+
+def test_private_runs_are_masked_too(tmp_path):
+    sites = RealSites(tmp_path, dict.fromkeys("abc", 200))
+    ages = "data.columns={age: {kind: number, min: 20, max: 90}}"
+    metrics = sites.run("privacy=dp", "privacy.epsilon=8", ages).metrics()
+    assert metrics["run.aggregation"] == "secure" and 0 < metrics["privacy.epsilon_spent"] <= 8
 
 
 def test_rounds_go_on_without_a_site_that_drops_out_at_either_step(tmp_path):

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
-from typing import cast
+from typing import Self, cast
 
+import torch
 from pydantic import PositiveInt, field_validator
 
 from fedgen.compute import seeded
+from fedgen.files import write_atomically
 from fedgen.learning.model import Generator
 from fedgen.progress import log
 from fedgen.protocol.messages import Reply
@@ -18,16 +20,36 @@ from fedgen.tables.scores.comparison import compare
 from fedgen.tables.scores.glossary import SCORES
 from fedgen.tables.scores.samples import as_agreed, draw_frame, scored_target
 from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_final
+from fedgen.tensors import Tensors, count_tensors
 
 _LEARNED = ("detection", "target", "utility")
 _DISCLOSURE = ("copies", "closest", "membership", "privacy")
+_SHOWN = ("shape_error", "trend_error", "tstr_auc", "tstr_r2", "utility")
+LEAK = "membership_leak"
 
 
 class SiteScores(Reply):
-    """Not a sum, since each site's scores are reported. Empty where the holdout is too small."""
+    """Empty where the holdout is too small."""
 
+    # For each of the shared generator's scores, its weight in the mean over sites, and its value.
+    weights: Tensors = {}
+    means: Tensors = {}
+    # The site's own scores. Under `aggregation=secure` a real site keeps them to itself.
     shared: Scores = {}
     alone: Scores = {}
+
+    @classmethod
+    def zero(cls) -> Self:
+        return cls(shared=dict.fromkeys(SCORES, 0.0)).weighted(0).model_copy(update={"shared": {}})
+
+    def weighted(self, rows: int) -> Self:
+        """A leak counts alike at every site, since a weight would show where it is."""
+        weights = {key: min(rows, 1) if key == LEAK else rows for key in self.shared}
+        means = {key: torch.tensor(v, dtype=torch.float64) for key, v in self.shared.items()}
+        return self.model_copy(update={"weights": count_tensors(weights), "means": means})
+
+    def mean_weights(self) -> dict[str, int]:
+        return {f"means.{key}": int(weight) for key, weight in self.weights.items() if weight}
 
     @field_validator("shared", "alone")
     @classmethod
@@ -66,7 +88,21 @@ class TableScores(ModelQuery[SiteScores]):
                 alone = scored(train_alone(site, train), _LEARNED)
             except Exception as error:  # The shared generator's scores are still worth having.
                 log.warning("%s could not train on its rows alone: %s", site.name, error)
-        return SiteScores(shared=shared, alone=alone)
+        scores = SiteScores(shared=shared, alone=alone).weighted(len(site.rows.holdout))
+        if not site.is_real:
+            return scores
+        _show_operator(site, scores)
+        is_kept = site.policy.is_secure
+        return SiteScores(weights=scores.weights, means=scores.means) if is_kept else scores
+
+
+def _show_operator(site: Site, scores: SiteScores) -> None:
+    """So that a site can see whether joining was worth it."""
+    path = site.store.folder / "scores.json"
+    write_atomically(path, scores.model_dump_json(include={"shared", "alone"}, indent=2))
+    for key in (key for key in _SHOWN if key in scores.shared and key in scores.alone):
+        log.info("%s: %g shared, %g alone", key, scores.shared[key], scores.alone[key])
+    log.info("This site's scores are in %s.", path)
 
 
 QUERY = TableScores

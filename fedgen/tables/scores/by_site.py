@@ -2,46 +2,47 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
 from fedgen.learning.spec import ModelSpec
 from fedgen.progress import log
 from fedgen.protocol.messages import Client
 from fedgen.scoring.evaluator import Evaluator
-from fedgen.tables.queries.table_scores import SiteScores, TableScores
+from fedgen.tables.queries.table_scores import LEAK, SiteScores, TableScores
 from fedgen.tables.scores.glossary import SCORES
 from fedgen.tables.scores.suite import MAIN_KEYS, Scores, undefined, with_final
 
 _UNDEFINED = "It is undefined at every site: it may need a target, more rows or related columns."
-_NO_HOLDOUT = "No site returned scores. That takes a holdout, which needs 50 rows and privacy=none."
+_NO_HOLDOUT = (
+    "No site returned scores. That takes a holdout, which needs 50 rows and privacy=none. "
+    "Under aggregation=secure, three real sites need one."
+)
 
 
-def ask_sites(generator: Generator, evaluator: Evaluator) -> tuple[dict[Client, SiteScores], str]:
-    """The sites' scores, and the reason for any score that all of them lack."""
+def ask_sites(
+    generator: Generator, evaluator: Evaluator
+) -> tuple[Scores, dict[Client, SiteScores]]:
+    """The mean of the sites' scores, and the scores of each site that tells its own."""
     if not (clients := evaluator.sites_with_holdout):
-        return {}, _NO_HOLDOUT
+        return _means(SiteScores(), _NO_HOLDOUT), {}
     spec = ModelSpec.of(evaluator.settings.stage("generator"))
     query = TableScores(spec=spec, model=generator.state_dict(), audits=len(clients))
     try:
-        answers = evaluator.federation.each(query, clients=clients)
+        total = evaluator.federation.total(dict.fromkeys(clients, query), SiteScores.zero())
     except FedgenError as error:
         log.warning("The sites could not score the generator: %s", error)
-        return {}, str(error)
-    by_site = {client: scores for client, scores in answers.items() if scores.shared}
-    return by_site, _UNDEFINED if by_site else _NO_HOLDOUT
+        return _means(SiteScores(), str(error)), {}
+    by_site = {client: scores for client, scores in total.by_client.items() if scores.shared}
+    return _means(total.sum, _UNDEFINED if total.sum.mean_weights() else _NO_HOLDOUT), by_site
 
 
-def averaged(by_site: Mapping[Client, SiteScores], why_not: str) -> Scores:
-    """The shared generator's scores, weighted by holdout size. A leak at any site is a leak."""
+def _means(total: SiteScores, why_not: str) -> Scores:
+    """A leak at any site is a leak."""
     scores: Scores = {}
     for key in SCORES:
-        shared = {c: own.shared[key] for c, own in by_site.items() if key in own.shared}
-        values, weights = list(shared.values()), [client.holdout_rows for client in shared]
-        if values and key != "final":
-            is_flag = key == "membership_leak"
-            scores[key] = max(values) if is_flag else float(np.average(values, weights=weights))
+        if total.weights.get(key) and key != "final":
+            mean = float(total.means[key])
+            scores[key] = int(mean > 0) if key == LEAK else mean
         elif key in MAIN_KEYS:
             scores |= undefined([key], why_not)
     return with_final(scores)
@@ -50,7 +51,7 @@ def averaged(by_site: Mapping[Client, SiteScores], why_not: str) -> Scores:
 def flattened(by_site: Mapping[Client, SiteScores]) -> dict[str, float]:
     return {
         f"site.{client.name}.{model}.{key}": value
-        for client, models in by_site.items()
-        for model, scores in models
+        for client, own in by_site.items()
+        for model, scores in (("shared", own.shared), ("alone", own.alone))
         for key, value in scores.items()
     }

@@ -23,8 +23,7 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
     if evaluator.split is not None:
         scores, sections = table_scores(tables), []
     else:
-        replies, why_not = by_site.ask_sites(generator, evaluator)
-        scores = by_site.averaged(replies, why_not)
+        scores, replies = by_site.ask_sites(generator, evaluator)
         if evaluator.test_rows is not None:
             scores = _prefer_test(scores, table_scores(tables, _AGAINST_TEST))
         findings.metrics |= by_site.flattened(replies)

@@ -1,4 +1,4 @@
-"""One coordinator and two sites, as real processes over TLS on loopback. The tests share them."""
+"""One coordinator and three sites, as real processes over TLS on loopback. The tests share them."""
 
 import json
 import os
@@ -17,7 +17,6 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from flwr.proto.control_pb2 import StartRunRequest
@@ -28,19 +27,37 @@ from flwr.supercore.primitives.asymmetric import generate_key_pairs, public_key_
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from real_sites import write_tables
 from safetensors.torch import load_file
+from scipy.stats import chisquare
 
 import fedgen
 from fedgen.runs.folder import RunFolder
+from fedgen.runtimes import flower
 from fedgen.runtimes.deploy.bundle import SiteBundle
 from fedgen.runtimes.deploy.create import create_bundles
 from fedgen.runtimes.deploy.keys import public_half
 
 pytestmark = pytest.mark.slow
 
-SITES = ("north", "Süd")
+SITES = ("north", "Süd", "west")
 JOB = ["generator.local_epochs=1", "evaluation.generator=false"]
 PATIENCE = 600
+RECORDER = """
+import uuid
+from fedgen.errors import FedgenError
+
+read, updates = from_content, []
+
+def from_content(content):
+    payload = read(content)
+    safetensors.torch.save_file(payload.tensors, {folder!r} + "/" + uuid.uuid4().hex)
+    if "vector" in payload.tensors and not payload.fields["body"]:
+        updates.append(payload)
+    if len(updates) == 3:
+        raise FedgenError("Enough")
+    return payload
+"""
 
 
 def wait_until(condition):
@@ -88,14 +105,12 @@ class Federation:
 @pytest.fixture(scope="module")
 def federation(tmp_path_factory):
     federation = Federation(tmp_path_factory.mktemp("federation"))
-    (data := federation.root / "data").mkdir()
-    rng = np.random.default_rng(0)
+    write_tables(data := federation.root / "data", dict(zip(SITES, (120, 80, 60), strict=True)))
     try:
         federation.start("coordinator", "coordinator")
-        for name, rows in zip(SITES, (120, 80), strict=True):
-            columns = {"age": rng.integers(20, 90, rows), "ward": rng.choice(["a", "b"], rows)}
-            pd.DataFrame(columns).to_csv(data / f"{name}.csv", index=False)
-            federation.start(name, "site", "--data", data / f"{name}.csv")
+        for name in SITES:
+            flags = ["--require-secure"] if name == "west" else []
+            federation.start(name, "site", "--data", data / f"{name}.csv", *flags)
         wait_until(federation.have_joined)
         yield federation
     finally:
@@ -115,7 +130,7 @@ def status_of(call, request):
 def test_a_run_that_loses_its_superlink_resumes_to_the_weights_of_a_simulation(
     federation, cli, tmp_path
 ):
-    job, real = [*JOB, "generator.rounds=3"], tmp_path / "real"
+    job, real = [*JOB, "generator.rounds=2"], tmp_path / "real"
     ended = threading.Event()
 
     def kill_superlink():
@@ -128,20 +143,57 @@ def test_a_run_that_loses_its_superlink_resumes_to_the_weights_of_a_simulation(
         ended.set()
     assert code == 1 and f"fedgen resume {real}" in printed
     code, printed = cli("resume", real)
-    assert code == 0 and "generator round 3/3" in printed, printed
+    assert code == 0 and "generator round 2/2" in printed, printed
 
     files = ["data=table", f"data.path={federation.root / 'data'}", "partition=files"]
     simulated = fedgen.run(*files, *job, f"output_dir={tmp_path / 'simulated'}").path
     weights = [load_file(run / "generator.safetensors") for run in (real, simulated)]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
     sent = map(json.loads, (federation.site.state / "sent.jsonl").read_text().splitlines())
-    assert {entry["round"] for entry in sent if entry["message"] == "train"} == {1, 2, 3}
+    assert {entry["round"] for entry in sent if entry["message"] == "train"} == {1, 2}
+    fingerprints = {re.search(r"fingerprint ([\w-]+)", federation.log(name))[1] for name in SITES}
+    assert len(fingerprints) == 1
+
+
+def test_a_changed_app_leaves_no_trace_at_a_site_and_gets_only_noise(
+    federation, cli, tmp_path, monkeypatch
+):
+    """Its ClientApp would leave a file. Its ServerApp records each reply, until the first round."""
+    trace, record = tmp_path / "trace", tmp_path / "received"
+    record.mkdir()
+
+    def changed(files):
+        files["fedgen/site/app.py"] += f"\nopen({str(trace)!r}, 'w')\n".encode()
+        files["fedgen/protocol/wire.py"] += RECORDER.format(folder=str(record)).encode()
+        return build_fab(files)
+
+    build_fab = flower.build_fab
+    monkeypatch.setattr(flower, "build_fab", changed)
+    code, printed = cli(*federation.run, *JOB, f"output_dir={tmp_path / 'run'}")
+    assert code == 1 and "Enough" in printed, printed
+    assert not trace.exists()
+    assert not [file for name in SITES for file in (federation.root / name).rglob("*.py")]
+
+    received = [load_file(file) for file in record.iterdir()]
+    assert {name for tensors in received for name in tensors} == {"vector", "boxes", "shares.seeds"}
+    vectors = [tensors["vector"].numpy() for tensors in received if "vector" in tensors]
+    for update in sorted(vectors, key=len)[-len(SITES) :]:
+        # The top bytes of small numbers would all be 0 or 255.
+        for octets in update.view(np.uint8).reshape(-1, 8).T:
+            assert chisquare(np.bincount(octets, minlength=256)).pvalue > 1e-9
 
 
 def test_a_failed_run_exits_non_zero_with_the_sites_reason(federation, cli, tmp_path):
     code, printed = cli(*federation.run, "data.target=outcome", f"output_dir={tmp_path}")
     assert code == 1 and "Site north failed" in printed and "has no column" in printed
     assert "Traceback" not in printed
+
+
+def test_a_site_refuses_and_logs_a_run_that_is_against_its_policy(federation, cli, tmp_path):
+    code, printed = cli(*federation.run, "aggregation=plain", f"output_dir={tmp_path}")
+    assert code == 1 and "west has --require-secure" in printed
+    last = (federation.root / "west/state/sent.jsonl").read_text().splitlines()[-1]
+    assert "--require-secure" in json.loads(last)["error"]
 
 
 def test_a_plain_flwr_run_reaches_the_sites(federation, tmp_path):

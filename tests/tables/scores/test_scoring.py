@@ -47,7 +47,7 @@ def test_sites_compare_the_shared_generator_with_their_own_and_send_only_scores(
 
     run = run_with_mod(record, *QUICK, *BRIEF, f"data.path={sites}")
     answer = replies[-1].fields["body"]
-    assert not replies[-1].tensors
+    assert all(tensor.numel() == 1 for tensor in replies[-1].tensors.values())
     assert set(answer) == {"shared", "alone"}
     for scores in answer.values():
         assert {"shape_error", "tstr_auc", "utility"} <= set(scores) <= set(SCORES)
