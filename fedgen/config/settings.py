@@ -93,6 +93,7 @@ class StageSettings(Section):
 
 
 class GeneratorSettings(StageSettings):
+    rounds: PositiveInt
     skew_remedy: Literal["none", "class_experts"] = "none"
 
 

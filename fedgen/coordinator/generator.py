@@ -4,12 +4,11 @@ from typing import cast
 
 import torch
 
-from fedgen.compute import seeded
 from fedgen.coordinator.rounds import FederatedTraining
 from fedgen.coordinator.run import Run
 from fedgen.learning.model import Generator
 from fedgen.modality import find_modality
-from fedgen.progress import log, stage
+from fedgen.progress import log
 
 
 def train_generator(run: Run) -> Generator:
@@ -25,10 +24,7 @@ def train_generator(run: Run) -> Generator:
             return {}
         return find_modality(run.schema.modality).score_round(generator, run.evaluator)
 
-    if settings.load is None and not generator.has_rounds:
-        with stage("Fitting the generator"), seeded(run.settings.seed, "generator", "fit"):
-            generator.fit(run.federation)
-    elif settings.load is None:
+    if settings.load is None:
         untrained = _first_weights(generator)
         training = FederatedTraining(run, "generator", generator)
         training.run_rounds(score)

@@ -1,7 +1,5 @@
 """The checks that need the models and the data. They come before any process is started."""
 
-from typing import cast
-
 from fedgen.compute import find_device
 from fedgen.config.settings import ROLES, Settings
 from fedgen.data.source import source_of
@@ -24,7 +22,6 @@ def preflight(settings: Settings) -> Settings:
         if getattr(settings, role) is not None:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)
-    _check_rounds(settings)
     return with_aggregation(_count_clients(_adapt_to_unlabelled(settings)))
 
 
@@ -66,17 +63,6 @@ def _adopt_loaded(settings: Settings, role: str) -> Settings:
         remedy = "class_experts" if spec.class_experts else "none"
         settings = settings.changed(role, skew_remedy=remedy)
     return settings.changed(role, name=spec.kind, model=spec.options)
-
-
-def _check_rounds(settings: Settings) -> None:
-    if (generator := settings.generator) is None or generator.load is not None:
-        return
-    model_type = cast(type[Generator], ModelSpec.of(generator).model_type)
-    if model_type.has_rounds != bool(generator.rounds):
-        need = (
-            "needs at least one" if model_type.has_rounds else "is fitted from sums, and has none"
-        )
-        raise FedgenError(f"generator.rounds={generator.rounds}, but {generator.name} {need}.")
 
 
 def _adapt_to_unlabelled(settings: Settings) -> Settings:

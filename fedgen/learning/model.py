@@ -4,8 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +12,6 @@ from torch import Tensor, nn
 from fedgen.config.settings import Section
 from fedgen.learning.examples import Batch, Examples
 from fedgen.tensors import Tensors
-
-if TYPE_CHECKING:
-    from fedgen.protocol.federation import Federation
 
 _MAX_DRAWN_BYTES = 2**30
 
@@ -48,7 +44,7 @@ class Model(nn.Module, ABC):
 
     @property
     def device(self) -> torch.device:
-        return next(chain(self.parameters(), self.buffers())).device
+        return next(self.parameters()).device
 
     @abstractmethod
     def objectives(self) -> list[Objective]: ...
@@ -88,12 +84,6 @@ class Model(nn.Module, ABC):
 class Generator(Model):
     # Whether its samples carry labels that a classifier can learn from.
     labelled: ClassVar[bool] = True
-    # Without rounds it is not trained by gradients at the sites. The coordinator calls `fit`.
-    has_rounds: ClassVar[bool] = True
-
-    def fit(self, federation: "Federation") -> None:
-        """Ask the sites for sums, and set the weights from them."""
-        raise NotImplementedError
 
     @abstractmethod
     def draw(self, count: int) -> Examples:
