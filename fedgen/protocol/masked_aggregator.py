@@ -18,6 +18,7 @@ from fedgen.protocol.fixed_point import Layout
 from fedgen.protocol.messages import AnyReply, BadReply, Client, Payload, Query, read_reply
 from fedgen.protocol.roster import Member, Roster
 from fedgen.protocol.secure_total import TooFewSites, sites_needed
+from fedgen.tensors import Tensors
 
 if TYPE_CHECKING:
     from fedgen.protocol.federation import Federation
@@ -29,8 +30,7 @@ _SITES = TypeAdapter(masks.Sites)
 
 class _Masked(NamedTuple):
     readable: Any
-    vector: Tensor
-    boxes: Tensor
+    tensors: Tensors
     # The sites that an earlier total of this very query covered, if the site helped to unmask one.
     covered_before: tuple[int, ...]
 
@@ -68,34 +68,38 @@ class MaskedAggregator:
         needed = max(sites_needed(query, len(queries)), len(queries) if everyone else 0)
         if len(queries) < needed:
             raise TooFewSites(len(queries), needed, {})
-        terms, replies, missed = self._collect(queries, layout)
+        terms, replies, missed = self._collect(queries, layout, needed)
         if len(replies) < needed:
             self._wait_for(missed)
-            terms, replies, missed = self._collect(queries, layout)
+            terms, replies, missed = self._collect(queries, layout, needed)
         if len(replies) < needed:
             raise TooFewSites(len(replies), needed, missed)
         self._federation.take_attendance(query.purpose, len(queries), missed, everyone=everyone)
-        vectors = {client.index: reply.vector for client, reply in replies.items()}
+        vectors = {client.index: reply.tensors["vector"] for client, reply in replies.items()}
+        shares = self._shares(terms, replies) if terms.is_recoverable else {}
         try:
-            vector = masks.unmask(vectors, self._shares(terms, replies), terms.asked)
+            vector = masks.unmask(vectors, shares, terms.asked)
         except ValueError as error:
             raise FedgenError(str(error)) from None
         readable = {client: reply.readable for client, reply in replies.items()}
         return Total(zero.with_tensors(layout.decode(vector, zero.tensors())), readable)
 
     def _collect(
-        self, queries: Mapping[Client, Query], layout: Layout
+        self, queries: Mapping[Client, Query], layout: Layout, needed: int
     ) -> tuple[masks.Terms, dict[Client, _Masked], dict[str, str]]:
-        asked = tuple(client.index for client in queries)
-        nonce = secrets.token_hex(16)
-        terms = masks.Terms(nonce=nonce, roster=self._roster, asked=asked, layout=layout)
-        shapes = terms.masked_shapes()
+        terms = masks.Terms(
+            nonce=secrets.token_hex(16),
+            roster=self._roster,
+            asked=tuple(client.index for client in queries),
+            layout=layout,
+            is_recoverable=needed < len(queries),
+        )
+        forms = terms.masked_forms()
 
         def read(client: Client, payload: Payload) -> _Masked:
             return _Masked(
                 read_reply(payload, queries[client].reply_type()),
-                _checked(payload.tensors["vector"], shapes["vector"], torch.int64),
-                _checked(payload.tensors["boxes"], shapes["boxes"], torch.uint8),
+                {name: _checked(payload.tensors[name], *form) for name, form in forms.items()},
                 _SITES.validate_python(payload.fields["covered_before"]),
             )
 
@@ -126,7 +130,9 @@ class MaskedAggregator:
 
         def request(client: Client) -> masks.Unmasking:
             place = terms.asked.index(client.index)
-            boxes = {str(sender.index): own.boxes[place].clone() for sender, own in replies.items()}
+            boxes = {
+                str(c.index): own.tensors["boxes"][place].clone() for c, own in replies.items()
+            }
             return masks.Unmasking(
                 nonce=terms.nonce, roster=terms.roster, covered=covered, boxes=boxes
             )

@@ -1,4 +1,4 @@
-"""The masks of a secure total, after Bonawitz et al. (2017), in two exchanges.
+"""The masks of a secure total, after Bonawitz et al. (2017).
 
 Site i has a seed s(i, j) for each site j that is asked: one that both derive, or for j = i a random
 one. It sends its vector plus the mask of s(i, i), plus those of s(i, j) for j > i, less those for
@@ -6,6 +6,9 @@ j < i. With it go Shamir shares of all its seeds, sealed for the other sites.
 
 The coordinator then names the sites that the total covers. Each gives its shares of the masks that
 do not cancel: for each covered i, of s(i, i), and of s(i, j) for each j that is left out.
+
+A total that needs every site has no s(i, i), no shares and no second exchange, since the masks of
+the pairs cancel in it and in no smaller sum.
 """
 
 import os
@@ -39,13 +42,16 @@ class Terms(Section):
     roster: Roster
     asked: Sites
     layout: Layout
+    # Whether the total can be unmasked without some of the sites that are asked.
+    is_recoverable: bool
 
-    def masked_shapes(self) -> dict[str, tuple[int, ...]]:
+    def masked_forms(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
+        """The shape and type of each tensor in a masked reply."""
         count = len(self.asked)
-        return {
-            "vector": (self.layout.size + 1,),
-            "boxes": (count, count * SEED_BYTES + SEAL_BYTES),
-        }
+        boxes = {"boxes": ((count, count * SEED_BYTES + SEAL_BYTES), torch.uint8)}
+        return {"vector": ((self.layout.size + 1,), torch.int64)} | (
+            boxes if self.is_recoverable else {}
+        )
 
 
 class Enrolment(Request):
@@ -96,12 +102,16 @@ def mask(reply: Reply, keys: SiteKeys, terms: Terms, context: str) -> Tensors:
     vector = np.append(terms.layout.zeros(), 1)
     terms.layout.add(reply, vector)
     peers = [terms.roster.members[index] for index in terms.asked]
-    shares = []
-    for peer in peers:
-        is_own = peer.index == keys.index
-        seed = (os.urandom(32) if is_own else keys.pair_key(peer, "mask", context))[:SEED_BYTES]
-        _add_mask(vector, seed, is_added=peer.index >= keys.index)
-        shares.append(dict(Shamir.split(shares_needed(len(peers)), len(peers), seed)))
+    others = (peer for peer in peers if peer.index != keys.index)
+    seeds = {peer.index: keys.pair_key(peer, "mask", context)[:SEED_BYTES] for peer in others}
+    if terms.is_recoverable:
+        seeds[keys.index] = os.urandom(SEED_BYTES)
+    for index, seed in seeds.items():
+        _add_mask(vector, seed, is_added=index >= keys.index)
+    if not terms.is_recoverable:
+        return {"vector": torch.from_numpy(vector)}
+    needed = shares_needed(len(peers))
+    shares = [dict(Shamir.split(needed, len(peers), seeds[index])) for index in terms.asked]
     boxes = [
         keys.seal(b"".join(of_seed[place] for of_seed in shares), peer, context)
         for place, peer in enumerate(peers, start=1)
@@ -124,16 +134,19 @@ def reveal(request: Unmasking, keys: SiteKeys, asked: Sequence[int], context: st
 def unmask(
     vectors: Mapping[int, Tensor], shares: Mapping[int, Tensor], asked: Sequence[int]
 ) -> np.ndarray:
-    """At the coordinator: the sum of the covered sites' vectors. Sites go by their indices."""
+    """At the coordinator: the sum of the covered sites' vectors. Sites go by their indices.
+
+    There are no `shares` unless the total is recoverable.
+    """
     total = np.zeros(len(next(iter(vectors.values()))), np.int64)
     for vector in vectors.values():
         total += vector.numpy()
     enough = list(shares.items())[: shares_needed(len(asked))]
-    for row, (i, j) in enumerate(uncancelled(asked, sorted(vectors))):
+    for row, (i, j) in enumerate(uncancelled(asked, sorted(vectors)) if shares else ()):
         points = [(asked.index(site) + 1, rows[row].numpy().tobytes()) for site, rows in enough]
         _add_mask(total, Shamir.combine(points), is_added=j < i)
     if total[-1] != len(vectors):
-        raise ValueError("The masks did not cancel, so a site has sent false shares.")
+        raise ValueError("The masks did not cancel, so a site has sent false masks or shares.")
     return total[:-1]
 
 

@@ -18,6 +18,7 @@ from fedgen.protocol.messages import BadReply, Client, Envelope, Payload, Query,
 from fedgen.protocol.roster import Member, Roster, SiteKeys
 from fedgen.protocol.secure_total import MAX_REAL_SITES, check_addend, sites_needed
 from fedgen.site.operator import Operator
+from fedgen.site.policy import ReleasePolicy
 from fedgen.tensors import storable
 
 SECRET_FILE = "site.secret"
@@ -52,10 +53,12 @@ class Masking:
             sealed_secrets=self._keys.seal_shared_secret(roster) if is_first else ()
         )
 
-    def agree(self, terms: masks.Terms, query: Query) -> bytes:
+    def agree(self, terms: masks.Terms, query: Query, policy: ReleasePolicy) -> bytes:
         """Before any row is read. Returns the secret that the sites share."""
         self._accept(terms.roster)
         everyone = range(len(terms.roster.members))
+        if policy.settings.partition.num_clients != len(everyone):
+            raise Refusal("The run's settings and its roster differ in the number of sites.")
         if self._keys.index not in terms.asked or not set(terms.asked) <= set(everyone):
             raise Refusal("The sites that are asked must be on the roster, and include this one.")
         needed = sites_needed(query, len(terms.asked if query.may_lack_sites else everyone))
@@ -63,6 +66,8 @@ class Masking:
             raise Refusal(
                 f"This total must cover {needed} sites, and {len(terms.asked)} are asked."
             )
+        if policy.is_private and needed < (counted_on := policy.sites_in_total(query)):
+            raise Refusal(f"The noise in this total counts on {counted_on} sites or more.")
         # A round's reply may hold a control variate beside each weight.
         if terms.layout.size > 2 * self._operator.max_parameters:
             raise Refusal("The total is larger than this site's --max-parameters allows.")
@@ -83,12 +88,13 @@ class Masking:
             if (path := self._folder / f"sent-{terms.nonce}.json").exists():
                 raise Refusal("This site has used these masks already.")
             write_atomically(path, sent.model_dump_json())
+        if not terms.is_recoverable:
+            self._commit_to(question, terms.asked)
         path = self._covered_file(question)
         fields = {"covered_before": json.loads(path.read_bytes()) if path.exists() else []}
         return Payload(fields, masks.mask(reply, self._keys, terms, context))
 
     def unmask(self, request: masks.Unmasking) -> masks.Shares:
-        """One question gets one set of sites in a run, however often it is asked."""
         self._accept(request.roster)
         if not (path := self._folder / f"sent-{request.nonce}.json").exists():
             raise Refusal("This site has no reply in that total.")
@@ -97,9 +103,13 @@ class Masking:
             raise Refusal("The sites in a total must have been asked, and include this one.")
         if len(covered) < sent.needed:
             raise Refusal(f"This total must cover {sent.needed} sites, not {len(covered)}.")
-        if _set_once(self._covered_file(sent.question), json.dumps(covered)) != json.dumps(covered):
-            raise Refusal("This site has helped to unmask the same total over other sites.")
+        self._commit_to(sent.question, covered)
         return masks.reveal(request, self._keys, sent.asked, sent.context)
+
+    def _commit_to(self, question: str, covered: tuple[int, ...]) -> None:
+        """One question gets one set of sites in a run, however often it is asked."""
+        if _set_once(self._covered_file(question), json.dumps(covered)) != json.dumps(covered):
+            raise Refusal("This site has helped to unmask the same total over other sites.")
 
     def _accept(self, roster: Roster) -> None:
         """The site keeps to the roster that its operator named, or else to the first it saw."""

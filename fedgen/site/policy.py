@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fedgen.config.settings import Settings
+from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import Refusal
 from fedgen.learning.training import PLAIN, Descent
 from fedgen.protocol.messages import AnyReply, Query
+from fedgen.protocol.secure_total import sites_needed
 from fedgen.tensors import Tensors, count_tensors
 
 if TYPE_CHECKING:
@@ -44,6 +45,15 @@ class ReleasePolicy:
     def is_secure(self) -> bool:
         """Whether a reply's tensors leave only inside a masked total over three sites or more."""
         return self.settings.aggregation == "secure"
+
+    def sites_in_total(self, query: Query) -> int:
+        """The fewest sites in any total that holds the reply, this site included."""
+        if not self.is_secure:
+            return 1
+        sites = self.settings.partition.num_clients or 1
+        stages = filter(None, (getattr(self.settings, role) for role in ROLES))
+        fraction = min(stage.fraction for stage in stages) if query.may_lack_sites else 1
+        return sites_needed(query, round(sites * fraction))
 
     def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
         return query.answer(site)

@@ -43,7 +43,7 @@ def _answer_query(request: Payload, operator: Operator, masking: Masking) -> Ans
     terms = request.fields.get("terms") and Terms.model_validate(request.fields["terms"])
     site = _open(operator, envelope, terms.roster.min_count if terms else 1)
     if terms:
-        site.policy.shared_secret = masking.agree(terms, query)
+        site.policy.shared_secret = masking.agree(terms, query, site.policy)
     elif site.policy.is_secure and query.reply_type().tensor_fields():
         raise Refusal("Under aggregation=secure this site sends sums only with masks.")
     with threads(site.settings.runtime.threads):
@@ -72,6 +72,7 @@ def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site
         "runtime", threads=min(settings.runtime.threads, os.cpu_count() or 1)
     )
     store = SiteStore(operator.run_folder(envelope.run))
+    settings = settings.model_copy(update={"output_dir": store.folder})
     policy = policy_for(settings, envelope.run, store, operator)
     envelope = envelope.model_copy(update={"settings": settings})
     read = partial(_read, operator, settings)

@@ -23,6 +23,8 @@ from fedgen.protocol.secure_total import UnmaskedAggregator, sites_needed
 from fedgen.registry import QUERIES
 from fedgen.site.queries.hello import Hello
 from fedgen.site.queries.train import Update
+from fedgen.tables.queries.frequent_values import FrequentValues
+from fedgen.tables.site_table import ColumnSelection
 from fedgen.tensors import Tensors, count_tensors
 
 SITES = 5
@@ -97,13 +99,14 @@ def is_unmasking(request):
 class Cheat:
     """A coordinator that keeps to no rule. Each step returns the replies and the refusals."""
 
-    def __init__(self, federation, asked=range(SITES), roster=None):
+    def __init__(self, federation, asked=range(SITES), roster=None, is_recoverable=True):
         self.federation, self.clients = federation, [federation.clients[i] for i in asked]
         self.terms = masks.Terms(
             nonce=secrets.token_hex(16),
             roster=roster or federation._roster,
             asked=tuple(asked),
             layout=Layout.of(ZERO.tensors()),
+            is_recoverable=is_recoverable,
         )
 
     def ask(self, query):
@@ -182,6 +185,17 @@ def test_a_resumed_run_gets_the_same_total_again_or_none(sites, federation):
     assert len(set(torch.cat(vectors).tolist())) == sum(map(len, vectors))
 
 
+def test_a_total_that_needs_every_site_takes_one_exchange_and_reveals_no_share(sites, federation):
+    query, sites.sent = new_query(), []
+    assert federation.total(query, ZERO, everyone=True).sum.sums["power"] == 2**SITES - 1
+    assert [list(reply.tensors) for _, _, reply in sites.sent] == [["vector"]] * SITES
+    counts = [int(reply.tensors["vector"][-1]) for _, _, reply in sites.sent]
+    for size in range(1, SITES):
+        assert all(sum(few) % 2**64 != size for few in itertools.combinations(counts, size))
+    refusals = Cheat(federation, range(SITES - 1), is_recoverable=False).ask(query)
+    assert len(refusals) == SITES - 1 and "over other sites" in refusals["a"]
+
+
 def test_a_site_never_masks_twice_with_one_nonce(federation):
     cheat = Cheat(federation)
     assert not cheat.ask(new_query())
@@ -223,6 +237,8 @@ def test_sites_that_were_asked_different_things_unmask_nothing(federation):
 def test_a_site_sends_no_sum_without_masks_or_with_too_few_others(federation, monkeypatch):
     with pytest.raises(FedgenError, match="only with masks"):
         federation.each(new_query(), everyone=True)
+    values = FrequentValues(selection=ColumnSelection(kinds={"ward": "category"}))
+    assert "does not name its own values" in Cheat(federation).ask(values)["a"]
     assert "must cover 3 sites" in Cheat(federation, (0, 1)).ask(new_query())["a"]
     monkeypatch.setattr(Powers, "may_lack_sites", False)
     assert "must cover 5 sites" in Cheat(federation, range(4)).ask(new_query())["a"]

@@ -38,7 +38,7 @@ def test_a_secure_run_matches_its_simulation_and_keeps_each_sites_scores_there(t
     assert metrics["run.exchanges"] <= 2 * expected["run.exchanges"]
 
     sent = {name for _, _, reply in sites.sent for name in reply.tensors}
-    assert sent == {"vector", "boxes", "shares.seeds"}
+    assert sent == {"vector"}
     assert "shape_error" not in str([reply.fields for _, _, reply in sites.sent])
     own = json.loads(next(tmp_path.glob("east/*/0/scores.json")).read_text())
     assert own["alone"]["shape_error"] == expected["site.east.csv.alone.shape_error"]

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from fedgen.config.settings import Section
+from fedgen.errors import Refusal
 from fedgen.protocol.messages import BadReply, Client, Query, Reply
 from fedgen.site.site import Site
 from fedgen.tables.agree.exact.bins import COMMON_SHARE, MAX_CODES
@@ -38,6 +39,8 @@ class FrequentValues(Query[Values]):
             raise BadReply(f"no summary of the column {min(lacking)!r}")
 
     def answer(self, site: Site) -> Values:
+        if site.policy.is_secure:
+            raise Refusal("Under aggregation=secure a site does not name its own values.")
         min_count, counts, columns = site.policy.min_count, {}, {}
         for name, column in self.selection.read(site).items():
             filled = int(column.cells.notna().sum())

@@ -175,7 +175,7 @@ def test_a_changed_app_leaves_no_trace_at_a_site_and_gets_only_noise(
     assert not [file for name in SITES for file in (federation.root / name).rglob("*.py")]
 
     received = [load_file(file) for file in record.iterdir()]
-    assert {name for tensors in received for name in tensors} == {"vector", "boxes", "shares.seeds"}
+    assert {name for tensors in received for name in tensors} == {"vector"}
     vectors = [tensors["vector"].numpy() for tensors in received if "vector" in tensors]
     for update in sorted(vectors, key=len)[-len(SITES) :]:
         # The top bytes of small numbers would all be 0 or 255.
