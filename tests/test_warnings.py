@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from fedgen.config.compose import compose
@@ -55,9 +52,3 @@ def test_a_key_without_effect_is_named(said, typed, ignoring, using):
     warn_of_ignored_keys(compose([typed, *ignoring.split()]))
     (message,) = said.messages
     assert message.startswith(f"{typed.partition('=')[0]} has no effect with")
-
-
-@pytest.mark.slow
-def test_opacus_leaves_the_root_logger_alone():
-    script = "import logging, fedgen.privacy.budget; assert not logging.root.handlers"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -11,6 +11,9 @@ any_downstream:
   downstream.refit_head: false
   downstream.keep_optimizer: false
 
+# These take no gradients. Their `measure` must bound what one row adds.
+fitted_to_sums: []
+
 autoregressive:
   generator.rounds: 240
   generator.learning_rate: 0.02

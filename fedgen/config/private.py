@@ -12,12 +12,21 @@ from fedgen.errors import FedgenError
 
 
 @cache
-def _recipes() -> dict[str, dict[str, Any]]:
+def _recipes() -> dict[str, Any]:
     return yaml.safe_load((CONF / "privacy" / "_recipes.yaml").read_bytes())
 
 
 def covered_models() -> list[str]:
-    return [name for name in _recipes() if not name.startswith("any_")]
+    return [*_recipes()["fitted_to_sums"], *models_for_dp_sgd()]
+
+
+def models_for_dp_sgd() -> list[str]:
+    others = ("any_generator", "any_downstream", "fitted_to_sums")
+    return [name for name in _recipes() if name not in others and not is_fitted_to_sums(name)]
+
+
+def is_fitted_to_sums(model: str) -> bool:
+    return model in _recipes()["fitted_to_sums"]
 
 
 def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str, Any]:
@@ -26,7 +35,9 @@ def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str
     if tree["partition"]["name"] == "files":
         defaults["data.holdout"] = 0.0
     for role in ROLES:
-        if tree[role]["name"] != "none":
+        if is_fitted_to_sums(tree[role]["name"]):
+            defaults |= _recipes().get(tree[role]["name"], {})
+        elif tree[role]["name"] != "none":
             defaults |= _recipes()[f"any_{role}"] | _recipes().get(tree[role]["name"], {})
             strategy = "fedavg" if f"{role}.local_epochs" in explicit else "fedsgd"
             defaults |= {f"{role}.strategy.name": strategy, f"{role}.local_epochs": None}

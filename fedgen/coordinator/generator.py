@@ -4,8 +4,10 @@ from typing import cast
 
 import torch
 
+from fedgen.coordinator.measuring import measure_and_fit
 from fedgen.coordinator.rounds import FederatedTraining
 from fedgen.coordinator.run import Run
+from fedgen.learning.from_sums import FittedToSums
 from fedgen.learning.model import Generator
 from fedgen.modality import find_modality
 from fedgen.progress import log
@@ -24,7 +26,9 @@ def train_generator(run: Run) -> Generator:
             return {}
         return find_modality(run.schema.modality).score_round(generator, run.evaluator)
 
-    if settings.load is None:
+    if isinstance(generator, FittedToSums) and settings.load is None:
+        measure_and_fit(run, generator)
+    elif settings.load is None:
         untrained = _first_weights(generator)
         training = FederatedTraining(run, "generator", generator)
         training.run_rounds(score)

@@ -9,6 +9,7 @@ from torch import Tensor
 from fedgen.errors import FedgenError
 from fedgen.images.queries.image_sizes import ImageSizes, Sizes
 from fedgen.images.schema import ImageSchema
+from fedgen.privacy.counts import NoisyCounts
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.tensors import Tensors
@@ -46,8 +47,6 @@ def _median(counts: Tensor) -> int:
 
 def _commonest_shape(noisy: Tensors, federation: Federation) -> tuple[int, int, int]:
     """In colour unless most images are surely grey."""
-    from fedgen.privacy.counts import NoisyCounts  # Opacus is slow to import.
-
     settings, sides = federation.settings, (noisy["heights"], noisy["widths"])
     at_one_site = NoisyCounts(settings.privacy).deviation("image_sizes", len(noisy))
     least = _SURE * at_one_site * len(federation.clients) ** 0.5

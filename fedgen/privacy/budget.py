@@ -1,25 +1,17 @@
-"""How a site's budget is shared out. Every release is Gaussian, and Opacus does the accounting."""
+"""How a site's budget is shared out. Every release is Gaussian.
 
-import logging
-import warnings
-from collections import Counter
-from collections.abc import Callable, Iterable
+A release with share s has the noise that would use the whole budget, divided by the root of s. So
+shares that add up to 1 use the budget exactly.
+"""
+
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
-import numpy as np
-
+from fedgen.config.settings import PrivacySettings, Settings
 from fedgen.errors import FedgenError
+from fedgen.privacy.accountant import Release, epsilon_of, gaussian_noise, least
 
-# Opacus calls logging.basicConfig on import, which leaves a root logger with a handler alone.
-logging.root.addHandler(_placeholder := logging.NullHandler())
-try:
-    from opacus.accountants.analysis import rdp
-finally:
-    logging.root.removeHandler(_placeholder)
-
-# A release with share s has the noise of the whole budget, divided by sqrt(s). Training gets the
-# rest. The shares are fixed, so that no amount of noise depends on the data.
+# They are fixed, so that no amount of noise depends on the data. The models get the rest.
 SHARES = {
     "rows": 0.005,
     "image_sizes": 0.01,
@@ -28,60 +20,63 @@ SHARES = {
     "fine_bins": 0.03,
     "common_values": 0.02,
     "rarer_values": 0.11,
-    "tails": 0.2,
+    "tails": 0.04,
     "counts": 0.03,
 }
+# What a generator that is fitted to sums leaves for a classifier that the sites then train.
+CLASSIFIER_SHARE = 0.2
 # Of delta, for each of the two thresholds that a value might pass because of one row.
-THRESHOLD_SHARE = 0.25
-_ACCOUNTANT_SHARE = 1 - 2 * THRESHOLD_SHARE
-_ORDERS = [1.25, 1.5, 1.75, 2.5, 3.5, 4.5, *range(2, 33), 40, 48, 64, 96, 128, 192, 256, 512, 1024]
+THRESHOLD_SHARE = 0.1
+# So that rounding errors never take shares that add up to 1 past the budget.
+_MARGIN = 1 + 1e-5
 _NOISE_RANGE = (0.05, 1e5)
 
 
-class Release(NamedTuple):
-    noise: float  # the standard deviation, over the L2 sensitivity
-    sample_rate: float = 1.0
-    steps: int = 1
+def noise_for(share: float, privacy: PrivacySettings) -> float:
+    """The deviation of the noise on sums that one row moves by a norm of 1."""
+    epsilon, delta = privacy.budget
+    return _MARGIN * gaussian_noise(epsilon, _delta_left((), delta)) / share**0.5
 
 
-def epsilon_of(releases: Iterable[Release], delta: float) -> float:
-    steps: Counter[tuple[float, float]] = Counter()
-    for release in releases:
-        steps[release.noise, release.sample_rate] += release.steps
-    if not steps:
-        return 0.0
-    total = sum(count * _divergences(*mechanism) for mechanism, count in sorted(steps.items()))
-    with warnings.catch_warnings(action="ignore"):  # That more orders might tighten the bound.
-        found, _ = rdp.get_privacy_spent(orders=_ORDERS, rdp=total, delta=delta * _ACCOUNTANT_SHARE)
-    return float(found)
+def noise_in_total(share: float, settings: Settings, sites: int) -> float:
+    """The deviation in a total over all sites."""
+    doses = sites
+    return noise_for(share, settings.privacy) * doses**0.5
 
 
-def summary_release(name: str, epsilon: float, delta: float) -> Release:
-    return Release(training_noise((), 1.0, 1, epsilon, delta) / SHARES[name] ** 0.5)
+def generator_share(settings: Settings) -> float:
+    """What the schema and a generator that is fitted to sums may take together."""
+    return 1 - CLASSIFIER_SHARE if settings.downstream and settings.downstream.rounds else 1.0
+
+
+def share_of(spent: float, privacy: PrivacySettings) -> float:
+    """The share that releases of all rows have taken, if their epsilon is `spent`."""
+    return (noise_for(1, privacy) / gaussian_noise(spent, _delta_left((), privacy.budget[1]))) ** 2
+
+
+def epsilon_spent(releases: Sequence[Release], privacy: PrivacySettings) -> float:
+    epsilon, delta = privacy.budget
+    left = _delta_left(releases, delta)
+    return epsilon_of(releases, left, about=epsilon) if left > 0 else float("inf")
 
 
 @lru_cache
-def training_noise(
-    spent: tuple[Release, ...], sample_rate: float, steps: int, epsilon: float, delta: float
-) -> float:
-    """The least noise with which `steps` more steps stay within the budget."""
+def training_noise(spent: tuple[Release, ...], steps: int, privacy: PrivacySettings) -> float:
+    """The least noise with which `steps` steps of DP-SGD stay within the budget."""
+    epsilon, delta = privacy.budget
 
     def fits(noise: float) -> bool:
-        return epsilon_of([*spent, Release(noise, sample_rate, steps)], delta) <= epsilon
+        planned = [*spent, Release(noise, privacy.sample_rate, steps)]
+        return epsilon_spent(planned, privacy) * _MARGIN**2 <= epsilon
 
     if not fits(_NOISE_RANGE[1]):
-        raise FedgenError(f"privacy.epsilon={epsilon:g} is too small for any training. Raise it.")
-    return _least(fits, *_NOISE_RANGE)
+        raise FedgenError(
+            f"privacy.epsilon={epsilon:g} with privacy.delta={delta:g} leaves too little for "
+            "any training. Raise one of them."
+        )
+    return least(fits, *_NOISE_RANGE, tolerance=1e-3)
 
 
-def _least(fits: Callable[[float], bool], low: float, high: float) -> float:
-    """Unlike a root finder, this always ends on the safe side."""
-    while high / low > 1.001:
-        middle = (low * high) ** 0.5
-        low, high = (low, middle) if fits(middle) else (middle, high)
-    return high
-
-
-@lru_cache(maxsize=256)
-def _divergences(noise: float, sample_rate: float) -> np.ndarray:
-    return rdp.compute_rdp(q=sample_rate, noise_multiplier=noise, steps=1, orders=_ORDERS)
+def _delta_left(releases: Sequence[Release], delta: float) -> float:
+    """The two thresholds' part is set aside even in a run that has none."""
+    return delta - max(2 * THRESHOLD_SHARE * delta, sum(release.delta for release in releases))

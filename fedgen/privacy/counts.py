@@ -1,4 +1,4 @@
-"""The two mechanisms behind every summary that leaves a site."""
+"""The mechanisms behind every summary that leaves a site."""
 
 import math
 from collections.abc import Mapping
@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from fedgen.config.settings import PrivacySettings
-from fedgen.privacy.budget import THRESHOLD_SHARE, Release, summary_release
-from fedgen.privacy.entropy import with_gaussian_noise
+from fedgen.privacy.accountant import Release
+from fedgen.privacy.budget import SHARES, THRESHOLD_SHARE, noise_for
+from fedgen.privacy.entropy import noisy_on_grid, with_gaussian_noise
 from fedgen.tensors import Tensors, count_tensors
 
 
@@ -27,6 +28,11 @@ class NoisyCounts:
         self._charge(name)
         deviation = self.deviation(name, len(counts))
         return count_tensors({key: _noisy(own, deviation).round() for key, own in counts.items()})
+
+    def sums(self, share: float, sums: Tensors) -> Tensors:
+        """For sums that one row moves, all together, by an L2 norm of 1 at most."""
+        self.releases.append(release := Release(noise_for(share, self.privacy)))
+        return {name: noisy_on_grid(own.cpu(), release.noise) for name, own in sums.items()}
 
     def sparse_histograms(
         self, name: str, cells: pd.DataFrame, sizes: Mapping[str, int]
@@ -48,10 +54,10 @@ class NoisyCounts:
         row can lift a value just past that, to `min_count` at most. The threshold is so far above
         that any of the row's values then passes with a chance of at most its share of delta.
         """
-        self._charge(name)
-        deviation = self.deviation(name, 1)
-        chance = THRESHOLD_SHARE * self.privacy.budget[1] / max(1, cells.shape[1])
-        threshold = min_count + deviation * norm.isf(chance)
+        deviation, delta = self.deviation(name, 1), THRESHOLD_SHARE * self.privacy.budget[1]
+        self.releases.append(Release(deviation, delta=delta))
+        chance = delta / max(1, cells.shape[1])
+        threshold = min_count - deviation * ndtri(chance)
         found = {}
         for column, weights in value_weights(cells).items():
             weights = weights[weights > min_count - 1]
@@ -59,10 +65,10 @@ class NoisyCounts:
         return found
 
     def deviation(self, name: str, histograms: int) -> float:
-        return summary_release(name, *self.privacy.budget).noise * math.sqrt(histograms)
+        return noise_for(SHARES[name], self.privacy) * math.sqrt(histograms)
 
     def _charge(self, name: str) -> None:
-        self.releases.append(summary_release(name, *self.privacy.budget))
+        self.releases.append(Release(self.deviation(name, 1)))
 
 
 def value_weights(cells: pd.DataFrame) -> dict[str, pd.Series]:

@@ -11,7 +11,7 @@ from fedgen.config.settings import Settings
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Model, Objective
 from fedgen.learning.training import Descent, Plan
-from fedgen.privacy.budget import Release
+from fedgen.privacy.accountant import Release
 from fedgen.privacy.clipping import clipped_sum
 from fedgen.privacy.entropy import poisson_sample, with_gaussian_noise
 

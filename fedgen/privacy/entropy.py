@@ -21,6 +21,16 @@ def with_gaussian_noise(values: Tensor, deviation: float) -> Tensor:
     return values.double() + noise.to(values.device)
 
 
+def noisy_on_grid(values: Tensor, deviation: float) -> Tensor:
+    """With noise, as multiples of a power of two that a secure sum holds exactly.
+
+    The grid is so much finer than the noise that a total of several sites' values has the
+    distribution of the Gaussian mechanism's result with rounding errors added afterwards.
+    """
+    spacing = 2.0 ** max(math.floor(math.log2(deviation)) - 6, -24)
+    return (with_gaussian_noise(values, deviation) / spacing).round() * spacing
+
+
 def poisson_sample(count: int, rate: float) -> Tensor:
     """The indices of a sample that holds each row with chance `rate`, whatever the others do."""
     return (uniform([count]) < rate).nonzero().squeeze(1)

@@ -8,10 +8,12 @@ from typing import Any
 from fedgen.config.settings import Settings
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit, SiteRows, read_site
+from fedgen.privacy.ledger import Ledger
 from fedgen.protocol.messages import Envelope
 from fedgen.runs.folder import SIMULATED_SITES
 from fedgen.site.operator import Operator
 from fedgen.site.policy import ReleasePolicy
+from fedgen.site.private_policy import PrivatePolicy
 from fedgen.site.site import Site
 from fedgen.site.store import SiteStore
 
@@ -39,10 +41,6 @@ def policy_for(
 ) -> ReleasePolicy:
     if settings.privacy.name == "none":
         return ReleasePolicy(settings)
-    # Opacus is slow to import.
-    from fedgen.privacy.ledger import Ledger
-    from fedgen.site.private_policy import PrivatePolicy
-
     # A real site's ledger holds all its runs. A simulated site's lasts for one.
     folder = (operator.state_dir if operator else store.folder) / "privacy-ledger"
     ledger = Ledger(folder, run, settings.privacy)

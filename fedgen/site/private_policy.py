@@ -1,23 +1,27 @@
 """The release policy under `privacy=dp`: every reply is noised, and charged to a ledger."""
 
+import hashlib
+import json
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import safetensors.torch
 
-from fedgen.config.private import check_private
+from fedgen.config.private import check_private, is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import FedgenError, Refusal
-from fedgen.privacy.budget import Release, training_noise
+from fedgen.privacy.accountant import Release
+from fedgen.privacy.budget import generator_share, noise_for, training_noise
 from fedgen.privacy.counts import NoisyCounts
 from fedgen.privacy.descent import PrivateDescent, steps_a_round
 from fedgen.privacy.ledger import Ledger
 from fedgen.protocol.messages import AnyReply, Query
 from fedgen.site.policy import ReleasePolicy, TrainingTerms
 from fedgen.site.stored_replies import StoredReplies
-from fedgen.tensors import Tensors
+from fedgen.tensors import Tensors, storable
 
 if TYPE_CHECKING:
     from fedgen.site.site import Site
@@ -44,18 +48,35 @@ class PrivatePolicy(ReleasePolicy):
         with self._ledger.opened():
             if self._max_epsilon is not None:
                 self._ledger.check_cap(self._max_epsilon)
-            if (stored := self._replies.find(entry, query)) is None:
+            question = self._question(query, entry)
+            if (stored := self._replies.find(entry, query, question)) is None:
                 if entry in self._ledger.replies:
                     raise FedgenError(
                         "This reply was charged, but is no longer stored. Start anew."
                     )
+                if entry.startswith("columns"):
+                    self._forget_training()
                 self._noise = NoisyCounts(self.settings.privacy)
                 stored = query.answer(site), self._noise.releases
-                self._replies.save(entry, *stored)
+                self._replies.save(entry, question, *stored)
             reply, cost = stored
             self._ledger.record(entry, cost)
-            self.epsilon_spent = self._ledger.spent()
+            self.epsilon_spent = self._ledger.spent
         return reply
+
+    def _question(self, query: Query, entry: str) -> str | None:
+        """A digest of what a stored reply answers. A gradient serves for slightly other weights."""
+        if entry.startswith("train"):
+            return None
+        payload = query.to_payload()
+        fields = {k: v for k, v in payload.fields.items() if k not in query.per_site_fields}
+        packed = safetensors.torch.save(storable(payload.tensors))
+        return hashlib.sha256(json.dumps(fields).encode() + packed).hexdigest()
+
+    def _forget_training(self) -> None:
+        """A run that release 0.1.0 left in its first round agrees on its columns again."""
+        self._replies.forget("train")
+        self._ledger.set_aside("train")
 
     def row_count(self, rows: int) -> int:
         (noisy,) = self.histograms("rows", {"": np.array([rows])})[""].tolist()
@@ -69,10 +90,15 @@ class PrivatePolicy(ReleasePolicy):
         """DP-SGD, with the least noise that fits all steps into what the schema left."""
         settings, privacy = self.settings, self.settings.privacy
         trained = [name for name in ROLES if getattr(settings, name)]
-        steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
         costs = (cost for key, cost in self._ledger.replies.items() if not key.startswith("train"))
         spent = tuple(release for cost in costs for release in cost)
-        noise = training_noise(spent, privacy.sample_rate, steps, *privacy.budget)
+        if settings.generator and is_fitted_to_sums(settings.generator.name):
+            trained, spent = (
+                ["downstream"],
+                (Release(noise_for(generator_share(settings), privacy)),),
+            )
+        steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
+        noise = training_noise(spent, steps, privacy)
         release = Release(noise, privacy.sample_rate, steps_a_round(settings, role))
         self._noise.releases.append(release)
         rows = self._replies.greeted_rows()

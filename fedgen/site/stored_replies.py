@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fedgen.privacy.budget import Release
+from fedgen.errors import Refusal
+from fedgen.privacy.accountant import Release
 from fedgen.protocol.messages import AnyReply, Payload, Query, Reply
 from fedgen.runs.tensor_file import read_tensors, write_tensors
 from fedgen.tensors import count_tensors, of_parts, prefixed
@@ -14,22 +15,30 @@ class StoredReplies:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def find(self, entry: str, query: Query[AnyReply]) -> tuple[AnyReply, list[Release]] | None:
+    def find(
+        self, entry: str, query: Query[AnyReply], question: str | None
+    ) -> tuple[AnyReply, list[Release]] | None:
         """The reply with that ledger entry, and its cost."""
         if not (path := self._path(entry)).exists():
             return None
         header, tensors = read_tensors(path, "reply", FORMAT_VERSION)
         if header["key"] != entry:
             return None
+        if header.get("question", question) != question:
+            raise Refusal("This site has answered another question in that place. Start anew.")
         payload = Payload(header["fields"], tensors)
         if header["format_version"] == 1:
             payload = _from_version_1(payload)
         return query.reply_type().from_payload(payload), [Release(*r) for r in header["cost"]]
 
-    def save(self, entry: str, reply: Reply, cost: list[Release]) -> None:
+    def save(self, entry: str, question: str | None, reply: Reply, cost: list[Release]) -> None:
         payload = reply.to_payload()
-        header = {"key": entry, "fields": payload.fields, "cost": cost}
+        header = {"key": entry, "question": question, "fields": payload.fields, "cost": cost}
         write_tensors(self._path(entry), "reply", FORMAT_VERSION, header, payload.tensors)
+
+    def forget(self, prefix: str) -> None:
+        for path in self._folder.glob(f"{prefix}*"):
+            path.unlink()
 
     def greeted_rows(self) -> int:
         return read_tensors(self._path("hello"), "reply", FORMAT_VERSION)[0]["fields"]["rows"]

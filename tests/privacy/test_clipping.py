@@ -6,12 +6,12 @@ from torch import nn
 
 from fedgen.compute import seeded
 from fedgen.config.compose import compose
-from fedgen.config.private import covered_models
+from fedgen.config.private import models_for_dp_sgd
 from fedgen.images.schema import ImageSchema
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.training import Plan
-from fedgen.privacy.budget import Release
+from fedgen.privacy.accountant import Release
 from fedgen.privacy.clipping import clipped_sum
 from fedgen.privacy.descent import PrivateDescent
 from fedgen.tables.schema.columns import CategoryColumn, NumberColumn
@@ -73,7 +73,7 @@ def test_the_clipped_sum_equals_that_of_opacus_per_sample_gradients():
     torch.testing.assert_close(flat(ours, model.parameters()), expected)
 
 
-@pytest.mark.parametrize("kind", covered_models())
+@pytest.mark.parametrize("kind", models_for_dp_sgd())
 def test_every_covered_model_has_each_records_whole_gradient_clipped(kind):
     model, batch = build(kind)
     (objective,), parameters = model.objectives(), list(model.parameters())

@@ -6,6 +6,7 @@ from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
 from fedgen.tables.agree.headers import Agreed, agree_kinds, with_input_style
+from fedgen.tables.agree.noisy import estimate as noisy
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
 from fedgen.tables.read.columns import column_key, find_column
 from fedgen.tables.read.mismatches import listed
@@ -27,8 +28,6 @@ def agree(federation: Federation) -> TableSchema:
     target = target and find_column(target, names, "data.target: the shared table")
     recodings: list[AnyRecoding] = []
     if settings.privacy.name == "dp":
-        from fedgen.tables.agree.noisy import estimate as noisy  # Opacus is slow to import.
-
         columns = noisy.estimate_columns(federation, headers, names, target)
     else:
         agreed = agree_kinds(headers, names)

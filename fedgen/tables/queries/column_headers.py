@@ -19,7 +19,7 @@ class Headers(Reply):
 
 class ColumnHeaders(Query[Headers]):
     def ledger_entry(self) -> str:
-        return "schema-header"
+        return "columns-header"
 
     def answer(self, site: Site) -> Headers:
         table, specs = table_of(site), column_specs(site.settings.data.columns)

@@ -59,7 +59,7 @@ class NoisyHistograms(Query[Histograms]):
     searched: dict[str, Grouping] = {}
 
     def ledger_entry(self) -> str:
-        return f"schema-{self.which}"
+        return f"columns-{self.which}"
 
     def zero(self) -> Histograms:
         zeros = {name: np.zeros(grouping.size + 2) for name, grouping in self.counted.items()}

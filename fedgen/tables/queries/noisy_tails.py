@@ -37,7 +37,7 @@ class NoisyTails(Query[Tails]):
     columns: dict[str, TailCells]
 
     def ledger_entry(self) -> str:
-        return "schema-tails"
+        return "columns-tails"
 
     def zero(self) -> Tails:
         return Tails(counts=count_tensors({n: np.zeros(c.size) for n, c in self.columns.items()}))

@@ -5,11 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from opacus.accountants import RDPAccountant
 
 from fedgen import FedgenError
 from fedgen.config.compose import compose
-from fedgen.privacy.budget import SHARES, Release, summary_release, training_noise
 from fedgen.privacy.counts import NoisyCounts, value_weights
 from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
@@ -109,17 +107,6 @@ def test_a_value_of_few_rows_stays_and_a_common_one_leaves():
     # With such a delta the noisy threshold alone would let many of the rare ones through.
     noisy = NoisyCounts(SETTINGS.privacy.model_copy(update={"delta": 0.9}))
     assert noisy.frequent_values("common_values", cells, 5) == {"c": ["common"]}
-
-
-@pytest.mark.filterwarnings("ignore:Optimal order")
-@pytest.mark.parametrize("epsilon", [0.5, 3.0, 10.0])
-def test_opacus_finds_the_whole_plan_just_within_the_budget(epsilon):
-    summaries = tuple(summary_release(name, epsilon, 1e-5) for name in SHARES)
-    accountant = RDPAccountant()
-    training = Release(training_noise(summaries, 0.1, 200, epsilon, 1e-5), 0.1, 200)
-    accountant.history = [*summaries, training]
-    # The thresholds take the other half of delta.
-    assert 0.98 * epsilon < accountant.get_epsilon(0.5e-5) <= 1.001 * epsilon
 
 
 def agree(frames, *overrides):
