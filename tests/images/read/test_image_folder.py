@@ -191,3 +191,13 @@ def test_a_run_on_sites_own_folders_predicts_and_samples_their_labels(data, tmp_
     with pytest.raises(FedgenError, match="single image"):
         classifier.predict(photos[0])
     assert fedgen.load(tmp_path / "run").sample(2).labels.tolist() == ["dark", "light"]
+
+
+def test_folders_named_by_numbers_are_classes_like_any_other(data):
+    for name in ("0", "1", "01"):
+        fill(data.path / name)
+    images = source_of(data).load_train()
+    schema = agreed(data, images)
+    assert schema.classes == ("0", "01", "1")
+    assert type(schema).model_validate(schema.model_dump(mode="json")) == schema
+    assert schema.encode(images).labels.tolist() == [0, 0, 1, 1, 2, 2]
