@@ -68,10 +68,11 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
     import pandas as pd
 
     from fedgen.tables.read.files import listed_suffix, table_files
+    from fedgen.tables.read.frame_file import write_frame
 
     if isinstance(table, pd.DataFrame):
         path = stem.with_suffix(".parquet")
-        _storable(table, stem.name).to_parquet(path, index=False)
+        write_frame(table, path, stem.name)
         return path.name, stem.name
     if not isinstance(table, str | os.PathLike):
         raise FedgenError(f"{stem.name} is a {type(table).__name__}, not a DataFrame or a path.")
@@ -85,24 +86,3 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
             shutil.copyfile(file, stem / file.name)
         return stem.name, os.fspath(table)
     return shutil.copyfile(source, stem.with_suffix(listed_suffix(source))).name, os.fspath(table)
-
-
-def _storable(frame: "pd.DataFrame", name: str) -> "pd.DataFrame":
-    """Parquet needs distinct names in text, one type a column, and plain categories."""
-    import pandas as pd
-    import pyarrow as pa
-
-    from fedgen.tables.read.cells import spelled
-
-    if frame.columns.nlevels > 1 or frame.columns.map(str).has_duplicates:
-        raise FedgenError(f"{name} needs one level of column names, and each name only once.")
-    columns, spans = {}, (pd.IntervalDtype, pd.PeriodDtype)
-    for header, cells in frame.reset_index(drop=True).items():
-        if cells.dtype == "category" and isinstance(cells.cat.categories.dtype, spans):
-            cells = cells.cat.rename_categories(spelled)
-        try:
-            pa.array(cells, from_pandas=True)
-        except (pa.ArrowException, TypeError, OverflowError):
-            cells = cells.astype(object).map(spelled, na_action="ignore")
-        columns[str(header)] = cells
-    return pd.DataFrame(columns)

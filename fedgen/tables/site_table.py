@@ -10,6 +10,7 @@ from fedgen.config.settings import Section
 from fedgen.errors import Refusal
 from fedgen.site.site import Site
 from fedgen.tables.read import Kind, Table, column_key
+from fedgen.tables.read.tags import each_tag
 from fedgen.tables.recodings.base import needed_for, recoded
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.schema.columns import as_numbers
@@ -40,6 +41,8 @@ class ColumnSelection(Section):
     # They compute those of `kinds` that the site's table lacks, from columns of `source_kinds`.
     recodings: tuple[AnyRecoding, ...] = ()
     source_kinds: dict[str, Kind] = {}
+    # The sets that are to be read tag by tag, each with the separator for a site that found none.
+    separators: dict[str, str] = {}
 
     def only(self, names: Iterable[str]) -> Self:
         return self.model_copy(update={"kinds": {name: self.kinds[name] for name in names}})
@@ -60,4 +63,7 @@ class ColumnSelection(Section):
             origins, _ = needed_for([name], steps)
             return any(kinds[one] == "id" or column_key(one) in own_ids for one in origins)
 
-        return {name: SiteColumn(frame[name], is_identifier(name)) for name in self.kinds}
+        cells = {name: frame[name] for name in self.kinds}
+        for name, separator in self.separators.items():
+            cells[name] = each_tag(frame[name], table.forms.get(column_key(name), separator))
+        return {name: SiteColumn(cells[name], is_identifier(name)) for name in self.kinds}

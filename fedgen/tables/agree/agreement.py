@@ -5,13 +5,16 @@ from collections.abc import Mapping, Sequence
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
-from fedgen.tables.agree.headers import Agreed, agree_kinds, with_input_style
+from fedgen.tables.agree.headers import Agreed, agree_kinds
 from fedgen.tables.agree.noisy import estimate as noisy
+from fedgen.tables.agree.styles import with_input_style
+from fedgen.tables.agree.values import with_value_recodings
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
 from fedgen.tables.read.columns import column_key, find_column
 from fedgen.tables.read.mismatches import listed
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.stored import AnyRecoding
+from fedgen.tables.recodings.tag_set import TagSet
 from fedgen.tables.schema.columns import Column
 from fedgen.tables.schema.schema import TableSchema
 from fedgen.tables.site_table import ColumnSelection
@@ -31,6 +34,7 @@ def agree(federation: Federation) -> TableSchema:
         columns = noisy.estimate_columns(federation, headers, names, target)
     else:
         agreed = agree_kinds(headers, names)
+        recodings = with_value_recodings(federation, agreed, recodings, target)
         columns = _estimate(federation, agreed, recodings, target)
     removed = {name for recoding in recodings for name in recoding.removed}
     return TableSchema(
@@ -50,13 +54,13 @@ def _estimate(
 ) -> list[Column]:
     """The user's columns and the added ones, all in the same exchanges."""
     user_kinds = {name: own.kind for name, own in agreed.items()}
-    kinds = all_kinds(user_kinds, recodings)
+    sets = {own.column: own for own in recodings if isinstance(own, TagSet)}
+    kinds = {n: kind for n, kind in all_kinds(user_kinds, recodings).items() if n not in sets}
     selection = ColumnSelection(kinds=kinds, recodings=tuple(recodings), source_kinds=user_kinds)
     asked = {name: agreed.get(name) or Agreed(kind, None, False) for name, kind in kinds.items()}
-    return [
-        with_input_style(column, agreed[column.name]) if column.name in agreed else column
-        for column in estimate_columns(federation, selection, asked, target)
-    ]
+    columns = {own.name: own for own in estimate_columns(federation, selection, asked, target)}
+    of_sets = [own.user_column(columns) for own in sets.values()]
+    return with_input_style(federation, [*columns.values(), *of_sets], agreed)
 
 
 def _common_names(headers: Mapping[str, Headers]) -> list[str]:

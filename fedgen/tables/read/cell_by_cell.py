@@ -7,11 +7,11 @@ from datetime import datetime, time
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_dtype
 
 from fedgen.errors import FedgenError
-from fedgen.tables.read import Kind, Table, dates, numbers
-from fedgen.tables.read.cells import as_text, is_text, means_missing
+from fedgen.tables.read import Kind, Table, clocks, dates, numbers
+from fedgen.tables.read.cells import as_text, is_typed_as, means_missing
+from fedgen.tables.read.columns import CLOCKS
 from fedgen.tables.read.dates import DAY
 from fedgen.tables.read.parsing import Cells
 
@@ -23,6 +23,8 @@ LOOKS: list[tuple[Kind, float]] = [
     ("date", 1),
     ("integer", 1),
     *(("number", float(f"1e-{decimals}")) for decimals in (1, 2, 3, 4, 6, 9)),
+    # New looks come last, because a site may have stored its counts of the earlier ones.
+    *((kind, step) for kind in CLOCKS for step in (60, 1)),
 ]
 _WHOLE = re.compile(r"^(\d+)\.0$")
 
@@ -54,21 +56,38 @@ def _column(cells: Cells, name: str, kind: Kind) -> pd.Series:
         # pandas writes 10 as 10.0 in a column that has gaps.
         values = [v if v in declared else _WHOLE.sub(r"\1", v) for v in text.cat.categories]
         return pd.Series(np.array([*values, None], dtype=object)[text.cat.codes.to_numpy()])
-    is_typed = not is_text(column) and is_datetime64_dtype(column) == (kind == "date")
-    if kind != "empty" and not is_typed and cells.spec(name).kind is None:
+    if kind != "empty" and not is_typed_as(column, kind) and cells.spec(name).kind is None:
         column = as_text(column)
-        fits = dates.is_date if kind == "date" else numbers.is_number
-        column = column.cat.remove_categories([v for v in column.cat.categories if not fits(v)])
+        unfit = [text for text in column.cat.categories if not _fits(text, kind)]
+        column = column.cat.remove_categories(unfit)
         cells = replace(cells, frame=cells.frame.assign(**{name: column}))
     return cells.read(name, kind)
+
+
+def _fits(text: str, kind: Kind) -> bool:
+    if kind in CLOCKS:
+        return clocks.READERS[kind](text) is not None
+    return _is_date(text) if kind == "date" else numbers.is_number(_uncensored(text))
+
+
+def _is_date(text: str) -> bool:
+    return dates.is_date(text) or (len(text) == 8 and dates.digit_form([text]) == "%Y%m%d")
+
+
+def _uncensored(text: str) -> str:
+    return numbers.limit_of(text) or text
 
 
 def _look(text: str) -> tuple[Kind, float]:
     if means_missing(text):
         return "empty", 0
-    if dates.is_date(text):
+    if _is_date(text):
         moment: datetime = next(filter(None, (read(text) for read in dates.READERS.values())))
         return "date", DAY if moment.time() == time() else 1
+    for kind in CLOCKS:
+        if ":" in text and (length := clocks.READERS[kind](text)) is not None:
+            return kind, 1 if length.total_seconds() % 60 else 60
+    text = _uncensored(text)
     readings = [value for read in numbers.READERS.values() if (value := read(text)) is not None]
     if not readings or numbers.is_code(text):
         return "category", 0
@@ -77,4 +96,4 @@ def _look(text: str) -> tuple[Kind, float]:
     for kind, step in LOOKS:
         if kind in ("integer", "number") and round(number, round(-np.log10(step))) == number:
             return kind, step
-    return LOOKS[-1]
+    return "number", 1e-9

@@ -13,7 +13,7 @@ import pandas as pd
 from pandas.api import types
 
 from fedgen.errors import FedgenError
-from fedgen.tables.read.columns import tidy
+from fedgen.tables.read.columns import Kind, tidy
 
 # These stand for a missing number or date. In a column of categories they are values.
 _NO_VALUE = re.compile(
@@ -24,11 +24,24 @@ _NO_VALUE = re.compile(
 # How text is kept from becoming a formula or a number in a spreadsheet.
 _AS_TEXT = re.compile(r'="(.*)"', re.DOTALL)
 _FORMULA_GUARD = re.compile(r"""(?:^|(?<=[;\t\n]))'(?=[ "]*[=+@-])""")
-_LARGEST_EXACT = 2**53
+# Past it, a float64 skips integers.
+LARGEST_EXACT = 2**53
 
 
 def is_text(cells: pd.Series) -> bool:
     return isinstance(cells.dtype, pd.CategoricalDtype)
+
+
+def family(cells: pd.Series) -> Kind:
+    """Of a column that is not text."""
+    return (
+        "date" if cells.dtype.kind == "M" else "duration" if cells.dtype.kind == "m" else "number"
+    )
+
+
+def is_typed_as(cells: pd.Series, kind: Kind) -> bool:
+    alike: dict[Kind, Kind] = {"integer": "number", "time": "duration"}
+    return not is_text(cells) and family(cells) == alike.get(kind, kind)
 
 
 def means_missing(text: str) -> bool:
@@ -45,6 +58,8 @@ def from_values(values: pd.Series) -> pd.Series:
     if types.is_datetime64_any_dtype(values):
         moments = pd.DatetimeIndex(values.astype(object) if _is_arrow(values) else values)
         return pd.Series(moments.tz_localize(None).as_unit("us"))
+    if values.dtype.kind == "m":
+        return pd.Series(pd.TimedeltaIndex(values.to_numpy("timedelta64[us]")))
     if types.is_float_dtype(values):
         floats = values.to_numpy(f"float{8 * _item_size(values)}", na_value=np.nan)
         # Through text, so that a float32 0.1 does not become 0.10000000149.
@@ -84,7 +99,7 @@ def by_row(cells: pd.Series, parsed: pd.Series) -> pd.Series:
 def exact_numbers(integers: pd.Series) -> pd.Series:
     """Int64 as float64, unless that would lose digits."""
     present = integers.dropna()
-    if ((present > _LARGEST_EXACT) | (present < -_LARGEST_EXACT)).any():
+    if ((present > LARGEST_EXACT) | (present < -LARGEST_EXACT)).any():
         return integers
     return pd.Series(integers.to_numpy("float64", na_value=np.nan))
 
@@ -95,7 +110,7 @@ def spelled(value: object) -> str:
         number = float(value)
         return str(int(number)) if number.is_integer() and abs(number) < 1e18 else str(value)
     if isinstance(value, datetime):
-        return str(value.date() if value.time() == time() else value.replace(tzinfo=None))
+        return str(value.date() if value.time() == time() and not value.tzinfo else value)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Decimal):

@@ -1,7 +1,7 @@
 """Dates as people write them, with or without a time of day."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 
@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from dateutil.parser import parserinfo
 
+from fedgen.tables.read.cells import means_missing
+
 DAY = 86_400.0  # seconds
 
 _TIME = re.compile(
     r"(?:[T:]|,? +(?:at )?)(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
-    r" ?(?:Z|UTC|GMT|(?-i:[A-Z]{2,3}T)|[+-]\d\d(?::?\d\d)?)?$",
+    r" ?(?P<zone>Z|UTC|GMT|(?-i:[A-Z]{2,3}T)|[+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)")
@@ -29,6 +31,16 @@ _WORDED = [
 _NAMES = parserinfo()
 # A year of two digits is the latest that is at most this far ahead.
 _YEARS_AHEAD = 10
+# Dates as a run of digits, each with the number of different values that rules out chance.
+DIGIT_FORMS = {
+    "%Y%m%d": 1,
+    "%Y%m%d%H%M": 1,
+    "%Y%m%d%H%M%S": 1,
+    "%d%m%Y": 20,
+    "%m%d%Y": 20,
+    "%Y%m": 20,
+}
+_DIGIT_YEARS = range(1800, 2200)
 
 
 def _reader(*, day_first: bool) -> Callable[[str], datetime | None]:
@@ -44,7 +56,7 @@ def _reader(*, day_first: bool) -> Callable[[str], datetime | None]:
             return None
         if clock[4]:
             hour = hour % 12 + 12 * (clock[4] in "pP")
-        # The time as the clock showed it: a zone is dropped, so that no date moves by a day.
+        # The time as the clock showed it, so that no date moves by a day. `offset_of` has the zone.
         return day + timedelta(hours=hour, minutes=minute, seconds=min(second, 59.999999))
 
     return read
@@ -77,6 +89,45 @@ def is_date(text: str) -> bool:
 def is_numbered_day(text: str) -> bool:
     """20240131, or a spreadsheet's 45322."""
     return text.isdecimal() and _read_day(text, True) is not None
+
+
+def digit_form(texts: Collection[str]) -> str | None:
+    """The first of `DIGIT_FORMS` that fits all the texts. Zeros alone stand for no date."""
+    for form in DIGIT_FORMS:
+        read = digit_reader(form)
+        if all(read(text) or is_blank(text) for text in texts) and not all(map(is_blank, texts)):
+            return form
+    return None
+
+
+def digit_reader(form: str) -> Callable[[str], datetime | None]:
+    width = len(datetime(2000, 1, 1).strftime(form))
+
+    def read(text: str) -> datetime | None:
+        # As a number, 01022024 has lost its first zero.
+        if not text.isdecimal() or not width - 1 <= len(text) <= width:
+            return None
+        try:
+            moment = datetime.strptime(text.zfill(width), form)
+        except ValueError:
+            return None
+        return moment if moment.year in _DIGIT_YEARS or moment.year == date.max.year else None
+
+    return read
+
+
+def is_blank(text: str) -> bool:
+    return means_missing(text) or not text.strip("0")
+
+
+def offset_of(text: str) -> str | None:
+    """From UTC, as in +02:00. An abbreviation such as CST may stand for several."""
+    clock = _TIME.search(text[-40:])
+    zone = (clock and clock["zone"]) or ""
+    if zone.upper() in ("Z", "UTC", "GMT"):
+        return "+00:00"
+    is_offset = zone.startswith(("+", "-")) and int(zone[1:3]) < 24
+    return f"{zone[:3]}:{zone[3:].lstrip(':') or '00'}" if is_offset else None
 
 
 def as_birth(text: str, moment: datetime | None) -> datetime | None:

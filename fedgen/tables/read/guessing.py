@@ -2,13 +2,14 @@
 
 import re
 
+import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_dtype
 
 from fedgen.progress import log
-from fedgen.tables.read import dates, numbers
-from fedgen.tables.read.cells import as_text, is_text, means_missing, spelled
-from fedgen.tables.read.columns import CODED, Kind
+from fedgen.tables.read import clocks, dates, numbers, tags
+from fedgen.tables.read.cells import as_text, family, is_text, means_missing, spelled, text_cells
+from fedgen.tables.read.columns import CLOCKS, Kind
+from fedgen.tables.read.dtype_names import categorical
 from fedgen.tables.read.identifiers import (
     header_marks_identifier,
     header_words,
@@ -19,24 +20,29 @@ from fedgen.tables.read.parsing import Cells
 
 _SAMPLE = 200
 _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
+_CODE_HEADER = re.compile(r"(.* )?(code|icd ?\d*( ?cm)?|dx|diag|diagnosis)( ?\d+)?")
 # More different values than a scale such as 1, 2, 3, "4+" or a list of doses has.
 _MANY_VALUES = 15
 
 
 def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
     """The kind, and the values read as that kind."""
-    if declared := cells.spec(name).kind:
+    if declared := cells.spec(name).read_as:
         return declared, cells.read(name, declared)
     column = cells.frame[name]
-    is_categorical = dtype in ("category", *CODED.values())
-    kind = "category" if is_categorical and column.count() else _family(name, column)
-    if kind == "number" and _holds_compact_days(cells, name):
+    if not column.count():
+        kind: Kind = "empty"
+    elif categorical(dtype):
+        kind = "category"
+    elif _holds_digit_dates(cells, name):
         kind = "date"
-    if kind == "category" and text_is_identifier(name, as_text(column)):
+    else:
+        kind = _family_of_text(cells, name) if is_text(column) else family(column)
+    if kind == "category" and _holds_identifiers(cells, name):
         kind = "id"
     values = cells.read(name, kind)
     if kind == "number" and (values.dropna() % 1 == 0).all():
-        if integers_are_identifiers(name, values):
+        if values.count() and integers_are_identifiers(name, values):
             return "id", cells.read(name, "id")
         kind = "integer"
     if kind == "category":
@@ -44,43 +50,106 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
     return kind, values
 
 
-def _family(name: str, column: pd.Series) -> Kind:
-    if not is_text(column):
-        typed: Kind = "date" if is_datetime64_dtype(column) else "number"
-        return typed if column.count() else "empty"
-    texts = [text for text in column.cat.categories.tolist() if not means_missing(text)]
+def form_of(cells: Cells, name: str, kind: Kind, dtype: str | None) -> str | None:
+    """How the cells are written, where samples are to be written in the same way."""
+    texts = cells.texts(name)
+    if kind in CLOCKS:
+        return clocks.form_of(texts, kind) if texts else None
+    if kind == "category":
+        return None if categorical(dtype) and not cells.spec(name).kind else cells.separator(name)
+    # A user who declares a date, or writes one as text under such a header, gets timestamps.
+    is_named = texts and _DATE_HEADER.search(header_words(name))
+    if kind == "date" and not (cells.spec(name).kind or is_named):
+        return _digit_form(cells, name)
+    return None
+
+
+def _family_of_text(cells: Cells, name: str) -> Kind:
+    rows = cells.frame[name].count()
+    texts = [text for text in cells.texts(name) if not means_missing(text)]
     if not texts:
         return "empty"
     sample = texts[:: max(1, len(texts) // _SAMPLE)]
-    is_varied = len(texts) > _MANY_VALUES or len(texts) > max(4, column.count() / 2)
+    is_varied = len(texts) > _MANY_VALUES or len(texts) > max(4, rows / 2)
     # Many numbers and a few words are numbers with mistakes, which the reader will point out.
     needed = len(sample) - max(1, len(sample) // 10) if is_varied else len(sample)
     if sum(map(dates.is_date, sample)) >= needed:
         return "date"
     if _DATE_HEADER.search(header_words(name)) and all(map(dates.is_numbered_day, texts)):
         return "date"
-    if header_marks_identifier(name, column.count(), len(texts)) and not all(
-        map(numbers.is_number, texts)
-    ):
+    is_clock = is_varied or all(":" in text for text in texts)  # Not a choice of 3 or 7 days.
+    if is_clock and sum(map(_is_clock, sample)) >= needed:
+        are_times = all(clocks.read_time(text) is not None for text in filter(_is_clock, texts))
+        return "time" if are_times else "duration"
+    if header_marks_identifier(name, rows, len(texts)) and not all(map(numbers.is_number, texts)):
         return "category"  # Invoice 536379 and its cancellation C536379.
-    if sum(map(numbers.is_number, sample)) < needed:
+    plain = sum(map(numbers.is_number, sample))
+    censored = sum(numbers.limit_of(text) is not None for text in sample)
+    if plain + censored * (is_varied and plain > censored) < needed:
         return "category"
     are_phones = all(text.startswith("+") and len(text) > 9 and "." not in text for text in sample)
     are_doses = not is_varied and any(text[-1].isalpha() for text in sample)
     units = numbers.units(sample)
     are_labels = not units.isdisjoint(numbers.CURRENCY_CODES) and (len(units) > 1 or not is_varied)
-    are_codes = any(map(numbers.is_code, texts))
-    return "category" if are_phones or are_doses or are_labels or are_codes else "number"
+    if are_phones or are_doses or are_labels or _are_codes(cells, name, texts):
+        return "category"
+    return "number"
 
 
-def _holds_compact_days(cells: Cells, name: str) -> bool:
-    """20240131 as an integer. Declared bounds that are numbers say that it is to stay one."""
-    column, spec = cells.frame[name], cells.spec(name)
-    is_bounded = (spec.min, spec.max) != (None, None)
-    if is_text(column) or is_bounded or not _DATE_HEADER.search(header_words(name)):
+def _is_clock(text: str) -> bool:
+    return any(read(text) is not None for read in clocks.READERS.values())
+
+
+def _are_codes(cells: Cells, name: str, texts: list[str]) -> bool:
+    """For texts that are mostly numbers."""
+    if any(map(numbers.is_code, texts)):
+        return True
+    if _CODE_HEADER.fullmatch(header_words(name)) and any(
+        re.search(r"\.0*[1-9]", t) for t in texts
+    ):
+        return True
+    lettered = [
+        t for t in filter(numbers.LETTERED_CODE.fullmatch, texts) if not numbers.is_number(t)
+    ]
+    # One such cell may be a slip of the finger.
+    if cells.frame[name].isin(lettered).sum() < 2:
         return False
-    days = map(spelled, column.dropna().unique())
-    return all(len(day) == 8 and dates.is_numbered_day(day) for day in days)
+    log.warning(
+        "Column %r of %s has codes with letters among numbers, so all its values count as codes. "
+        "If it is a measurement, give it `kind: number` in data.columns.",
+        *(name, cells.origin),
+    )
+    return True
+
+
+def _holds_digit_dates(cells: Cells, name: str) -> bool:
+    """Declared bounds that are numbers say that 20240131 is to stay one."""
+    spec = cells.spec(name)
+    if (spec.min, spec.max) != (None, None) or not (form := _digit_form(cells, name)):
+        return False
+    distinct = cells.frame[name].nunique()
+    if _DATE_HEADER.search(header_words(name)):
+        return True
+    is_identifier = header_marks_identifier(name, len(cells.frame), distinct)
+    return distinct >= dates.DIGIT_FORMS[form] and not is_identifier
+
+
+def _digit_form(cells: Cells, name: str) -> str | None:
+    column = cells.frame[name].dropna()
+    # The first rows rule out nearly every column at no cost.
+    if not all(text.isdecimal() or means_missing(text) for text in map(spelled, column[:20])):
+        return None
+    if not is_text(column) and not 100_000 < column.max() < 10**14:
+        return None
+    return dates.digit_form(cells.texts(name) or list(map(spelled, column.unique())))
+
+
+def _holds_identifiers(cells: Cells, name: str) -> bool:
+    """Sets differ from row to row like identifiers, so they are judged by their tags."""
+    if not (separator := cells.separator(name)):
+        return text_is_identifier(name, as_text(cells.frame[name]))
+    found = [tag for text in cells.texts(name) for tag in tags.tags_in(text, separator)]
+    return text_is_identifier(name, text_cells(np.arange(len(found)), found))
 
 
 def _warn_of_spellings(cells: Cells, name: str, values: pd.Series) -> None:

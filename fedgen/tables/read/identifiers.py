@@ -40,7 +40,9 @@ _PERSON_HEADER = re.compile(
 )
 _PLACE_HEADER = re.compile(r"(.* )?(address|adresse|street)")
 _TEXT_HEADER = re.compile(r"(.* )?(notes?|comments?|remarks?|description|text|narrative|feedback)")
-_QUANTITY_HEADER = re.compile(r"(.* )?(year|age|day|week|month|time\w*|date|epoch|amount)( .*)?")
+_QUANTITY_HEADER = re.compile(
+    r"(.* )?(year|age|day|week|month|time\w*|date|epoch|amount|balance)( .*)?"
+)
 _PERSONAL_VALUE = re.compile(
     r"[^@\s]+@[^@\s]+\.\w+"  # email
     r"|[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12,}"  # UUID or hash

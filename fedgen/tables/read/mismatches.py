@@ -1,7 +1,7 @@
 """One kind for a column that several files, or several sites, have each read by themselves."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from pydantic import NonNegativeInt
@@ -9,8 +9,8 @@ from pydantic import NonNegativeInt
 from fedgen.config.settings import Section
 from fedgen.errors import FedgenError
 from fedgen.progress import log
-from fedgen.tables.read.columns import NUMERIC, Kind
-from fedgen.tables.read.numbers import LETTERED_CODE
+from fedgen.tables.read.columns import CLOCKS, NUMERIC, Kind
+from fedgen.tables.read.numbers import LETTERED_CODE, is_number, limit_of
 
 _FEW_VALUES = 30
 # With this many rows and few values, a column is surely no identifier.
@@ -22,6 +22,8 @@ _WORDS = {
     "integer": "whole numbers",
     "number": "numbers",
     "date": "dates",
+    "time": "times of day",
+    "duration": "durations",
 }
 
 
@@ -31,14 +33,19 @@ class Reading(Section):
     kind: Kind
     filled: NonNegativeInt
     few_values: bool
-    # For text: whether every value is digits, whether each is a code, and whether most differ.
+    # For text: whether all values are digits, codes, or numbers (censored or not), and most differ.
     all_digits: bool = False
     all_codes: bool = False
+    all_numbers: bool = False
     mostly_distinct: bool = False
     unit: str | None = None
+    # See `Table.forms` and `Table.marks`. A long integer has more digits than a float64.
+    form: str | None = None
+    has_marks: bool = False
+    is_long: bool = False
 
     @classmethod
-    def of(cls, cells: pd.Series, kind: Kind, unit: str | None) -> Self:
+    def of(cls, cells: pd.Series, kind: Kind, **spelling: Any) -> Self:
         distinct, filled = pd.Series(cells.dropna().unique()), int(cells.count())
         texts = distinct.astype(str).str if kind in ("category", "id") else None
         return cls(
@@ -47,8 +54,11 @@ class Reading(Section):
             few_values=len(distinct) <= _FEW_VALUES,
             all_digits=texts is not None and bool(texts.fullmatch(r"-?\d+").all()),
             all_codes=texts is not None and bool(texts.fullmatch(f"(?:{_CODE})").all()),
+            all_numbers=texts is not None
+            and all(is_number(t) or limit_of(t) is not None for t in distinct),
             mostly_distinct=texts is not None and len(distinct) > max(_FEW_VALUES, filled / 2),
-            unit=unit,
+            is_long=cells.dtype == "Int64",
+            **spelling,
         )
 
 
@@ -80,16 +90,24 @@ def _shared(readings: list[Reading], id_share: float) -> Kind | None:
     kinds = {own.kind for own in readings}
     if len(kinds) <= 1:
         return kinds.pop() if kinds else "empty"
-    if "date" in kinds:
-        return None
     texts = [own for own in readings if own.kind in ("category", "id")]
-    numbers = [own for own in readings if own.kind in NUMERIC]
+    numbers = [own for own in readings if own not in texts]
+    if "date" in kinds:
+        # A small site cannot tell 202401 from a number.
+        others = [own for own in readings if own.kind != "date"]
+        is_small = all(own.kind == "integer" and own.filled <= _FEW_VALUES for own in others)
+        return "date" if is_small else None
+    if kinds.intersection(CLOCKS):
+        if kinds == set(CLOCKS):
+            return "duration"
+        return "category" if texts and all(own.few_values for own in readings) else None
     if not texts:
         return "number"
     # Codes such as 10, 2B or 00501 look like numbers where only some of them occur.
     are_codes = all(own.all_codes for own in texts)
     if not are_codes and not all(own.few_values for own in numbers):
-        return None
+        # At a small site, a few numbers and <5 look like a scale.
+        return "number" if all(own.all_numbers for own in texts) else None
     # At a small site a category looks like an identifier, and the other way round.
     ids = [own for own in texts if own.kind == "id"]
     is_id = sum(own.filled for own in ids) > id_share * sum(own.filled for own in readings)

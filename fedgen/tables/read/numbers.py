@@ -30,6 +30,8 @@ _LONGEST = 100
 _HAS_DIGIT = re.compile(r"\d")
 # V57, E849.1, K-12, 3B or 0001F.
 LETTERED_CODE = re.compile(r"[A-Z]{1,3}-?\d[\dA-Z.]*|\d+[A-Z]")
+# A value past what a laboratory measures or a register tells: <0.01, > 89, 90+, <LOD.
+_CENSORED = re.compile(r"(?:[<>]=?|[≤≥]) ?(?:(.*\d.*)|(?i:[a-z]?lo[dq]|[a-z]?dl))|(\d+)\+")
 _CODE = re.compile(r"0\d+|0\d{1,3}\.\d+|\d{20,}")
 
 
@@ -85,6 +87,13 @@ def is_number(text: str) -> bool:
     return (text.isascii() and text.isdecimal() and len(text) < 40) or any(
         read(text) is not None for read in READERS.values()
     )
+
+
+def limit_of(text: str) -> str | None:
+    """The number in a censored value, or "" if it names none. None for any other text."""
+    found = _CENSORED.fullmatch(text[:_LONGEST])
+    limit = found and (found[1] or found[2] or "")
+    return limit if not limit or is_number(limit) else None
 
 
 def is_code(text: str) -> bool:

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_datetime64_dtype
 
 from fedgen.errors import FedgenError
 from fedgen.progress import log
-from fedgen.tables.read import dates, numbers
-from fedgen.tables.read.cells import as_text, by_row, is_text, means_missing
-from fedgen.tables.read.columns import MAX_CATEGORIES, NUMERIC, ColumnSpec, Kind, column_key
+from fedgen.tables.read import clocks, dates, numbers, tags
+from fedgen.tables.read.cells import as_text, by_row, is_text, is_typed_as, means_missing
+from fedgen.tables.read.columns import CLOCKS, MAX_CATEGORIES, NUMERIC, Kind, column_key
 from fedgen.tables.read.identifiers import header_words
-from fedgen.tables.read.spellings import own_spellings, unified
+from fedgen.tables.read.specs import ColumnSpec
+from fedgen.tables.read.spellings import unified
 
 Reader = Callable[[str], Any]
 _SAMPLE, _UNIT_SAMPLE = 2_000, 50
@@ -34,6 +34,8 @@ class Cells:
     # Each row's line in a text file, or its row in a sheet.
     lines: np.ndarray | None = None
     delimiter: str = ","
+    # By `column_key`, the levels of ordered categoricals.
+    orders: Mapping[str, list[str]] = field(default_factory=dict)
 
     def spec(self, name: str) -> ColumnSpec:
         return self.specs.get(column_key(name), ColumnSpec())
@@ -44,25 +46,43 @@ class Cells:
             return pd.Series(np.full(len(cells), None))
         if kind in ("category", "id"):
             return self._read_text(name, as_text(cells), kind)
-        if not is_text(cells) and is_datetime64_dtype(cells) == (kind == "date"):
+        if is_typed_as(cells, kind):
             return cells
         return self._read_ordered(name, as_text(cells), kind)
 
+    def texts(self, name: str) -> list[str]:
+        """The distinct ones, or none if the column is typed."""
+        cells = self.frame[name]
+        return cells.cat.categories.tolist() if is_text(cells) else []
+
+    def marks(self, name: str, kind: Kind) -> pd.Series | None:
+        """What a cell says beside its value: a censored number's text, or a date's UTC offset."""
+        texts = self.texts(name)
+        if kind == "date":
+            marks = list(map(dates.offset_of, texts))
+        elif kind in NUMERIC and not self.spec(name).kind:
+            marks = [None if numbers.limit_of(text) is None else text for text in texts]
+        else:
+            return None
+        return by_row(self.frame[name], pd.Series(marks, dtype=object)) if any(marks) else None
+
+    def separator(self, name: str) -> str | None:
+        """What stands between the tags, if the column's cells are sets."""
+        spec = self.spec(name)
+        if spec.kind == "set":
+            return spec.format or tags.separator_of(self.texts(name), is_declared=True)
+        return None if spec.kind else tags.separator_of(self.texts(name), is_declared=False)
+
     def unit(self, name: str) -> str | None:
         """What most of a numeric column's values are written with."""
-        cells = self.frame[name]
-        texts = cells.cat.categories.tolist() if is_text(cells) else []
+        texts = self.texts(name)
         sample = texts[:: max(1, len(texts) // _UNIT_SAMPLE)]
         found = Counter(unit for text in sample for unit in numbers.units([text]))
         return next((unit for unit, n in found.most_common(1) if 2 * n >= len(sample)), None)
 
-    def spellings(self, name: str) -> dict[str, str]:
-        cells = self.frame[name]
-        return own_spellings(cells.cat.categories.tolist()) if is_text(cells) else {}
-
     def _read_text(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
         texts = cells.cat.categories.tolist()
-        if kind == "category" and len(texts) > MAX_CATEGORIES:
+        if kind == "category" and len(texts) > MAX_CATEGORIES and not self.separator(name):
             raise FedgenError(
                 f"Column {name!r} of {self.origin} has {len(texts):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. Give it `kind: id` or `kind: drop` in data.columns."
@@ -72,6 +92,8 @@ class Cells:
 
     def _read_ordered(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
         texts = cells.cat.categories.tolist()
+        if kind in NUMERIC and not self.spec(name).kind:
+            texts = [text if (n := numbers.limit_of(text)) is None else n or "NA" for text in texts]
         if kind in NUMERIC and (plain := numbers.plain_numbers(texts)) is not None:
             return by_row(cells, plain)
         if kind in NUMERIC and len(units := numbers.units(texts)) > 1:
@@ -83,9 +105,12 @@ class Cells:
             log.warning("%s The units are dropped, and nothing is converted.", mixes)
         readings = self._readings(name, texts, kind)
         values = readings[self._choose(name, cells, readings)]
-        if unread := [i for i, v in enumerate(values) if v is None and not means_missing(texts[i])]:
+        is_blank = dates.is_blank if kind == "date" else means_missing
+        if unread := [i for i, v in enumerate(values) if v is None and not is_blank(texts[i])]:
             self._report_unread(name, cells, unread, kind)
-        if kind != "date":
+        if kind in CLOCKS:
+            return by_row(cells, clocks.clock_series(values))
+        if kind in NUMERIC:
             return by_row(cells, numbers.number_series(values))
         if _BIRTH_HEADER.match(header_words(name)):
             values = list(map(dates.as_birth, texts, values))
@@ -103,6 +128,10 @@ class Cells:
         declared = self.spec(name).format or ""
         if kind == "date" and "%" in declared:
             readers = {declared: dates.declared_reader(declared)}
+        elif kind == "date" and (form := dates.digit_form(texts)):
+            readers = {form: dates.digit_reader(form)}
+        elif kind in CLOCKS:
+            readers = {kind: clocks.READERS[kind]}
         best: dict[str, list[Any]] = {}
         for spelling, read in readers.items():
             values = [read(text) for text in texts]
@@ -140,9 +169,8 @@ class Cells:
     def _formats_in_use(self) -> set[str]:
         """What the columns that can be read in only one way say about the file."""
         found: set[str] = set()
-        for _, cells in self.frame.items():
-            texts = list(cells.cat.categories[:_SAMPLE]) if is_text(cells) else []
-            texts = [text for text in texts if not means_missing(text)]
+        for name in self.frame:
+            texts = [text for text in self.texts(name)[:_SAMPLE] if not means_missing(text)]
             for readers in (numbers.READERS, dates.READERS):
                 fit = [key for key, read in readers.items() if None not in map(read, texts)]
                 found.update(fit if len(fit) == 1 else ())
@@ -150,7 +178,7 @@ class Cells:
 
     def _report_unread(self, name: str, cells: pd.Series, unread: list[int], kind: Kind) -> None:
         rows = int(cells.cat.codes.isin(unread).sum())
-        noun = "date" if kind == "date" else "number"
+        noun = "number" if kind in NUMERIC else kind
         if self.spec(name).kind is not None and rows <= cells.count() / 2:
             log.warning(
                 "Column %r of %s: %d cells are not a %s, and count as missing.",

@@ -10,23 +10,15 @@ import numpy as np
 import pandas as pd
 
 from fedgen.errors import FedgenError
-from fedgen.tables.read import formats
+from fedgen.tables.read import dtype_names, formats
 from fedgen.tables.read.cells import from_values, unescaped
-from fedgen.tables.read.columns import (
-    CODED,
-    NUMERIC,
-    ColumnSpec,
-    Kind,
-    check_width,
-    column_key,
-    column_specs,
-    find_column,
-    tidy,
-)
+from fedgen.tables.read.columns import NUMERIC, Kind, check_width, column_key, find_column, tidy
 from fedgen.tables.read.files import WORKBOOK, content_of, format_of, table_files
-from fedgen.tables.read.guessing import guess
+from fedgen.tables.read.guessing import form_of, guess
 from fedgen.tables.read.layout import find_table
 from fedgen.tables.read.parsing import Cells
+from fedgen.tables.read.specs import ColumnSpec, column_specs
+from fedgen.tables.read.spellings import own_spellings
 from fedgen.tables.read.table import Table, stack
 from fedgen.tables.read.typed_files import READERS
 
@@ -67,9 +59,18 @@ def read_table(
     guesses = {name: guess(cells, name, dtypes.get(name)) for name in cells.frame}
     frame = pd.DataFrame({name: values for name, (_, values) in guesses.items()})
     found = {name: kind for name, (kind, _) in guesses.items()}
-    units = {column_key(name): cells.unit(name) for name in found if found[name] in NUMERIC}
-    spellings = {column_key(n): cells.spellings(n) for n in found if found[n] == "category"}
-    return Table(frame, found, dtypes, cells=cells, units=units, spellings=spellings)
+    table = Table(frame, found, dtypes, cells=cells)
+    for name, kind in found.items():
+        key = column_key(name)
+        if kind in NUMERIC:
+            table.units[key] = cells.unit(name)
+        if kind == "category":
+            table.spellings[key] = own_spellings(cells.texts(name))
+        if form := form_of(cells, name, kind, dtypes.get(name)):
+            table.forms[key] = form
+        if (marks := cells.marks(name, kind)) is not None:
+            table.marks[key] = marks
+    return table
 
 
 def _file_cells(path: Path, specs: Specs) -> tuple[Cells, dict[str, str]]:
@@ -104,13 +105,14 @@ def _frame_cells(frame: pd.DataFrame, origin: str, specs: Specs) -> tuple[Cells,
         for position, name in enumerate(header)
     ]
     names = _names(header, columns, origin)
-    cells = Cells(pd.DataFrame({name: columns[i] for i, name in names.items()}), origin, specs)
-    return cells, {name: _dtype_name(frame.dtypes.iloc[i]) for i, name in names.items()}
-
-
-def _dtype_name(dtype: Any) -> str:
-    is_categorical = isinstance(dtype, pd.CategoricalDtype)
-    return CODED.get(dtype.categories.dtype.kind, "category") if is_categorical else str(dtype)
+    dtypes, orders = {}, {}
+    for position, name in names.items():
+        values = frame.iloc[:, position]
+        given = frame.attrs.get(dtype_names.ATTRIBUTE, {}).get(header[position], {})
+        dtypes[name] = given.get("dtype") or dtype_names.dtype_name(values)
+        orders[column_key(name)] = given.get("levels") or dtype_names.category_levels(values)
+    columns_by_name = pd.DataFrame({name: columns[i] for i, name in names.items()})
+    return Cells(columns_by_name, origin, specs, orders=orders), dtypes
 
 
 def _names(header: Sequence[str], columns: Sequence[pd.Series], origin: str) -> dict[int, str]:

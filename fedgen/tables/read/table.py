@@ -1,6 +1,5 @@
 """Rows of a table, with each column parsed as its kind."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -14,6 +13,7 @@ from fedgen.tables.read.cells import from_values, spelled
 from fedgen.tables.read.columns import (
     MODELLED,
     NUMERIC,
+    ORDERED,
     Kind,
     column_key,
     find_column,
@@ -27,7 +27,7 @@ _MAX_STRATA = 200
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`frame` holds text or None, float64 (Int64 where that would lose digits) and datetime64."""
+    """`frame` holds text or None, float64 (Int64 where that would lose digits), and numpy times."""
 
     frame: pd.DataFrame
     kinds: dict[str, Kind]
@@ -38,6 +38,9 @@ class Table:
     # By `column_key`, what reading dropped: a number's unit, and that True was written TRUE.
     units: dict[str, str | None] = field(default_factory=dict)
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    # Also by `column_key`, the results of `guessing.form_of` and of `Cells.marks`.
+    forms: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, pd.Series] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -51,7 +54,17 @@ class Table:
         return find_column(name, self.kinds, self.origin)
 
     def reading(self, name: str) -> Reading:
-        return Reading.of(self.frame[name], self.kinds[name], self.units.get(column_key(name)))
+        key = column_key(name)
+        return Reading.of(
+            self.frame[name],
+            self.kinds[name],
+            unit=self.units.get(key),
+            form=self.forms.get(key),
+            has_marks=key in self.marks,
+        )
+
+    def marks_of(self, name: str) -> pd.Series:
+        return self.marks.get(column_key(name), pd.Series(np.full(len(self), None)))
 
     def take(self, indices: np.ndarray) -> Self:
         cells = self.cells and replace(
@@ -59,7 +72,9 @@ class Table:
             frame=self.cells.frame.take(indices).reset_index(drop=True),
             lines=None if self.cells.lines is None else self.cells.lines[indices],
         )
-        return replace(self, frame=self.frame.take(indices).reset_index(drop=True), cells=cells)
+        frame = self.frame.take(indices).reset_index(drop=True)
+        marks = {key: own.take(indices).reset_index(drop=True) for key, own in self.marks.items()}
+        return replace(self, frame=frame, cells=cells, marks=marks)
 
     def as_kinds(self, kinds: Mapping[str, Kind]) -> Self:
         """These columns, under these names and in this order, read again where a kind differs.
@@ -67,7 +82,7 @@ class Table:
         Other columns are left out. One that no model reads, such as an identifier, may be absent.
         """
         own = {column_key(name): name for name in self.kinds}
-        columns, found = {}, {}
+        columns, found, marks = {}, {}, dict(self.marks)
         for name, kind in kinds.items():
             if column_key(name) not in own and kind not in MODELLED:
                 columns[name] = pd.Series(np.full(len(self), None))
@@ -77,7 +92,10 @@ class Table:
             if kind != "drop" and (len(pair) == 1 or pair == set(NUMERIC)):
                 columns[name] = self.frame[source].reset_index(drop=True)
             else:
-                columns[name] = self._cells_of(source).read(source, kind)
+                raw = self._cells_of(source)
+                columns[name] = raw.read(source, kind)
+                if (own_marks := raw.marks(source, kind)) is not None:
+                    marks[column_key(name)] = own_marks
         renamed = {source: name for name, source in found.items()}
         cells = self.cells and replace(
             self.cells, frame=self.cells.frame.filter(list(renamed)).rename(columns=renamed)
@@ -85,7 +103,13 @@ class Table:
         dtypes = {name: self.dtypes[old] for name, old in found.items() if old in self.dtypes}
         frame, target = pd.DataFrame(columns), renamed.get(self.target or "")
         return replace(
-            self, frame=frame, kinds=dict(kinds), dtypes=dtypes, target=target, cells=cells
+            self,
+            frame=frame,
+            kinds=dict(kinds),
+            dtypes=dtypes,
+            target=target,
+            cells=cells,
+            marks=marks,
         )
 
     def strata(self, by: str | None, rng: np.random.Generator) -> Strata:
@@ -93,7 +117,7 @@ class Table:
         values, kind = self.frame[name], self.kinds[name]
         if kind in ("drop", "empty"):
             raise FedgenError(f"partition.by={name}: that column is empty or dropped.")
-        if kind in (*NUMERIC, "date") and values.nunique() > _MAX_STRATA:
+        if kind in ORDERED and values.nunique() > _MAX_STRATA:
             tenths = np.ceil(values.rank(method="min", pct=True).astype("float64") * 10)
             codes, distinct = pd.factorize(tenths, sort=True)
             names = [f"tenth {tenth:02.0f}" for tenth in distinct]
@@ -130,12 +154,20 @@ def stack(tables: Sequence[Table], origin: str) -> Table:
     for name, kind in first.kinds.items():
         readings = {table.origin: table.reading(table.column(name)) for table in tables}
         kinds[name] = kind if kind == "drop" else shared_kind(name, readings, id_share=0)
-    frame = pd.concat([table.as_kinds(kinds).frame for table in tables], ignore_index=True)
-    specs = {} if first.cells is None else first.cells.specs
-    units = {key: unit for t in reversed(tables) for key, unit in t.units.items() if unit}
-    spellings = {
-        key: dict(ChainMap(*(table.spellings.get(key, {}) for table in tables)))
-        for key in map(column_key, kinds)
+    forms = {
+        column_key(name): form
+        for table in reversed(tables)
+        for name, kind in kinds.items()
+        if table.kinds[table.column(name)] == kind and (form := table.forms.get(column_key(name)))
     }
-    cells = Cells(frame[[]], origin, specs)
-    return Table(frame, kinds, first.dtypes, cells=cells, units=units, spellings=spellings)
+    tables = [table.as_kinds(kinds) for table in tables]
+    frame = pd.concat([table.frame for table in tables], ignore_index=True)
+    cells = first.cells and replace(first.cells, frame=frame[[]], origin=origin, lines=None)
+    stacked = Table(frame, kinds, first.dtypes, cells=cells, forms=forms)
+    for table in reversed(tables):  # The first file has the last word.
+        stacked.units.update({key: unit for key, unit in table.units.items() if unit})
+        for key, spellings in table.spellings.items():
+            stacked.spellings.setdefault(key, {}).update(spellings)
+    for key in {key for table in tables for key in table.marks}:
+        stacked.marks[key] = pd.concat([t.marks_of(key) for t in tables], ignore_index=True)
+    return stacked

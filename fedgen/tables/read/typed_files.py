@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fedgen.tables.read.columns import check_width
+from fedgen.tables.read.dtype_names import ATTRIBUTE
 
 
 def _parquet(content: bytes, origin: str) -> pd.DataFrame:
@@ -26,12 +27,16 @@ def _feather(content: bytes, origin: str) -> pd.DataFrame:
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    frame = table.to_pandas(integer_object_nulls=True)
+    names = (table.schema.metadata or {}).get(ATTRIBUTE.encode())
+    frame = table.to_pandas(integer_object_nulls=True, ignore_metadata=names is not None)
     # Parquet gives categories back only if they are text.
     for column in (table.schema.pandas_metadata or {}).get("columns", ()):
         if column["pandas_type"] == "categorical" and (name := column["name"]) in frame:
             is_coded = pd.api.types.infer_dtype(frame[name]) in ("integer", "floating")
             frame[name] = frame[name].astype("category") if is_coded else frame[name]
+            if is_coded and column["metadata"]["ordered"]:
+                frame[name] = frame[name].cat.as_ordered()
+    frame.attrs[ATTRIBUTE] = json.loads(names or "{}")
     # In the file, an index with a name is a column like the others.
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return frame.reset_index(named) if named else frame

@@ -45,6 +45,10 @@ class Recoding(Section):
     def backward(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> NewCells:
         """After sampling: the removed columns, and any source that it corrects."""
 
+    def rewrite_where(self, where: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Any]:
+        """A user's `where`, with what it asks of the sources put in terms of the added columns."""
+        return where
+
 
 def recoded(table: Table, recodings: Iterable[Recoding]) -> pd.DataFrame:
     """The table's frame with all added columns. The removed ones are still there."""

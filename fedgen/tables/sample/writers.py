@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ import pyarrow as pa
 import torch
 
 from fedgen.errors import FedgenError
+from fedgen.tables.read.cells import from_values
 from fedgen.tables.read.dates import DAY
+from fedgen.tables.read.dtype_names import zone_of
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
 
@@ -45,7 +48,8 @@ def writer_for(path: Path, rows: int) -> Writer:
 def _write_csv(path: Path, schema: TableSchema, frames: Frames) -> None:
     import pyarrow.csv
 
-    texts = [v for c in schema.user_columns if isinstance(c, CategoryColumn) for v in c.values]
+    categories = [c for c in schema.by_name.values() if isinstance(c, CategoryColumn)]
+    texts = [text for column in categories for text in (*column.values, column.form or "")]
     # Arrow quotes either all text or none. A lone empty cell needs quotes, or it is a blank line.
     is_lone = len(schema.user_columns) == 1
     quoting = "needed" if is_lone or any(map(_NEEDS_QUOTES.search, texts)) else "none"
@@ -63,12 +67,25 @@ def _write_csv(path: Path, schema: TableSchema, frames: Frames) -> None:
 
 def _csv_cells(column: Column, cells: pd.Series) -> pa.Array:
     if isinstance(column, NumberColumn):
-        return _dates(column, cells) if column.kind == "date" else _numbers(cells)
+        if _is_naive_date(cells):
+            return _dates(column, cells)
+        if cells.dtype.kind in "iuf":
+            return _numbers(_dense(cells))
     if column.kind == "id":
         return pa.array(cells, pa.string())
     codes, values = pd.factorize(cells)
-    texts = pa.array([_escape_formula(str(value)) for value in values], pa.string())
+    # A duration's minus sign starts no formula.
+    escape = str if column.kind == "duration" else _escape_formula
+    texts = pa.array([escape(_text(value)) for value in values], pa.string())
     return texts.take(pa.array(codes, mask=codes < 0))
+
+
+def _text(value: object) -> str:
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
+
+
+def _dense(cells: pd.Series) -> pd.Series:
+    return cells.sparse.to_dense() if isinstance(cells.dtype, pd.SparseDtype) else cells
 
 
 def _numbers(cells: pd.Series) -> pa.Array:
@@ -94,9 +111,14 @@ def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
+def _is_naive_date(cells: pd.Series) -> bool:
+    """Any other date is written as text, with its offset."""
+    return cells.dtype.kind == "M" and zone_of(str(cells.dtype)) is None
+
+
 def _dates(column: NumberColumn, cells: pd.Series) -> pa.Array:
     """With no more digits than the column has."""
-    moments = pa.array(cells.dt.tz_localize(None).dt.as_unit("us"))
+    moments = pa.array(from_values(cells))
     if column.step and not column.step % DAY:
         return moments.cast(pa.date32())
     return moments.cast(pa.timestamp("s")) if column.step >= 1 else moments
@@ -107,10 +129,22 @@ def _write_parquet(path: Path, schema: TableSchema, frames: Frames) -> None:
 
     # A chunk may be empty in some column, so the types come from a row that has every value.
     full_row = schema.decode(torch.zeros(1, len(schema.columns), dtype=torch.float64))
-    types = pa.Schema.from_pandas(full_row, preserve_index=False)
+    types = pa.Schema.from_pandas(_for_arrow(full_row), preserve_index=False)
+    for place, field in enumerate(types):
+        if pa.types.is_decimal(field.type):  # That row's numbers may be the shortest.
+            types = types.set(place, field.with_type(pa.decimal128(38, field.type.scale)))
     with pyarrow.parquet.ParquetWriter(path, types) as writer:
         for frame in frames:
-            writer.write_table(pa.Table.from_pandas(frame, types, preserve_index=False))
+            writer.write_table(pa.Table.from_pandas(_for_arrow(frame), types, preserve_index=False))
+
+
+def _for_arrow(frame: pd.DataFrame) -> pd.DataFrame:
+    """Parquet has no categories of intervals or periods."""
+    columns = {name: _dense(cells) for name, cells in frame.items()}
+    for name, cells in columns.items():
+        if cells.dtype == "category" and cells.cat.categories.dtype.kind == "O":
+            columns[name] = cells.cat.rename_categories(str)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _write_xlsx(path: Path, schema: TableSchema, frames: Frames) -> None:
@@ -121,8 +155,7 @@ def _write_xlsx(path: Path, schema: TableSchema, frames: Frames) -> None:
     sheet = book.create_sheet("synthetic")
 
     def cell(value: Any) -> Any:
-        is_early = hasattr(value, "year") and value.year < _FIRST_SHEET_YEAR
-        if is_early or (isinstance(value, int) and abs(value) >= _MAX_SHEET_INTEGER):
+        if not _fits_a_sheet(value):
             value = str(value)
         if not isinstance(value, str):
             return value
@@ -145,9 +178,19 @@ def _write_xlsx(path: Path, schema: TableSchema, frames: Frames) -> None:
         book.save(path)  # Also when sampling fails, since it removes openpyxl's scratch file.
 
 
+def _fits_a_sheet(value: object) -> bool:
+    if isinstance(value, int):
+        return abs(value) < _MAX_SHEET_INTEGER
+    if isinstance(value, date):
+        return value.year >= _FIRST_SHEET_YEAR and not getattr(value, "tzinfo", None)
+    if isinstance(value, timedelta):
+        return value >= timedelta(0)
+    return isinstance(value, float | Decimal | time | None)
+
+
 def _sheet_values(column: Column, cells: pd.Series) -> list[Any]:
-    if isinstance(column, NumberColumn) and column.kind == "date":
+    if isinstance(column, NumberColumn) and _is_naive_date(cells):
         return _dates(column, cells).to_pylist()
     if cells.dtype == "float32":
         cells = cells.astype(str).astype("float64")
-    return pa.array(cells, from_pandas=True).to_pylist()
+    return cells.astype(object).where(cells.notna(), None).tolist()

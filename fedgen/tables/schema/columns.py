@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from fedgen.config.settings import Section
+from fedgen.tables.read.columns import NUMERIC
 from fedgen.tables.read.spellings import respelled
 from fedgen.tables.schema.rounding import on_grid
 
@@ -22,6 +23,8 @@ class _Column(Section):
     name: str
     # The pandas dtype that the sites' DataFrames or Parquet files had.
     dtype: str | None = None
+    # How its cells are written: a set's separator, a clock's form, or a date's run of digits.
+    form: str | None = None
     # About how many rows hold each code. A code with a count of 0 is never generated.
     counts: tuple[NonNegativeFloat, ...]
 
@@ -44,6 +47,8 @@ class CategoryColumn(_Column):
 
     kind: Literal["category", "empty"] = "category"
     values: tuple[str, ...]
+    # The values from least to greatest, if the sites had an ordered categorical.
+    order: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -70,12 +75,12 @@ class CategoryColumn(_Column):
 
 
 class NumberColumn(_Column):
-    """Codes: each bin from `lows[i]` to `highs[i]` inclusive, and missing. Dates are in seconds.
+    """Codes: each bin from `lows[i]` to `highs[i]` inclusive, and missing. Times are in seconds.
 
     A bin may be a single value, such as a spike at zero. A value in no bin goes to the nearest.
     """
 
-    kind: Literal["integer", "number", "date"]
+    kind: Literal["integer", "number", "date", "time", "duration"]
     lows: tuple[float, ...]
     highs: tuple[float, ...]
     # Every value is a multiple of it, unless it is 0.
@@ -117,13 +122,14 @@ class NumberColumn(_Column):
         return self.from_numbers(self.numbers(encoded))
 
     def from_numbers(self, numbers: np.ndarray) -> np.ndarray:
-        if self.kind != "date":
+        if self.kind in NUMERIC:
             return numbers
         # Whole seconds apart from the rest, since microseconds since 1970 can overflow 53 bits.
         seconds = np.floor(numbers)
         digits = 3 if self.step else 6
         rest = ((numbers - seconds).round(digits) * 1e6).round()
-        return seconds.astype("datetime64[s]") + rest.astype("timedelta64[us]")
+        whole = seconds.astype("datetime64[s]" if self.kind == "date" else "timedelta64[s]")
+        return whole + rest.astype("timedelta64[us]")
 
 
 class PlaceholderColumn(_Column):
@@ -154,7 +160,9 @@ Column = Annotated[CategoryColumn | NumberColumn | PlaceholderColumn, Field(disc
 
 
 def as_numbers(cells: pd.Series) -> np.ndarray:
-    """float64 with NaN for what is missing or infinite. Dates become seconds since 1970."""
+    """float64 with NaN for what is missing or infinite. Times are in seconds, dates since 1970."""
+    if cells.dtype.kind == "m":
+        return cells.to_numpy("timedelta64[us]") / np.timedelta64(1, "s")
     if pd.api.types.is_datetime64_any_dtype(cells):
         moments = cells.dt.tz_localize(None).to_numpy("datetime64[us]")
         seconds = moments.astype("datetime64[s]")

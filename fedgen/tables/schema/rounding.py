@@ -52,6 +52,13 @@ def decimals_of(step: float) -> int:
     return max(0, -int(Decimal(repr(step)).normalize().as_tuple().exponent))
 
 
+def written_out(number: float, step: float) -> str:
+    """With as many decimals as the grid has, and no exponent."""
+    return (
+        f"{number:.{decimals_of(step)}f}" if step else np.format_float_positional(number, trim="-")
+    )
+
+
 def on_grid(values: np.ndarray, step: float) -> np.ndarray:
     """Each value's nearest multiple of `step`, as a person would write it: 0.3, not 0.1 * 3."""
     if not step:

@@ -11,6 +11,7 @@ from fedgen.errors import FedgenError
 from fedgen.tables.read import Kind, Table, read_table
 from fedgen.tables.read.columns import MODELLED
 from fedgen.tables.read.reading import Source
+from fedgen.tables.schema.columns import as_numbers
 
 NO_HOLDOUT = "It needs a holdout: real rows that the generator did not train on."
 
@@ -117,7 +118,4 @@ def _coded(name: str, kind: Kind, parts: Sequence[pd.Series]) -> tuple[Column, n
         texts = np.concatenate([part.to_numpy(object) for part in parts])
         codes, levels = pd.factorize(texts, sort=True)
         return Column(name, kind, tuple(levels)), codes + 1.0
-    if kind == "date":
-        moments = np.concatenate([part.to_numpy("datetime64[us]") for part in parts])
-        return Column(name, kind), (moments - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-    return Column(name, kind), np.concatenate([p.to_numpy(float, na_value=np.nan) for p in parts])
+    return Column(name, kind), np.concatenate([as_numbers(part) for part in parts])

@@ -21,7 +21,7 @@ def test_one_schema_serves_sites_that_differ_in_size_order_and_categories():
     south = south[south.columns[::-1]].rename(columns=str.upper)
     answers = []
     schema = agree(north, south, answers=answers)
-    assert len(answers) == 3
+    assert len(answers) == 4
     assert list(schema.column_kinds) == list(north.columns)
     assert schema_from_json(json.loads(schema.model_dump_json())) == schema
     assert set(round_trip(schema, south)["ward"]) == {"west"}

@@ -112,7 +112,7 @@ def test_a_workbook_with_a_title_a_notes_sheet_and_formatted_postcodes(tmp_path)
         ("a,b\n1,2\n3,4\n5,6,7\n8,9\n", "t.csv", "line 4: 3 cells"),
         ('a,b\n1,2\n3,"x\n5,6\n', "t.csv", "line 3: a quote"),
         ("a,b\n$5,x\n€6,y\n", "t.csv", "mixes"),
-        ("a\n" + "".join(f"{n}.5\n" for n in range(30)) + "<5\n", "t.csv", "line 32.*'<5'"),
+        ("a\n" + "".join(f"{n}.5\n" for n in range(30)) + "low\n", "t.csv", "line 32.*'low'"),
         (",".join(f"c{n}" for n in range(1001)) + "\n" + "1," * 1000 + "1", "t.csv", "limit"),
         (CLEAN, "t.xlsx", "Cannot read"),
         (CLEAN, "t.parquet", "Cannot read"),

@@ -60,7 +60,7 @@ def test_identifiers_names_and_free_text_are_found_even_when_repeated(header, va
         ("encounter_num", np.arange(600) % 60, "integer"),
         ("credit_card", ["yes", "no"] * 30, "category"),
         ("seen", np.repeat(CODES + 17 * 10**8, 5), "integer"),
-        ("seen", np.repeat(np.arange(50) + 202401311500, 5), "integer"),
+        ("seen", np.repeat(np.arange(50) + 202401311500, 5), "date"),
         ("price", np.repeat(CODES * 1000, 5), "integer"),
         ("product_name", NAMES * 100, "category"),
         ("owner", ["First Owner", "Second Owner"] * 30, "category"),
@@ -119,10 +119,10 @@ def test_spellings_of_numbers_and_dates(cell, value):
     assert column([cell])[1][0] == value
 
 
-def test_numbered_days_are_dates_only_under_a_header_that_says_so():
+def test_numbered_days_are_dates_if_the_digits_or_the_header_say_so():
     for cell in ("20240131", 20240131, "45322"):
         assert column([cell], "visit_date")[1][0] == datetime(2024, 1, 31)
-        assert column([cell])[0] == "integer"
+        assert column([cell])[0] == ("integer" if cell == "45322" else "date")
     assert column([45322], "sales_to_date")[0] == column([20240131], "date", min=0)[0] == "integer"
 
 

@@ -38,7 +38,7 @@ def test_a_categorical_of_postcodes_stays_one(as_fit, tmp_path, gap, dtype):
 
 def test_bands_from_cut_are_categories(as_fit):
     _, rows = as_fit(pd.cut(np.arange(1, 61), [0, 30, 60]))
-    assert rows["x"].value_counts().to_dict() == {"(0, 30]": 30, "(30, 60]": 30}
+    assert rows["x"].value_counts().to_dict() == {pd.Interval(0, 30): 30, pd.Interval(30, 60): 30}
 
 
 def test_timestamps_keep_a_fixed_offset(as_fit):

@@ -15,15 +15,21 @@ from fedgen.tables.schema.columns import Column
 from fedgen.tables.site_table import ColumnSelection
 
 
+def survey_of(
+    federation: Federation, selection: ColumnSelection
+) -> PooledSurvey | SiteBySiteSurvey:
+    """`min_count` holds for whatever the coordinator can read: a total, or each site's reply."""
+    return (PooledSurvey if federation.is_secure else SiteBySiteSurvey)(federation, selection)
+
+
 def estimate_columns(
     federation: Federation,
     selection: ColumnSelection,
     agreed: Mapping[str, Agreed],
     target: str | None,
 ) -> list[Column]:
-    """`min_count` holds for whatever the coordinator can read: a total, or each site's reply."""
     specs = column_specs(federation.settings.data.columns)
-    survey = (PooledSurvey if federation.is_secure else SiteBySiteSurvey)(federation, selection)
+    survey = survey_of(federation, selection)
     drafts = [
         Draft(name, agreed[name], Declared.of(specs.get(column_key(name))), name == target, *found)
         for name, found in survey.frequent_values().items()

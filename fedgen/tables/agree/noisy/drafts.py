@@ -27,6 +27,8 @@ _SURE_LOOK = 4
 _STRAY_SHARE = 0.005
 # Fewer words than this share among numbers are mistakes, and count as missing.
 _TEXT_SHARE = 0.05
+# The kinds whose cells may stand in one column. Numbers are the rest.
+_FAMILIES = {"date": "date", "time": "clock", "duration": "clock"}
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Draft:
     @classmethod
     def of(cls, name: str, spec: ColumnSpec | None, looks: np.ndarray | None, noise: float) -> Self:
         declared = Declared.of(spec)
-        kind: str | None = spec.kind if spec else None
+        kind: str | None = spec.read_as if spec else None
         step = DAY if kind == "date" else 1.0
         if looks is not None:
             kind, step = _elected(looks, noise, kind)
@@ -161,6 +163,9 @@ def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str
     sure = {look: count for look, count in votes.items() if count > least or look == winner}
     if sure.get(("category", 0), -math.inf) >= _TEXT_SHARE * sum(sure.values()):
         return "category", 0.0
-    alike = [look for look in sure if look[1] and (look[0] == "date") == (winner[0] == "date")]
+    alike = [
+        look for look in sure if look[1] and _FAMILIES.get(look[0]) == _FAMILIES.get(winner[0])
+    ]
     kind, step = min(alike, key=lambda look: look[1], default=winner)
-    return declared or kind, step
+    # Under 24 hours, a duration looks like a time of day.
+    return declared or ("duration" if any(k == "duration" for k, _ in alike) else kind), step

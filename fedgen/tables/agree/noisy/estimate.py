@@ -17,6 +17,7 @@ from fedgen.tables.queries.column_headers import Headers
 from fedgen.tables.queries.noisy_histograms import SHARES_BY_PASS, NoisyHistograms
 from fedgen.tables.queries.noisy_tails import NoisyTails
 from fedgen.tables.read import column_key, column_specs
+from fedgen.tables.read.cell_by_cell import LOOKS
 from fedgen.tables.schema.columns import Column
 from fedgen.tensors import Tensors, count_tensors
 
@@ -77,7 +78,12 @@ def _find_ends(federation: Federation, drafts: list[Draft]) -> None:
 def _summed_looks(headers: Mapping[str, Headers]) -> dict[str, np.ndarray]:
     """By column key. Each site gave them under its own names, since none were agreed yet."""
     sites = [
-        count_tensors({column_key(name): cells for name, cells in header.looks.items()})
+        count_tensors(
+            {
+                column_key(name): np.pad(cells, (0, len(LOOKS) - len(cells)))
+                for name, cells in header.looks.items()
+            }
+        )
         for header in headers.values()
     ]
     return _arrays(add_up(sites, {key: torch.zeros_like(own) for key, own in sites[0].items()}))

@@ -1,0 +1,48 @@
+"""The last digits of integers that are too long for a float64, which holds fifteen."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fedgen.tables.read import Kind, Table
+from fedgen.tables.read.cells import LARGEST_EXACT
+from fedgen.tables.recodings.base import NewCells, Recoding
+from fedgen.tables.schema.columns import Column, NumberColumn, as_numbers
+from fedgen.tables.schema.dtypes import MAX_INTEGER
+
+# Far more than a float64 can be off by, for any int64.
+_MODULUS = 10_000
+
+
+class LastDigits(Recoding):
+    kind: Literal["last_digits"] = "last_digits"
+    column: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} [last digits]"
+
+    @property
+    def added(self) -> dict[str, Kind]:
+        return {self.name: "integer"}
+
+    def forward(self, table: Table) -> NewCells:
+        return {self.name: as_numbers(table.frame[self.column] % _MODULUS)}
+
+    def backward(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> NewCells:
+        column, ending = columns[self.column], columns[self.name]
+        if not isinstance(column, NumberColumn) or not isinstance(ending, NumberColumn):
+            return {}
+        if max(-column.lows[0], column.highs[-1]) > MAX_INTEGER - _MODULUS:
+            return {}
+        drawn, digits = (as_numbers(frame[name]) for name in (self.column, self.name))
+        rough, wanted = (np.nan_to_num(numbers).astype(np.int64) for numbers in (drawn, digits))
+        shift = (wanted - rough + _MODULUS // 2) % _MODULUS - _MODULUS // 2
+        exact = rough + shift * (np.abs(drawn) >= LARGEST_EXACT)
+        return {self.column: pd.arrays.IntegerArray(exact, np.isnan(drawn))}
