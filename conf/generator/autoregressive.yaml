@@ -11,4 +11,5 @@ strategy:
 model:
   hidden: 128
   shrinkage: 12.0
+  depth: 0
   max_norm: null

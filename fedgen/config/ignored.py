@@ -51,8 +51,10 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
             yield f"{role}.optimizer=sgd", _under(role, "keep_optimizer")
         name = stage.strategy.name
         unread = [f"strategy.{key}" for key, readers in _READERS.items() if name not in readers]
-        if name == "fedsgd":
+        if stage.strategy.sends_gradients:
             unread += ["local_epochs", "keep_optimizer"]
+        if name == "soap":
+            unread.append("optimizer")
         yield f"{role}.strategy.name={name}", _under(role, *unread)
 
 

@@ -67,6 +67,8 @@ def _problems(settings: Settings) -> Iterator[str]:
             )
         if stage.load is not None:
             yield f"{role}.load: what that model took from the rows is not in this run's budget."
+        if stage.name == "autoregressive" and stage.model.get("depth"):
+            yield f"{role}.model.depth: its layers give no gradient for each record. Set 0."
         if stage.model.get("prior_components"):
             yield f"{role}.model.prior_components: the prior is fitted from exact sums. Set 0."
     generator, downstream = settings.generator, settings.downstream

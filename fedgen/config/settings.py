@@ -61,10 +61,17 @@ class PartitionSettings(Section):
 
 
 class StrategySettings(Section):
-    name: Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedsgd"] = "fedavg"
+    name: Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedsgd", "soap"] = (
+        "fedavg"
+    )
     mu: NonNegativeFloat = 0.01
     momentum: Share = 0.9
     learning_rate: PositiveFloat | None = None
+
+    @property
+    def sends_gradients(self) -> bool:
+        """Whether the sites take no steps of their own."""
+        return self.name in ("fedsgd", "soap")
 
 
 class StageSettings(Section):

@@ -89,6 +89,6 @@ def _with_epochs(settings: Settings, rows: int) -> Settings:
         training = getattr(settings, role)
         if training is not None and training.local_epochs is None:
             epochs = math.ceil(ModelSpec.of(training).model_type.examples_per_round / rows)
-            most = 1 if training.strategy.name == "fedsgd" else _MAX_DEFAULT_EPOCHS
+            most = 1 if training.strategy.sends_gradients else _MAX_DEFAULT_EPOCHS
             settings = settings.changed(role, local_epochs=min(epochs, most))
     return settings

@@ -37,9 +37,11 @@ class Screen:
 
     def _limit(self, objective: Objective, number: int, rows: int) -> float:
         stage, is_private = self._stage, self._privacy.name == "dp"
-        rate, is_gradient = stage.learning_rates(number)[0], stage.strategy.name == "fedsgd"
+        rate, is_gradient = stage.learning_rates(number)[0], stage.strategy.sends_gradients
         per_epoch = 1 / self._privacy.sample_rate if is_private else rows / stage.batch_size
         steps = (stage.local_epochs or 1) * math.ceil(per_epoch)
+        if stage.strategy.name == "soap":  # Its step has one size, whatever the gradient's.
+            return math.inf
         if stage.optimizer == "adam":
             return math.inf if is_gradient else rate * steps * longest_adam_step(*objective.betas)
         if is_private:  # SGD passes the noise on, which at a small site has no useful bound.

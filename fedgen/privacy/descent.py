@@ -21,7 +21,7 @@ _CHUNK = 512
 
 def steps_a_round(settings: Settings, role: str) -> int:
     stage = settings.stage(role)
-    if stage.strategy.name == "fedsgd":
+    if stage.strategy.sends_gradients:
         return 1
     return max(1, round((stage.local_epochs or 1) / settings.privacy.sample_rate))
 

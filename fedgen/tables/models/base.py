@@ -20,7 +20,7 @@ MAX_SCORE = 3.5
 _BUMPS = torch.linspace(-2.5, 2.5, 9)
 # A model memorises rows through fine detail, so such features are scaled down where rows are few.
 # With this many rows in a column, or in one bin, they have half their full variance.
-_ROWS_FOR_BUMPS = 2000
+ROWS_FOR_DETAIL = 2000
 _ROWS_FOR_A_BIN = 700
 # From the first size to the second, a table outgrows what a model could memorise.
 SMALL_TABLE, _LARGE_TABLE = 5_000, 25_000
@@ -67,7 +67,7 @@ def number_features(column: NumberColumn, max_score: float = MAX_SCORE) -> Tenso
     ranks = (counts.cumsum(0) - counts / 2) / counts.sum()
     scores = torch.special.ndtri(ranks).clamp(-max_score, max_score).float()[:, None]
     bumps = (-((scores - _BUMPS) / (_BUMPS[1] - _BUMPS[0])).square()).exp()
-    bumps *= float(counts.sum() / (counts.sum() + _ROWS_FOR_BUMPS)) ** 0.5
+    bumps *= float(counts.sum() / (counts.sum() + ROWS_FOR_DETAIL)) ** 0.5
     features = torch.cat([torch.ones_like(scores), scores, scores.square(), bumps], dim=1)
     return torch.cat([features, torch.zeros_like(features[:1])])
 

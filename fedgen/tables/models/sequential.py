@@ -1,5 +1,6 @@
 """Sampling, conditions and gaps for a model that predicts each column from those before it."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fedgen.tables.models.base import (
+    SMALL_TABLE,
     TableGenerator,
     mask_unseen_codes,
     replace_suppressed_categories,
@@ -19,6 +21,8 @@ from fedgen.tables.schema.schema import TableSchema
 # What a model remembers of the columns so far. Each tensor has one entry a row.
 State = list[Tensor]
 
+# A wider table offers more chance relations, so past this many columns it is shrunk more.
+_USUAL_COLUMNS = 16
 # To fill a row, this many completions of it compete.
 _PARTICLES = 128
 _ROWS_AT_ONCE = 32
@@ -68,13 +72,27 @@ class CodePrediction(Prediction):
 
 
 class SequentialGenerator(TableGenerator):
-    """A position counts columns in the model's `order`, and an index in the schema's."""
+    """A position counts columns in the model's `order`, and an index in the schema's.
 
-    def __init__(self, schema: TableSchema, options: Any) -> None:
+    The first `context` columns are always given. The model reads them and never predicts them.
+    """
+
+    def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
         super().__init__(schema, options)
+        self.context = context
         # The target comes last, so that one head learns it from all the other columns.
         self.order = sorted(range(len(schema.columns)), key=lambda i: i == schema.target_index)
         self.columns = [schema.columns[index] for index in self.order]
+
+    @property
+    def weight_decay(self) -> float:
+        """A prior on the weights keeps a small table from being learned by heart.
+
+        It fades for a large one, where it would hide what a few dozen rows have in common.
+        """
+        rows = self.schema.row_count
+        strength = max(1, len(self.order) / _USUAL_COLUMNS) * min(1, SMALL_TABLE / rows)
+        return self.options.shrinkage * math.sqrt(strength) / rows
 
     @abstractmethod
     def start(self, rows: int) -> State:
@@ -85,18 +103,30 @@ class SequentialGenerator(TableGenerator):
 
     @abstractmethod
     def advance(self, position: int, state: State, cells: Tensor) -> State:
-        """The state once the column at `position`, which is not the last, has these cells."""
+        """The state once the column at `position`, which is not the last, has these cells.
+
+        It may write into the old state, which must not be used again.
+        """
+
+    def generate(self, attempts: int, fixed: Fixed) -> Tensor:
+        return self.generate_after(torch.empty(attempts, 0), fixed)
 
     @torch.no_grad()
-    def generate(self, attempts: int, fixed: Fixed) -> Tensor:
-        """At a fixed column, a row survives in proportion to the chance of the condition."""
-        device, state = self.device, self.start(attempts)
+    def generate_after(self, context: Tensor, fixed: Fixed) -> Tensor:
+        """Whole rows that begin with these encoded cells, which are (rows, context columns).
+
+        At a fixed column, a row survives in proportion to the chance of the condition.
+        """
+        device, attempts, state = self.device, len(context), self.start(len(context))
         drawn = torch.zeros(len(self.order), attempts, dtype=torch.float64, device=device)
-        uniforms = quasi_random_uniforms(len(self.order), attempts).to(device)
-        for position, index in enumerate(self.order):
+        drawn[: self.context] = context.T
+        for position in range(self.context):
+            state = self.advance(position, state, drawn[position])
+        uniforms = quasi_random_uniforms(len(self.order) - self.context, attempts).to(device)
+        for position, index in enumerate(self.order[self.context :], self.context):
             prediction = self.predict(position, state)
             if (condition := fixed.get(index)) is None:
-                cells = prediction.draw(uniforms[position])
+                cells = prediction.draw(uniforms[position - self.context])
                 drawn[index] = prediction.shown(cells)
             else:
                 codes = condition.codes.to(device)

@@ -1,0 +1,102 @@
+"""The sites give their gradients, and the coordinator takes one step of SOAP (Vyas et al., 2024).
+
+SOAP is Adam in the eigenbasis of each weight matrix's gradients. One of its steps does the work
+of many of Adam's, so few rounds suffice. No site takes a step of its own, and the result does not
+depend on how the rows are split.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from fedgen.learning.server_optimizer import decayed
+from fedgen.learning.strategy import LocalRule, RoundTotal, ServerState, Strategy
+from fedgen.learning.training import Plan
+from fedgen.tensors import Tensors, prefixed, under
+
+_FIRST_DECAY, _SECOND_DECAY, _BASIS_DECAY = 0.8, 0.95, 0.9
+_EPSILON = 1e-6
+_WARM_UP_ROUNDS = 4
+# A longer side of a matrix is not rotated, since the cost grows with its cube.
+_MAX_SIDE = 256
+
+
+class EpochGradient(LocalRule):
+    """Returns the weights less their mean gradient over one epoch."""
+
+    def plan(self, plan: Plan) -> Plan:
+        self._sums: dict[nn.Parameter, Tensor] = {}
+        self._batches: Counter[nn.Parameter] = Counter()
+        return replace(plan, epochs=1, learning_rates=(0.0, 0.0), optimizer="sgd")
+
+    def correct(self, parameters: Sequence[nn.Parameter]) -> None:
+        for parameter in parameters:
+            self._batches[parameter] += 1
+            if parameter.grad is not None:
+                self._sums[parameter] = parameter.grad + self._sums.get(parameter, 0.0)
+                parameter.grad = None
+
+    @torch.no_grad()
+    def finish(self) -> Tensors:
+        for parameter, total in self._sums.items():
+            parameter.sub_(total / self._batches[parameter])
+        return {}
+
+
+class Soap(Strategy):
+    local_rule = EpochGradient
+
+    def step(self, state: ServerState, total: RoundTotal) -> ServerState:
+        rate = self.settings.learning_rates(total.number)[0]
+        rate *= min(1, total.number / _WARM_UP_ROUNDS)
+        decays = {
+            parameter: objective.weight_decay
+            for part in self.model.parts().values()
+            for objective in part.objectives()
+            for parameter in objective.parameters
+        }
+        weights, memory = state.weights | total.mean, dict(state.memory)
+        for name, parameter in self.model.named_parameters():
+            if name in total.mean and parameter in decays:
+                before, own = state.weights[name], under(f"{name}.", memory)
+                gradient = before - total.mean[name] + decays[parameter] * before
+                weights[name] = before - rate * _direction(gradient, own, total.number)
+                memory |= prefixed(f"{name}.", own)
+        return ServerState(weights, memory)
+
+
+def _direction(gradient: Tensor, memory: Tensors, number: int) -> Tensor:
+    """The last two dimensions are a matrix. The tensors in `memory` are replaced by new ones."""
+    first = decayed(memory, "first", _FIRST_DECAY, (1 - _FIRST_DECAY) * gradient)
+    momentum = (first / (1 - _FIRST_DECAY**number)).lerp(gradient, 1 - _FIRST_DECAY)  # Nesterov's
+    is_matrix = gradient.dim() > 1 and min(gradient.shape[-2:]) > 1
+    sides = [side for side in (-2, -1) if is_matrix and gradient.shape[side] <= _MAX_SIDE]
+    bases = {side: _next_basis(gradient, side, memory) for side in sides}
+    for side, basis in bases.items():
+        gradient, momentum = (_rotated(some, side, basis) for some in (gradient, momentum))
+    second = decayed(memory, "second", _SECOND_DECAY, (1 - _SECOND_DECAY) * gradient.square())
+    direction = momentum / ((second / (1 - _SECOND_DECAY**number)).sqrt() + _EPSILON)
+    for side, basis in bases.items():
+        direction = _rotated(direction, side, basis.mT)
+    return direction
+
+
+def _next_basis(gradient: Tensor, side: int, memory: Tensors) -> Tensor:
+    """One step of power iteration. Adam's second moment is carried over to the new basis."""
+    vectors = gradient.transpose(side, -1)
+    covariance = decayed(memory, f"covariance{side}", _BASIS_DECAY, vectors.mT @ vectors)
+    before = memory.get(f"basis{side}", torch.eye(gradient.shape[side]))
+    basis = memory[f"basis{side}"] = torch.linalg.qr(covariance @ before).Q.contiguous()
+    if "second" in memory:
+        memory["second"] = _rotated(memory["second"], side, (before.mT @ basis).square())
+    return basis
+
+
+def _rotated(matrix: Tensor, side: int, basis: Tensor) -> Tensor:
+    return matrix @ basis if side == -1 else basis.mT @ matrix
+
+
+STRATEGY = Soap

@@ -1,0 +1,138 @@
+"""A deep NADE (Uria et al., 2014), with a small residual network for each column.
+
+p(x) = prod_c p(x_c | f_c(s_c)), where s_c is the sum of the embeddings of x_1 ... x_(c-1).
+Training computes all columns at once, on tensors of (columns, width, rows).
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedgen.learning.examples import Batch, Examples
+from fedgen.learning.model import Objective
+from fedgen.tables.models.categories import CodeHead
+from fedgen.tables.models.cells import FEATURES, PIECES, CellReader, Cells, Seen
+from fedgen.tables.models.layers import ALL, ColumnLinear, keep, only, running_sums
+from fedgen.tables.models.lookalikes import category_sources
+from fedgen.tables.models.mixture import MAX_SPIKES, MixtureHead
+from fedgen.tables.models.sequential import Prediction, SequentialGenerator, State
+from fedgen.tables.schema.columns import Column, NumberColumn
+from fedgen.tables.schema.schema import TableSchema
+
+# The width of the vector that each code has for itself.
+_CODE_WIDTH = 8
+# This network has more ways to learn rows by heart than the shallow one.
+_SHRINKAGE_SCALE = 3.0
+_ROWS_PER_EPOCH = 10_000
+# No schema can narrow what a site sends down to a few of its rows.
+_FEWEST_ROWS = 100
+_MIXTURES = 0
+
+Head = CodeHead | MixtureHead
+
+
+class DeepNade(SequentialGenerator):
+    by_head: Tensor
+
+    def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
+        super().__init__(schema, options, context)
+        count, width = len(self.columns), options.hidden
+        self.reader = CellReader(self.columns, schema.row_count)
+        # A number starts from its features alone.
+        lacks_features = ~self.reader.features[::PIECES].any(1, keepdim=True)
+        self.codes = nn.Parameter(
+            0.3 * torch.randn(len(lacks_features), _CODE_WIDTH) * lacks_features
+        )
+        self.embedding = ColumnLinear(count, _CODE_WIDTH + FEATURES, width, 1.5 / count**0.5)
+        self.layers = nn.ModuleList(
+            ColumnLinear(count - context, width, width, gain=1) for _ in range(options.depth)
+        )
+        groups: dict[int, list[int]] = {}
+        for position in range(context, count):
+            groups.setdefault(_group(self.columns[position]), []).append(position)
+        self.heads = nn.ModuleList(self._head(*group) for group in groups.items())
+        self.head_sizes = [len(positions) for positions in groups.values()]
+        # By position, a column's head and its number there.
+        self.places = {
+            position: (head, number)
+            for head, positions in enumerate(groups.values())
+            for number, position in enumerate(positions)
+        }
+        keep(self, by_head=[position - context for position in self.places])
+
+    def _head(self, group: int, positions: list[int]) -> Head:
+        columns, width = self.columns, self.options.hidden
+        if group == _MIXTURES:
+            numbers: dict[int, Any] = {p: c for p, c in enumerate(columns) if _group(c) == group}
+            return MixtureHead(numbers, self.context, width, self.schema.row_count)
+        sources = category_sources(columns)
+        return CodeHead(columns, {position: sources[position] for position in positions}, width)
+
+    def objectives(self) -> list[Objective]:
+        decay = _SHRINKAGE_SCALE * self.weight_decay
+        return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
+
+    def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
+        """Of a large table, an epoch is a random part: the same share of each site's rows."""
+        count = math.ceil(len(examples) * min(1, _ROWS_PER_EPOCH / self.schema.row_count))
+        chosen = torch.randperm(len(examples))[: max(count, _FEWEST_ROWS)]
+        return super().batches(examples.subset(chosen), size)
+
+    def _embed(self, cells: Cells, columns: slice = ALL) -> Tensor:
+        own = F.embedding(cells.pieces // PIECES, self.codes * self.reader.own_scale)
+        inputs = torch.cat([own, F.embedding(cells.pieces, self.reader.features)], dim=2)
+        return self.embedding(inputs.mT, columns)
+
+    def _hidden(self, sums: Tensor, columns: slice = ALL) -> Tensor:
+        first, *others = self.layers
+        hidden = F.silu(first(sums, columns))
+        for layer in others:
+            hidden = hidden + F.silu(layer(hidden, columns))
+        return hidden
+
+    def _loss(self, batch: Batch) -> Tensor:
+        """The negative log-likelihood of each row, given its context."""
+        cells = self.reader(batch.features.T[self.order])
+        given, vectors = self._embed(cells).split([self.context, len(self.places)])
+        sums = running_sums([given.sum(0), *vectors.unbind()[:-1]])
+        seen = Seen(
+            F.pad(self.reader.scores(cells), (0, 0, 0, 1)),
+            F.pad(cells.numbers, (0, 0, 0, 1), value=torch.nan),
+        )
+        by_head = (
+            some.index_select(0, self.by_head).split(self.head_sizes)
+            for some in (self._hidden(sums), *(own[self.context :] for own in cells))
+        )
+        losses = [
+            cast(Head, head).loss(hidden, Cells(*own), seen, self.reader)
+            for head, hidden, *own in zip(self.heads, *by_head, strict=True)
+        ]
+        return torch.stack(losses).sum(0)
+
+    def start(self, rows: int) -> State:
+        """The sum of embeddings, and the two tensors of `Seen`, all transposed."""
+        sums = torch.zeros(self.options.hidden, rows, device=self.device)
+        scores = sums.new_zeros(len(self.columns) + 1, rows)
+        return [sums.T, scores.T, torch.full_like(scores, torch.nan, dtype=torch.float64).T]
+
+    def predict(self, position: int, state: State) -> Prediction:
+        (sums, *seen), (head, number) = (tensor.T for tensor in state), self.places[position]
+        hidden = self._hidden(sums[None], only(position - self.context))
+        return cast(Head, self.heads[head]).predict(number, hidden, Seen(*seen))
+
+    def advance(self, position: int, state: State, cells: Tensor) -> State:
+        (sums, scores, numbers), read = state, self.reader(cells[None], only(position))
+        scores[:, position], numbers[:, position] = self.reader.scores(read)[0], read.numbers[0]
+        return [self._embed(read, only(position))[0].T.add_(sums), scores, numbers]
+
+
+def _group(column: Column) -> int:
+    """Columns with no mixture share a head if their sizes are within a factor of 8."""
+    is_number = isinstance(column, NumberColumn)
+    if is_number and (column.lows != column.highs or column.missing > MAX_SPIKES):
+        return _MIXTURES
+    return math.ceil(math.log(column.size, 8))

@@ -1,0 +1,113 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from clinics import agree
+
+from fedgen import FedgenError
+from fedgen.compute import seeded
+from fedgen.config.compose import compose
+from fedgen.learning.examples import Batch
+from fedgen.learning.pooled import train_on_gradients
+from fedgen.learning.spec import ModelSpec
+from fedgen.runs.trained import wrap
+from fedgen.tables.generators.autoregressive import Autoregressive
+from fedgen.tables.read import read_table
+
+DEEP = ["generator.strategy.name=soap", "generator.model.depth=2", "generator.model.hidden=16"]
+QUICK = ["generator.rounds=40", "generator.learning_rate=0.08", "generator.batch_size=2000"]
+STAGE = compose(["data=table", *DEEP, *QUICK]).generator
+SPEC = ModelSpec.of(STAGE)
+
+
+def orders(rows):
+    """Each kind has its own prices, most orders are paid in full, and most are sent home."""
+    rng = np.random.default_rng(0)
+    kind, towns = rng.integers(3, size=rows), rng.integers(40, size=(2, rows))
+    price = (10**kind * rng.uniform(1, 2, rows)).round(2)
+    return pd.DataFrame(
+        {
+            "kind": np.array(["pen", "book", "desk"])[kind],
+            "home": [f"town {town}" for town in towns[0]],
+            "price": price,
+            "paid": np.where(rng.random(rows) < 0.7, price, (price * rng.random(rows)).round(2)),
+            "sent": [f"town {town}" for town in np.where(rng.random(rows) < 0.8, *towns)],
+            "tip": np.where(rng.random(rows) < 0.5, np.nan, rng.normal(5, 1, rows).round(1)),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def schema_and_rows():
+    schema = agree(frame := orders(1000))
+    return schema, schema.encode(read_table(frame))
+
+
+def trained(schema, rows, context=0):
+    with seeded(0):
+        model = Autoregressive(schema, SPEC.parsed_options(), context)
+        train_on_gradients(model, rows, STAGE)
+    return model
+
+
+@pytest.fixture(scope="module")
+def model(schema_and_rows):
+    return trained(*schema_and_rows)
+
+
+def assert_like_orders(rows):
+    scale = rows["price"] / rows["kind"].map({"pen": 1, "book": 10, "desk": 100})
+    assert scale.between(0.95, 2.1).mean() > 0.9
+    assert (rows["paid"] == rows["price"]).mean() == pytest.approx(0.7, abs=0.08)
+    assert (rows["sent"] == rows["home"]).mean() == pytest.approx(0.8, abs=0.08)
+    assert rows["tip"].isna().mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_it_learns_a_categorys_own_range_and_columns_that_often_repeat_another(model):
+    assert_like_orders(wrap(SPEC, model).sample(2000, seed=0))
+
+
+def test_a_condition_or_a_gap_follows_a_later_column_that_repeats_it(model):
+    synthesizer = wrap(SPEC, model)
+    rows = synthesizer.sample(200, where={"paid": slice(150, 160), "sent": "town 7"}, seed=0)
+    assert rows["paid"].between(150, 160).all() and (rows["kind"] == "desk").mean() > 0.9
+    assert (rows["home"] == "town 7").mean() > 0.5
+    real = orders(60)
+    assert (synthesizer.fill(real.assign(home=None), seed=0)["home"] == real["home"]).mean() > 0.5
+
+
+def test_the_chances_of_each_prediction_are_those_of_its_draws(model):
+    with seeded(0), torch.no_grad():
+        state, row = model.start(4000), model.generate(1, {})[0]
+        for position, column in enumerate(model.columns):
+            prediction = model.predict(position, state)
+            chances = prediction.chances(torch.arange(column.size)[None])[0]
+            codes = prediction.draw(torch.arange(4000) / 4000).long()
+            assert (codes.bincount(minlength=column.size) / 4000 - chances).abs().max() < 0.003
+            assert prediction.place(codes).long().equal(codes)
+            state = model.advance(position, state, row[position].expand(4000))
+
+
+def test_rows_follow_the_context_that_they_are_given(schema_and_rows):
+    schema, rows = schema_and_rows
+    with seeded(0):
+        drawn = trained(schema, rows, context=3).generate_after(rows.features[:, :3], {})
+    assert drawn[:, :3].equal(rows.features[:, :3])
+    assert_like_orders(schema.decode(drawn))
+
+
+@pytest.mark.parametrize("depth", [0, 2])
+def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth):
+    schema, rows = schema_and_rows
+    options = SPEC.parsed_options().model_copy(update={"depth": depth})
+    tips = schema.model_copy(update={"columns": schema.columns[-1:]})
+    after, alone = (
+        model.objectives()[0].loss(Batch(rows.features[:, -len(model.columns) :], rows.labels))
+        for model in (Autoregressive(schema, options, 5), Autoregressive(tips, options))
+    )
+    torch.testing.assert_close(after, alone, atol=0.05, rtol=0)
+
+
+def test_privacy_refuses_the_deep_network():
+    with pytest.raises(FedgenError, match=r"cannot cover generator\.model\.depth"):
+        compose(["data=table", "privacy=dp", "generator=autoregressive", "generator.model.depth=2"])
