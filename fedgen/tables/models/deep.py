@@ -132,7 +132,8 @@ class DeepNade(SequentialGenerator):
 
 def _group(column: Column) -> int:
     """Columns with no mixture share a head if their sizes are within a factor of 8."""
-    is_number = isinstance(column, NumberColumn)
-    if is_number and (column.lows != column.highs or column.missing > MAX_SPIKES):
+    if isinstance(column, NumberColumn) and (
+        column.lows != column.highs or column.missing > MAX_SPIKES
+    ):
         return _MIXTURES
     return math.ceil(math.log(column.size, 8))

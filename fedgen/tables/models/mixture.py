@@ -136,7 +136,7 @@ class MixturePrediction(Prediction):
         spikes = head.spikes[number].double().expand(-1, weights.shape[1])
         # The encoded cell that each spike or copy gives.
         self.points = F.pad(spikes, (0, 0, 0, WINDOW))
-        copies = F.threshold_(weights[len(spikes) : -_GAUSSIANS], _MIN_COPY, 0)
+        copies = F.threshold(weights[len(spikes) : -_GAUSSIANS], _MIN_COPY, 0, inplace=True)
         if copies.max() > 0:
             slots, rows = copies.nonzero().T
             encoded, is_held = _held(
