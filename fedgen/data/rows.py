@@ -22,3 +22,8 @@ class Rows(Protocol):
     def strata(self, by: str | None, rng: np.random.Generator) -> Strata:
         """Group by the column `by`, or else by the label or a column drawn with `rng`."""
         ...
+
+
+def size_of(rows: Rows) -> int:
+    """The rows that are trained on. Where each of `len(rows)` is a person, they are more."""
+    return getattr(rows, "row_count", len(rows))

@@ -56,6 +56,7 @@ class Federation:
         self.run_key = run_key
         self.clients: list[Client] = []
         self.schema: Schema | None = None
+        self.view: dict[str, Any] | None = None
         # Why each client was left out of the latest exchange, by name.
         self.missed: dict[str, str] = {}
         # Who was left out of the exchanges that are not rounds.
@@ -109,7 +110,8 @@ class Federation:
     ) -> tuple[dict[Client, Read], dict[str, str]]:
         """One exchange. Returns what `read` makes of each reply, and why the others have none."""
         schema = self.schema and self.schema.model_dump(mode="json")
-        envelope = Envelope(run=self.run_key, settings=self.settings).to_payload().fields
+        shared = Envelope(run=self.run_key, settings=self.settings, view=self.view)
+        envelope = shared.to_payload().fields
         masking = {"terms": terms.model_dump(mode="json")} if terms else {}
         payloads = {}
         for client, request in requests.items():

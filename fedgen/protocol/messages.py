@@ -134,6 +134,8 @@ class Envelope(Message):
     run: str = Field(pattern=r"^[A-Za-z0-9]+$")
     settings: Settings
     agreed_schema: dict[str, Any] | None = None
+    # Of related tables, the one that a query of `tables` is about.
+    view: dict[str, Any] | None = None
     # The rows that the site had when it greeted, so that it notices if its data change.
     greeted_rows: NonNegativeInt = 0
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedgen.data.rows import Rows
+from fedgen.data.rows import Rows, size_of
 from fedgen.data.split import SiteRows
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.messages import Client, Payload, Query, Reply, read_request, reply_payload
@@ -35,7 +35,7 @@ class InProcess:
     def federation(self) -> Federation:
         federation = Federation(self, self._policy.settings, "local")
         federation.clients = [
-            Client(index, name, index, len(rows))
+            Client(index, name, index, size_of(rows))
             for index, (name, rows) in enumerate(self._rows.items())
         ]
         return federation

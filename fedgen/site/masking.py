@@ -133,7 +133,8 @@ class Masking:
         packed = hashlib.sha256(safetensors.torch.save(storable(tensors))).hexdigest()
         envelope = request.fields["envelope"]
         settings = envelope["settings"] | dict.fromkeys(("runtime", "output_dir"))
-        return _digest(query.name(), fields, packed, settings, self._envelope.agreed_schema)
+        about = self._envelope.agreed_schema, self._envelope.view
+        return _digest(query.name(), fields, packed, settings, *about)
 
     def _covered_file(self, question: str) -> Path:
         return self._folder / f"covered-{question}.json"

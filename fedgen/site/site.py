@@ -9,6 +9,7 @@ import torch
 
 from fedgen.compute import find_device
 from fedgen.config.settings import Settings
+from fedgen.data.rows import size_of
 from fedgen.data.split import SiteRows
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
@@ -50,7 +51,7 @@ class Site:
         rows = self._cached("rows", self.read_rows)
         # A private greeting has a noisy count, which cannot show a change.
         greeted = 0 if self.policy.is_private else self.envelope.greeted_rows
-        if greeted and greeted != len(rows.train):
+        if greeted and greeted != size_of(rows.train):
             raise FedgenError(
                 "The site's data gained or lost rows during the run. Put the earlier data back, "
                 "or stop the run and resume it to go on with the new."

@@ -2,6 +2,7 @@
 
 from pydantic import NonNegativeInt
 
+from fedgen.data.rows import size_of
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
 
@@ -21,7 +22,7 @@ class Hello(Query[Greeting]):
         return "hello"
 
     def answer(self, site: Site) -> Greeting:
-        rows = site.policy.row_count(len(site.rows.train))
+        rows = site.policy.row_count(size_of(site.rows.train))
         # A private site gives no scores, so it does not tell of its holdout.
         holdout_rows = 0 if site.policy.is_private else len(site.rows.holdout)
         return Greeting(index=site.index, name=site.name, rows=rows, holdout_rows=holdout_rows)

@@ -11,7 +11,7 @@ from fedgen.tables.agree.exact.bins import COMMON_SHARE, MAX_CODES
 from fedgen.tables.agree.exact.bounds import bounds_of
 from fedgen.tables.agree.exact.tails import may_tell_tails
 from fedgen.tables.read.columns import ORDERED
-from fedgen.tables.schema.rounding import find_step, on_grid
+from fedgen.tables.schema.rounding import find_step
 from fedgen.tables.site_table import ColumnSelection, SiteColumn
 from fedgen.tensors import Tensors, count_tensors
 
@@ -42,15 +42,13 @@ class FrequentValues(Query[Values]):
         if site.policy.is_secure:
             raise Refusal("Under aggregation=secure a site does not name its own values.")
         min_count, counts, columns = site.policy.min_count, {}, {}
-        for name, column in self.selection.read(site).items():
+        for name, column in self.selection.for_survey(site).items():
             filled = int(column.cells.notna().sum())
             counts[name] = filled, len(column.cells) - filled, may_tell_tails(filled, min_count)
             if column.is_identifier:
                 columns[name] = ColumnValues()
             elif self.selection.kinds[name] in ORDERED:
-                columns[name] = _numbers(
-                    column.sorted_numbers(), self.selection.kinds[name], min_count
-                )
+                columns[name] = _numbers(column, self.selection.kinds[name], min_count)
             else:
                 columns[name] = _categories(column, min_count)
         return Values(counts=count_tensors(counts), columns=columns)
@@ -70,11 +68,11 @@ def _categories(column: SiteColumn, min_count: int) -> ColumnValues:
     return ColumnValues(frequent=sorted((str(text), int(rows)) for text, rows in frequent))
 
 
-def _numbers(numbers: np.ndarray, kind: str, min_count: int) -> ColumnValues:
-    if len(numbers) < min_count:
+def _numbers(column: SiteColumn, kind: str, min_count: int) -> ColumnValues:
+    if len(column.for_ranges()) < min_count:
         return ColumnValues()
-    step = step_of(numbers, kind, min_count)
-    numbers = on_grid(numbers, step or 0)
+    step = step_of(column.sorted_numbers(), kind, min_count)
+    numbers = column.sorted_numbers(step or 0)
     values, counts = np.unique(numbers, return_counts=True)
     is_sent = counts >= min_count
     if is_sent.sum() > MAX_CODES:
@@ -82,7 +80,7 @@ def _numbers(numbers: np.ndarray, kind: str, min_count: int) -> ColumnValues:
     return ColumnValues(
         frequent=list(zip(values[is_sent].tolist(), counts[is_sent].tolist(), strict=True)),
         step=step,
-        bounds=bounds_of(numbers, step or 0, min_count),
+        bounds=bounds_of(column.for_ranges(step or 0), step or 0, min_count),
     )
 
 

@@ -46,14 +46,14 @@ class RemainingRows(Query[Remainder]):
 
     def answer(self, site: Site) -> Remainder:
         counts, histograms, sketches = {}, {}, {}
-        for name, column in self.selection.read(site).items():
+        for name, column in self.selection.for_survey(site).items():
             agreed = self.columns[name]
             if self.selection.kinds[name] not in ORDERED:
                 values = list(map(str, agreed.values))
                 counts[name] = (~respelled(column.cells.dropna(), values).isin(values)).sum(), 0, 0
                 continue
-            numbers = column.sorted_numbers(agreed.step)
-            rest = numbers[~np.isin(numbers, agreed.values)]
+            numbers = column.for_ranges(agreed.step)
+            rest = column.for_ranges(agreed.step, without=agreed.values)
             low, high = agreed.bounds or (-np.inf, np.inf)
             counts[name] = len(rest), (numbers < low).sum(), (numbers > high).sum()
             if column.is_identifier:

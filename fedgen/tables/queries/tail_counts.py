@@ -30,9 +30,9 @@ class TailCounts(Query[Tails]):
 
     def answer(self, site: Site) -> Tails:
         counts = {}
-        for name, column in self.selection.read(site).items():
+        for name, column in self.selection.for_survey(site).items():
             if not column.is_identifier:
-                numbers = column.sorted_numbers(self.columns[name].step)
+                numbers = column.for_ranges(self.columns[name].step)
                 lower, upper = rows_beyond(numbers, self.columns[name].cuts, site.policy.min_count)
                 counts[name] = [*lower, *upper]
         return Tails(counts=count_tensors(counts))

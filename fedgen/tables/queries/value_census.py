@@ -27,7 +27,7 @@ class PooledQuery(Query[AnyReply], Generic[AnyReply]):
 
     def columns(self, site: Site) -> dict[str, SiteColumn]:
         check_secure(site)
-        return self.selection.read(site)
+        return self.selection.for_survey(site)
 
     def candidates(self, name: str, column: SiteColumn) -> Mapping[str | float, int]:
         """The values that might be frequent over all sites, with their rows here."""
@@ -78,7 +78,7 @@ class ValueCensus(PooledQuery[Census]):
             if kind in ORDERED and not column.is_identifier:
                 numbers = column.sorted_numbers()
                 steps[name] = np.array(STEPS) == step_of(numbers, kind, site.policy.min_count)
-                histograms[name] = count_cells(numbers, coarse_edges(kind))
+                histograms[name] = count_cells(column.for_ranges(), coarse_edges(kind))
         return Census(
             counts=count_tensors(counts),
             steps=count_tensors(steps),

@@ -41,6 +41,11 @@ def format_of(path: Path) -> str:
     return suffix
 
 
+def table_name(path: Path) -> str:
+    """`visits` for `visits.csv`, and for `visits.csv.gz`."""
+    return PurePath(path.stem).stem if path.suffix.lower() in _UNPACKERS else path.stem
+
+
 def listed_suffix(path: Path) -> str:
     """A suffix under which a copy of the file counts as a table in a folder."""
     suffix = format_of(path)

@@ -34,10 +34,12 @@ def read_table(
     kinds: Mapping[str, Kind] | None = None,
     *,
     label: str = "the DataFrame",
+    is_one_of_many: bool = False,
 ) -> Table:
     """`columns` is `data.columns`. With `kinds` nothing is guessed, as in `Table.as_kinds`.
 
-    Messages call a file by its path, and a DataFrame by `label`.
+    Messages call a file by its path, and a DataFrame by `label`. `is_one_of_many` says that
+    `columns` may list those of other tables too.
     """
     specs = column_specs(columns)
     if isinstance(source, pd.DataFrame):
@@ -54,7 +56,7 @@ def read_table(
         unread = Table(cells.frame, dict.fromkeys(cells.frame, "drop"), dtypes, cells=cells)
         return unread.as_kinds(kinds)
     for name in columns or {}:
-        if specs[column_key(name)].kind != "drop":
+        if specs[column_key(name)].kind != "drop" and not is_one_of_many:
             find_column(name, cells.frame, f"data.columns does not fit: {cells.origin}")
     guesses = {name: guess(cells, name, dtypes.get(name)) for name in cells.frame}
     frame = pd.DataFrame({name: values for name, (_, values) in guesses.items()})

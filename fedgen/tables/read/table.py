@@ -41,6 +41,8 @@ class Table:
     # Also by `column_key`, the results of `guessing.form_of` and of `Cells.marks`.
     forms: dict[str, str] = field(default_factory=dict)
     marks: dict[str, pd.Series] = field(default_factory=dict)
+    # Each row's person as a number, where a person may have several rows.
+    people: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -74,7 +76,8 @@ class Table:
         )
         frame = self.frame.take(indices).reset_index(drop=True)
         marks = {key: own.take(indices).reset_index(drop=True) for key, own in self.marks.items()}
-        return replace(self, frame=frame, cells=cells, marks=marks)
+        people = None if self.people is None else self.people[indices]
+        return replace(self, frame=frame, cells=cells, marks=marks, people=people)
 
     def as_kinds(self, kinds: Mapping[str, Kind]) -> Self:
         """These columns, under these names and in this order, read again where a kind differs.
