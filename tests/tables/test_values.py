@@ -159,6 +159,13 @@ def test_codes_that_look_like_numbers_stay_codes(rng):
     assert set(drawn(agreed(rng.choice(codes, ROWS)))["x"]) <= set(codes)
 
 
+def test_whole_numbers_under_the_header_of_a_code_stay_codes(rng):
+    codes = rng.zipf(1.5, ROWS) % 400 * 5 + 10_000
+    made = drawn(agreed({"zip": codes, "wardid": codes, "paid": codes}))
+    assert {*made["zip"], *made["wardid"]} <= set(codes)
+    assert not set(made["paid"]) <= set(codes)
+
+
 def test_large_amounts_keep_their_last_digits(rng):
     cells = {
         "assets": rng.integers(10**11, 10**15, ROWS) / 100,

@@ -40,7 +40,7 @@ def agreed_orders(federation: Federation, query: ValueOrder) -> dict[str, tuple[
     if not query.values:
         return {}
     orders = {}
-    for name, votes in federation.total(query, query.zero(), everyone=True).sum.votes.items():
+    for name, votes in federation.total(query, query.zero(), everyone=True).sum.counts.items():
         is_before, left, order = (votes > votes.T).numpy(), list(range(len(votes))), []
         while left:
             order.append(left.pop(is_before[np.ix_(left, left)].sum(axis=0).argmin()))

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from fedgen.site.in_process import Said
+from fedgen.tables.queries.calendar_evidence import CalendarEvidence
 from fedgen.tables.queries.column_headers import Headers
 from fedgen.tables.queries.frequent_values import FrequentValues
 from fedgen.tables.queries.remaining_rows import RemainingRows
 from fedgen.tables.queries.tail_counts import TailCounts
+from fedgen.tables.queries.value_order import ValueOrder
 from fedgen.tables.read import column_key
+from fedgen.tables.read.columns import NUMERIC
+from fedgen.tables.recodings.calendar import PARTS
 from fedgen.tables.schema.columns import CategoryColumn, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
 from fedgen.tensors import under
@@ -52,9 +56,11 @@ def _ranges(column: NumberColumn) -> Iterator[str]:
 def _header(reply: Headers, name: str) -> str:
     reading = reply.readings[name]
     flags = (field.replace("_", " ") for field, value in reading if value is True)
-    traits = [reply.dtypes.get(name), reading.unit and _shown(reading.unit), *flags]
+    texts = (_shown(text) for text in (reading.unit, reading.form) if text)
+    traits = [reply.dtypes.get(name), *texts, *flags]
     noted = f" ({', '.join(filter(None, traits))})" if any(traits) else ""
-    return f"  {_shown(name)}: {reading.kind}{noted}"
+    kind = "set" if reading.kind == "category" and reading.form else reading.kind
+    return f"  {_shown(name)}: {kind}{noted}"
 
 
 def _values(query: Any, reply: Any, name: str) -> Iterator[str]:
@@ -67,7 +73,7 @@ def _values(query: Any, reply: Any, name: str) -> Iterator[str]:
     if values.bounds:
         yield "bounds: " + " to ".join(_shown(bound, kind) for bound in values.bounds)
     if values.step:
-        yield f"step: {_shown(values.step)}{' s' if kind == 'date' else ''}"
+        yield f"step: {_shown(values.step)}{'' if kind in NUMERIC else ' s'}"
 
 
 def _tails(query: Any, reply: Any, name: str) -> Iterator[str]:
@@ -90,7 +96,18 @@ def _remainder(query: Any, reply: Any, name: str) -> Iterator[str]:
         yield "{:,} rows lie below the agreed bounds, and {:,} above".format(*beyond)
 
 
+def _calendar(query: Any, reply: Any, name: str) -> Iterator[str]:
+    statistics = zip(PARTS, reply.counts[name].tolist(), strict=True)
+    yield "chi-square by " + ", ".join(f"{part} ({own[0]})" for part, own in statistics)
+
+
+def _order(query: Any, reply: Any, name: str) -> Iterator[str]:
+    yield f"which comes first, for {int(reply.counts[name].sum())} pairs of agreed values"
+
+
 _DESCRIBERS: dict[type, Any] = {
+    CalendarEvidence: _calendar,
+    ValueOrder: _order,
     FrequentValues: _values,
     TailCounts: _tails,
     RemainingRows: _remainder,

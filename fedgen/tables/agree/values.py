@@ -65,7 +65,7 @@ def _calendars(federation: Federation, dates: list[str]) -> list[Calendar]:
     if not dates:
         return []
     query = CalendarEvidence(selection=ColumnSelection(kinds=dict.fromkeys(dates, "date")))
-    statistics = federation.total(query, query.zero(), everyone=True).sum.statistics
+    statistics = federation.total(query, query.zero(), everyone=True).sum.counts
     found = {name: _telling_parts(statistics[name].numpy()) for name in dates}
     return [Calendar(column=name, parts=parts) for name, parts in found.items() if parts]
 

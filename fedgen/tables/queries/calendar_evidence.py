@@ -20,7 +20,7 @@ _SPIKE_SHARE = 0.05
 class Evidence(Reply):
     # By column, a row for each of `PARTS`: Pearson's chi-square, its degrees of freedom, the rows,
     # and how many of them have a part that is too rare to leave the site.
-    statistics: Tensors
+    counts: Tensors
 
 
 class CalendarEvidence(Query[Evidence]):
@@ -28,17 +28,17 @@ class CalendarEvidence(Query[Evidence]):
 
     def zero(self) -> Evidence:
         zeros = np.zeros((len(PARTS), 4))
-        return Evidence(statistics=count_tensors(dict.fromkeys(self.selection.kinds, zeros)))
+        return Evidence(counts=count_tensors(dict.fromkeys(self.selection.kinds, zeros)))
 
     def answer(self, site: Site) -> Evidence:
-        statistics, min_count = self.zero().statistics, site.policy.min_count
+        statistics, min_count = self.zero().counts, site.policy.min_count
         for name, column in self.selection.read(site).items():
             seconds = _without_spikes(column.sorted_numbers(), min_count)
             if len(seconds) >= 2 * min_count and not column.is_identifier:
                 even, least = _evenly_spread(seconds), 1 if site.policy.is_secure else min_count
                 rows = [_compared(seconds, even, part, least) for part in PARTS]
                 statistics |= count_tensors({name: rows})
-        return Evidence(statistics=statistics)
+        return Evidence(counts=statistics)
 
 
 def _without_spikes(seconds: np.ndarray, min_count: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from fedgen.tensors import Tensors, count_tensors
 
 class Votes(Reply):
     # By column, 1 at (i, j) if the site puts value i before value j.
-    votes: Tensors
+    counts: Tensors
 
 
 class ValueOrder(Query[Votes]):
@@ -25,7 +25,7 @@ class ValueOrder(Query[Votes]):
 
     def zero(self) -> Votes:
         zeros = {name: np.zeros((len(own), len(own))) for name, own in self.values.items()}
-        return Votes(votes=count_tensors(zeros))
+        return Votes(counts=count_tensors(zeros))
 
     def answer(self, site: Site) -> Votes:
         table, votes = table_of(site), {}
@@ -38,7 +38,7 @@ class ValueOrder(Query[Votes]):
                 places = {canonical(level): place for place, level in enumerate(levels)}
                 ranks = np.array([places.get(canonical(v), np.nan) for v in self.values[name]])
                 votes[name] = ranks[:, None] < ranks
-        return Votes(votes=count_tensors(votes))
+        return Votes(counts=count_tensors(votes))
 
     def _rows_with_pair(self, table: Table, name: str) -> np.ndarray:
         separator = table.forms.get(column_key(name), self.separators[name])

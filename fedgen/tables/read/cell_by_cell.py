@@ -56,12 +56,18 @@ def _column(cells: Cells, name: str, kind: Kind) -> pd.Series:
         # pandas writes 10 as 10.0 in a column that has gaps.
         values = [v if v in declared else _WHOLE.sub(r"\1", v) for v in text.cat.categories]
         return pd.Series(np.array([*values, None], dtype=object)[text.cat.codes.to_numpy()])
-    if kind != "empty" and not is_typed_as(column, kind) and cells.spec(name).kind is None:
-        column = as_text(column)
+    if kind == "empty" or is_typed_as(column, kind):
+        return cells.read(name, kind)
+    column, spec = as_text(column), cells.spec(name)
+    if spec.kind is None:
         unfit = [text for text in column.cat.categories if not _fits(text, kind)]
-        column = column.cat.remove_categories(unfit)
-        cells = replace(cells, frame=cells.frame.assign(**{name: column}))
-    return cells.read(name, kind)
+    elif kind == "date" and spec.format is None:
+        # Other runs of digits would take their form from the whole column.
+        unfit = [t for t in column.cat.categories if dates.digit_form([t]) and not _is_date(t)]
+    else:
+        unfit = []
+    column = column.cat.remove_categories(unfit)
+    return replace(cells, frame=cells.frame.assign(**{name: column})).read(name, kind)
 
 
 def _fits(text: str, kind: Kind) -> bool:
@@ -71,7 +77,7 @@ def _fits(text: str, kind: Kind) -> bool:
 
 
 def _is_date(text: str) -> bool:
-    return dates.is_date(text) or (len(text) == 8 and dates.digit_form([text]) == "%Y%m%d")
+    return dates.is_date(text) or dates.digit_form([text]) == "%Y%m%d"
 
 
 def _uncensored(text: str) -> str:

@@ -19,6 +19,7 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
 _COMPACT = re.compile(r"(\d{4})()(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
 _SHORT = re.compile(r"(\d\d)[-/.](\d\d)[-/.](\d\d)(?!\d)")
@@ -83,7 +84,7 @@ def declared_reader(pattern: str) -> Callable[[str], datetime | None]:
 
 def is_date(text: str) -> bool:
     """Digits alone are a date only where the column is known to hold dates."""
-    return not text.isdigit() and any(read(text) is not None for read in READERS.values())
+    return not _NUMBER.fullmatch(text) and any(read(text) is not None for read in READERS.values())
 
 
 def is_numbered_day(text: str) -> bool:
@@ -104,7 +105,8 @@ def digit_reader(form: str) -> Callable[[str], datetime | None]:
     width = len(datetime(2000, 1, 1).strftime(form))
 
     def read(text: str) -> datetime | None:
-        # As a number, 01022024 has lost its first zero.
+        # As a number, 01022024 has lost its first zero. In a column with gaps pandas adds a point.
+        text = text.removesuffix(".0")
         if not text.isdecimal() or not width - 1 <= len(text) <= width:
             return None
         try:
@@ -154,8 +156,8 @@ def date_series(values: list[datetime | None]) -> pd.Series:
 
 @lru_cache(maxsize=2**16)
 def _read_day(text: str, day_first: bool) -> datetime | None:
-    if re.fullmatch(r"\d{5}", text):  # A spreadsheet's count of days.
-        return datetime(1899, 12, 30) + timedelta(days=int(text))
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):  # A spreadsheet's count of days.
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * DAY))
     if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
         return _day(match[1], int(match[3]), int(match[4]))
     if match := _YEAR_LAST.fullmatch(text):

@@ -11,6 +11,7 @@ from fedgen.tables.read.cells import as_text, family, is_text, means_missing, sp
 from fedgen.tables.read.columns import CLOCKS, Kind
 from fedgen.tables.read.dtype_names import categorical
 from fedgen.tables.read.identifiers import (
+    header_marks_diagnosis,
     header_marks_identifier,
     header_words,
     integers_are_identifiers,
@@ -20,7 +21,6 @@ from fedgen.tables.read.parsing import Cells
 
 _SAMPLE = 200
 _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
-_CODE_HEADER = re.compile(r"(.* )?(code|icd ?\d*( ?cm)?|dx|diag|diagnosis)( ?\d+)?")
 # More different values than a scale such as 1, 2, 3, "4+" or a list of doses has.
 _MANY_VALUES = 15
 
@@ -104,9 +104,7 @@ def _are_codes(cells: Cells, name: str, texts: list[str]) -> bool:
     """For texts that are mostly numbers."""
     if any(map(numbers.is_code, texts)):
         return True
-    if _CODE_HEADER.fullmatch(header_words(name)) and any(
-        re.search(r"\.0*[1-9]", t) for t in texts
-    ):
+    if header_marks_diagnosis(name) and any(re.search(r"\.0*[1-9]", t) for t in texts):
         return True
     lettered = [
         t for t in filter(numbers.LETTERED_CODE.fullmatch, texts) if not numbers.is_number(t)
@@ -137,7 +135,8 @@ def _holds_digit_dates(cells: Cells, name: str) -> bool:
 def _digit_form(cells: Cells, name: str) -> str | None:
     column = cells.frame[name].dropna()
     # The first rows rule out nearly every column at no cost.
-    if not all(text.isdecimal() or means_missing(text) for text in map(spelled, column[:20])):
+    firsts = (spelled(cell).removesuffix(".0") for cell in column[:20])
+    if not all(text.isdecimal() or means_missing(text) for text in firsts):
         return None
     if not is_text(column) and not 100_000 < column.max() < 10**14:
         return None

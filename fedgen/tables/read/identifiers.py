@@ -27,6 +27,12 @@ _PERSONAL_HEADER = re.compile(
 _POSSIBLE_ID_HEADER = re.compile(
     r"(.* )?(id|identifier|no|nr|nbr|number|nummer|key|ref|#|serial|phone|telephone|tel|mobile|fax"
     r"|e ?mail)|id .*|((encounter|loan|cc) ?)?num|pan|acct|nhs|npi|(credit|debit) ?card"
+    r"|(patient|person|customer|encounter|admission|visit|order)[a-z]*id"
+)
+_DIAGNOSIS_HEADER = re.compile(r"(.* )?(code|icd ?\d*( ?cm)?|dx|diag|diagnosis)( ?\d+)?")
+_CODE_HEADER = re.compile(
+    r"(.* )?(id|(zip|post|postal)(code)?|plz|drg|cpt|naics|mcc|sku"
+    r"|(hospital|ward|unit|site|store|branch|region|item|product|category|type)(id|code))"
 )
 _ROLES = (
     "patient|person|customer|client|user|employee|student|subject|participant|respondent"
@@ -121,6 +127,16 @@ def header_marks_identifier(header: str, rows: int, distinct: int) -> bool:
         return True
     many = distinct > _FEW_VALUES or distinct > max(2, 0.8 * rows)
     return many and _POSSIBLE_ID_HEADER.fullmatch(words) is not None
+
+
+def header_marks_diagnosis(header: str) -> bool:
+    """Under it, 428.1 is a code."""
+    return _DIAGNOSIS_HEADER.fullmatch(header_words(header)) is not None
+
+
+def header_marks_code(header: str) -> bool:
+    """Under it, whole numbers are codes."""
+    return header_marks_diagnosis(header) or bool(_CODE_HEADER.fullmatch(header_words(header)))
 
 
 def header_words(header: str) -> str:

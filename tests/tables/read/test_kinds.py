@@ -22,6 +22,7 @@ def column(values, header="x", **spec):
     ("header", "values"),
     [
         ("PatientID", np.repeat([11, 12, 13], 20)),
+        ("patientunitstayid", RNG.choice(10**6, 100, replace=False)),
         ("surname", ["Ng", "Roy"] * 30),
         ("patient", [f"P{n % 12}" for n in range(120)]),
         ("x", NAMES * 8),
@@ -124,6 +125,12 @@ def test_numbered_days_are_dates_if_the_digits_or_the_header_say_so():
         assert column([cell], "visit_date")[1][0] == datetime(2024, 1, 31)
         assert column([cell])[0] == ("integer" if cell == "45322" else "date")
     assert column([45322], "sales_to_date")[0] == column([20240131], "date", min=0)[0] == "integer"
+
+
+def test_dates_as_pandas_and_spreadsheets_write_numbers():
+    assert column(["20240131.0", None])[1][0] == datetime(2024, 1, 31)
+    assert column(["45322.4375"], kind="date")[1][0] == datetime(2024, 1, 31, 10, 30)
+    assert column(["45322.4375"], "sales_to_date")[0] == "number"
 
 
 def test_nobody_is_born_in_the_future():

@@ -19,6 +19,7 @@ from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.queries.frequent_values import ColumnValues
 from fedgen.tables.queries.remaining_rows import AgreedSoFar
 from fedgen.tables.read.columns import ORDERED
+from fedgen.tables.read.identifiers import header_marks_code
 from fedgen.tables.read.spellings import other_spellings, shared_spellings
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
 from fedgen.tables.schema.rounding import common_step, finest_step, on_grid
@@ -106,7 +107,10 @@ class Draft:
         self.is_closed = self.is_target and self._are_classes(list(frequent.values()))
         if self.is_closed:
             return dict(sorted(frequent.items()))
-        if self.header.kind == "integer" and look_like_codes(frequent, self.filled, self.step):
+        if self.header.kind == "integer" and (
+            (header_marks_code(self.name) and len(frequent) > 1)
+            or look_like_codes(frequent, self.filled, self.step)
+        ):
             self._codes = dict(sorted(frequent.items()))
         low, high = self.bounds or (0, 0)
         points = (high - low) / self.step + 1 if self.step else math.inf
@@ -146,7 +150,7 @@ class Draft:
 
     def column(self, rest: OtherRows, min_count: int, notices: Notices) -> Column:
         name, kind = self.name, self.header.kind
-        if self._codes and lie_among(rest.sketches, self._codes):
+        if self._codes and (header_marks_code(name) or lie_among(rest.sketches, self._codes)):
             self.values, self.is_closed = self._codes, True
             rest = rest._replace(rows=round(self.filled - sum(self._codes.values())))
         rows, suppressed = self.filled + self.missing, rest.rows
