@@ -3,11 +3,12 @@
 A site is killed in the middle of a round, another's link is cut, and the coordinator is killed
 and started again. The script fails unless the run ends with every round, and both sites back.
 
-Run: python benchmarks/deployment_faults.py NEW_FOLDER [--no-faults] [KEY=VALUE ...]
+Run: python benchmarks/deployment_faults.py NEW_FOLDER [KEY=VALUE ...] [--faults ...] [--simulate]
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -38,6 +39,12 @@ def write_data(folder: Path) -> None:
     source_of(data).load_test().frame.to_csv(folder / "test.csv", index=False)
 
 
+def rounds_of(run: Path) -> list[dict]:
+    history = run / "history.jsonl"
+    lines = history.read_text().split("\n")[:-1] if history.exists() else []
+    return [json.loads(line) for line in lines]
+
+
 class Trial:
     def __init__(self, folder: Path) -> None:
         self.folder, self.run = folder, folder / "run"
@@ -56,9 +63,7 @@ class Trial:
         self.sites[name].start(*FEDGEN, "deploy", "site", self.folder / name, "--data", data)
 
     def rounds(self) -> list[dict]:
-        history = self.run / "history.jsonl"
-        lines = history.read_text().split("\n")[:-1] if history.exists() else []
-        return [json.loads(line) for line in lines]
+        return rounds_of(self.run)
 
     def is_training(self, name: str) -> bool:
         """The SuperNode and a ClientApp are the two grandchildren of a site's command."""
@@ -72,12 +77,14 @@ class Trial:
                 sys.exit(f"Ended too early, or stalled. See {needed.log}.")
             time.sleep(0.2)
 
-    def wait_for_return(self, name: str) -> None:
-        def is_back() -> bool:
-            missed = [name in line["missed"] for line in self.rounds()]
-            return any(missed) and not missed[-1]
+    def has_missed(self, name: str) -> bool:
+        """A round goes on without the site, or waits for it if a secure total needs it."""
+        return bool(re.search(f"(Left out|total. Waiting for) {name}", self.user.log.read_text()))
 
-        self.wait(is_back)
+    def wait_for_return(self, name: str) -> None:
+        self.wait(lambda: self.has_missed(name))
+        done = len(self.rounds())
+        self.wait(lambda: any(name not in line["missed"] for line in self.rounds()[done:]))
         self.note(f"{name} has taken part again")
 
     def note(self, event: str) -> None:
@@ -89,21 +96,26 @@ class Trial:
         return log.read_text().count("Listening at") if log.exists() else 0
 
 
-def cause_faults(trial: Trial) -> None:
+def kill_site(trial: Trial) -> None:
     trial.wait(lambda: len(trial.rounds()) >= 2 and trial.is_training("east"))
     trial.sites["east"].kill()
     trial.note("killed east while it trained, and started it again")
     trial.start_site("east")
     trial.wait_for_return("east")
 
+
+def cut_link(trial: Trial) -> None:
+    trial.wait(lambda: len(trial.rounds()) >= 2)
     trial.sites["north"].plug(False)
     trial.note("cut north's link")
-    trial.wait(lambda: "north" in trial.rounds()[-1]["missed"])
+    trial.wait(lambda: trial.has_missed("north"))
     trial.sites["north"].plug(True)
-    trial.note("restored the link, after a round without north")
+    trial.note("restored the link, once the coordinator had missed north")
     trial.wait_for_return("north")
 
-    trial.wait(lambda: trial.is_training("south"))
+
+def kill_coordinator(trial: Trial) -> None:
+    trial.wait(lambda: len(trial.rounds()) >= 2 and trial.is_training("south"))
     trial.coordinator.kill()
     finished = trial.rounds()
     trial.note("killed the coordinator and its SuperLink")
@@ -115,18 +127,40 @@ def cause_faults(trial: Trial) -> None:
     trial.note("`fedgen resume` has added a round, and repeated none")
 
 
-def summarise(trial: Trial) -> None:
-    rounds = trial.rounds()
+FAULTS = {"site": kill_site, "link": cut_link, "coordinator": kill_coordinator}
+
+
+def deploy(folder: Path, job: list[str], faults: list[str]) -> None:
+    enter_own_network()
+    where = ["--host", HUB, "--port", "8443", "--sites", ",".join(SITES)]
+    subprocess.run([*FEDGEN, "deploy", "init", folder, *where], check=True)
+    trial = Trial(folder)
+    try:
+        for name in SITES:
+            trial.start_site(name)
+        trial.start_coordinator()
+        trial.user.start(*FEDGEN, "run", "runtime=superlink", f"runtime.bundle={folder}", *job)
+        for fault in faults:
+            FAULTS[fault](trial)
+        if trial.user.process.wait() != 0:
+            sys.exit(f"The run failed. See {trial.user.log}.")
+        trial.note("finished")
+    finally:
+        for machine in (trial.user, trial.coordinator, *trial.sites.values()):
+            machine.kill()
+
+
+def summarise(folder: Path) -> None:
+    run, rounds = folder / "run", rounds_of(folder / "run")
     assert [line["round"] for line in rounds] == list(range(1, len(rounds) + 1))
     for name in SITES:
         print(f"{name} missed rounds", [line["round"] for line in rounds if name in line["missed"]])
     seconds = statistics.median(line["seconds"] for line in rounds if not line["missed"])
-    exchanges = json.loads((trial.run / "metrics.json").read_text())["run.exchanges"]
+    exchanges = json.loads((run / "metrics.json").read_text())["run.exchanges"]
     print(f"{exchanges} exchanges; a round with all sites takes {seconds:.1f} s (median)")
     # Only a benchmark can do this: it pools the sites' rows.
-    synthetic = fedgen.load(trial.run).sample(32_561, seed=0)
-    test = trial.folder / "test.csv"
-    scores = fedgen.evaluate(trial.folder / "sites", synthetic, holdout=test, target="income")
+    synthetic, test = fedgen.load(run).sample(32_561, seed=0), folder / "test.csv"
+    scores = fedgen.evaluate(folder / "sites", synthetic, holdout=test, target="income")
     for key in ("shape_error", "trend_error", "tstr_auc"):
         print(f"{key} {scores.metrics[key]:.4f}")
 
@@ -134,32 +168,20 @@ def summarise(trial: Trial) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
-    parser.add_argument("--no-faults", action="store_true")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    args = parser.parse_intermixed_args()
-    if not (args.folder / "test.csv").exists():  # May download, so it comes before the isolation.
-        write_data(args.folder)
-    enter_own_network()
-
-    where = ["--host", HUB, "--port", "8443", "--sites", ",".join(SITES)]
-    subprocess.run([*FEDGEN, "deploy", "init", args.folder, *where], check=True)
-    trial = Trial(args.folder)
-    try:
-        for name in SITES:
-            trial.start_site(name)
-        trial.start_coordinator()
-        job = ["runtime=superlink", f"runtime.bundle={args.folder}", f"output_dir={trial.run}"]
-        job += ["data.target=income", f"data.test_path={args.folder}/test.csv", "downstream=none"]
-        trial.user.start(*FEDGEN, "run", *job, *args.overrides)
-        if not args.no_faults:
-            cause_faults(trial)
-        if trial.user.process.wait() != 0:
-            sys.exit(f"The run failed. See {trial.user.log}.")
-        trial.note("finished")
-    finally:
-        for machine in (trial.user, trial.coordinator, *trial.sites.values()):
-            machine.kill()
-    summarise(trial)
+    parser.add_argument("--faults", nargs="*", choices=FAULTS, default=list(FAULTS))
+    parser.add_argument("--simulate", action="store_true", help="the same run, in this process")
+    args = parser.parse_args()
+    folder = args.folder
+    if not (folder / "test.csv").exists():  # May download, so it comes before the isolation.
+        write_data(folder)
+    job = ["data=table", "data.target=income", f"data.test_path={folder}/test.csv"]
+    job += ["downstream=none", f"output_dir={folder}/run", *args.overrides]
+    if args.simulate:
+        fedgen.run("runtime=local", f"data.path={folder}/sites", *job)
+    else:
+        deploy(folder, job, args.faults)
+    summarise(folder)
 
 
 if __name__ == "__main__":

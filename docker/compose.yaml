@@ -1,4 +1,4 @@
-# A coordinator and two sites on one machine. docs/deployment.md has the steps.
+# A coordinator and three sites on one machine. docs/deployment.md has the steps.
 name: fedgen
 
 x-fedgen: &fedgen
@@ -24,7 +24,7 @@ services:
   init:
     <<: *fedgen
     profiles: [setup]
-    command: deploy init /bundles --host coordinator --port 8443 --sites north,south
+    command: deploy init /bundles --host coordinator --port 8443 --sites east,north,south
     volumes:
       - ${FEDGEN_DIR:?set it to an absolute path}/bundles:/bundles
 
@@ -36,9 +36,17 @@ services:
       - ${FEDGEN_DIR}/bundles/coordinator:/bundle
       - ${FEDGEN_DIR}/runs:/runs
 
+  east:
+    <<: *fedgen
+    command: deploy site /bundle --data /data --require-secure
+    restart: unless-stopped
+    volumes:
+      - ${FEDGEN_DIR}/bundles/east:/bundle
+      - ${FEDGEN_DIR}/data/east:/data:ro
+
   north:
     <<: *fedgen
-    command: deploy site /bundle --data /data
+    command: deploy site /bundle --data /data --require-secure
     restart: unless-stopped
     volumes:
       - ${FEDGEN_DIR}/bundles/north:/bundle
@@ -46,7 +54,7 @@ services:
 
   south:
     <<: *fedgen
-    command: deploy site /bundle --data /data
+    command: deploy site /bundle --data /data --require-secure
     restart: unless-stopped
     volumes:
       - ${FEDGEN_DIR}/bundles/south:/bundle
