@@ -100,19 +100,24 @@ def _tables_in(folder: Path) -> list[Path]:
             format_of(path)  # Refuses it. Passing over it would lose a site in silence.
     tables = [path for path in files if path.suffix.lower() in _EXPORTS]
     exported = {path.stem for path in tables}
-    tables += [path for path in files if path not in tables and _is_other_table(path, exported)]
+    for path in files:
+        own = path.stem if path.suffix.lower() == ".zip" else None
+        if path not in tables and (stem := _other_table(path)) and exported.isdisjoint({stem, own}):
+            tables.append(path)
+            # Two sites' archives may each hold a `data.csv`.
+            exported.add(own or stem)
     # Beside other tables, a .txt file is a note.
     return tables or [p for p in files if p.suffix.lower() == ".txt" and p.stem.lower() != "readme"]
 
 
-def _is_other_table(path: Path, exported: set[str]) -> bool:
-    """`a.dta`, or an archive of one table, unless `a.csv` has the same rows already."""
+def _other_table(path: Path) -> str | None:
+    """`a` for `a.dta` or an archive of one table. It tells a copy of the same rows."""
     names = [path.stem if path.suffix.lower() in _UNPACKERS else path.name]
     if path.suffix.lower() == ".zip":
         names = _members(path)
-    if len(names) != 1 or (inner := PurePath(names[0])).stem in exported:
-        return False
-    return inner.suffix.lower() in (*_EXPORTS, *READERS)
+    if len(names) != 1 or PurePath(names[0]).suffix.lower() not in (*_EXPORTS, *READERS):
+        return None
+    return PurePath(names[0]).stem
 
 
 def _only_member(path: Path) -> str:

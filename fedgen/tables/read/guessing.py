@@ -23,6 +23,7 @@ _SAMPLE = 200
 _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
 # More different values than a scale such as 1, 2, 3, "4+" or a list of doses has.
 _MANY_VALUES = 15
+_MANY_ERRORS = 0.1
 
 
 def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
@@ -47,6 +48,8 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
         kind = "integer"
     if kind == "category":
         _warn_of_spellings(cells, name, values)
+    else:
+        _warn_of_errors(cells, name)
     return kind, values
 
 
@@ -149,6 +152,16 @@ def _holds_identifiers(cells: Cells, name: str) -> bool:
         return text_is_identifier(name, as_text(cells.frame[name]))
     found = [tag for text in cells.texts(name) for tag in tags.tags_in(text, separator)]
     return text_is_identifier(name, text_cells(np.arange(len(found)), found))
+
+
+def _warn_of_errors(cells: Cells, name: str) -> None:
+    errors = [text for text in cells.texts(name) if text[0] == "#" and means_missing(text)]
+    if errors and (share := cells.frame[name].isin(errors).mean()) >= _MANY_ERRORS:
+        log.warning(
+            "Column %r of %s has a spreadsheet's error, such as %s, in %.0f%% of its rows. "
+            "Those cells count as missing.",
+            *(name, cells.origin, errors[0], 100 * share),
+        )
 
 
 def _warn_of_spellings(cells: Cells, name: str, values: pd.Series) -> None:

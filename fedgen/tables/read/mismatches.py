@@ -9,12 +9,12 @@ from pydantic import NonNegativeInt
 from fedgen.config.settings import Section
 from fedgen.errors import FedgenError
 from fedgen.progress import log
-from fedgen.tables.read.columns import CLOCKS, NUMERIC, Kind
+from fedgen.tables.read.columns import CLOCKS, NUMERIC, ORDERED, Kind
 from fedgen.tables.read.numbers import LETTERED_CODE, is_number, limit_of
 
 _FEW_VALUES = 30
-# With this many rows and few values, a column is surely no identifier.
-_MANY_ROWS = 100
+# With so many rows, values that mostly differ are no category, and ones that repeat no identifier.
+_MANY_ROWS, _ENOUGH_ROWS = 100, 20
 _CODE = rf"\d+(?:\.\d+)?|{LETTERED_CODE.pattern}"
 _WORDS = {
     "category": "text",
@@ -33,6 +33,8 @@ class Reading(Section):
     kind: Kind
     filled: NonNegativeInt
     few_values: bool
+    # Whether the values repeat, or are small numbers, so that they are surely no identifiers.
+    no_identifier: bool = False
     # For text: whether all values are digits, codes, or numbers (censored or not), and most differ.
     all_digits: bool = False
     all_codes: bool = False
@@ -48,10 +50,13 @@ class Reading(Section):
     def of(cls, cells: pd.Series, kind: Kind, **spelling: Any) -> Self:
         distinct, filled = pd.Series(cells.dropna().unique()), int(cells.count())
         texts = distinct.astype(str).str if kind in ("category", "id") else None
+        are_small = kind in NUMERIC and bool((distinct.abs() < 1000).all())
+        repeat = kind != "id" and len(distinct) <= min(filled / 3, _MANY_ROWS)
         return cls(
             kind=kind,
             filled=filled,
             few_values=len(distinct) <= _FEW_VALUES,
+            no_identifier=filled >= _ENOUGH_ROWS and (repeat or are_small),
             all_digits=texts is not None and bool(texts.fullmatch(r"-?\d+").all()),
             all_codes=texts is not None and bool(texts.fullmatch(f"(?:{_CODE})").all()),
             all_numbers=texts is not None
@@ -69,16 +74,24 @@ def shared_kind(name: str, readings: Mapping[str, Reading], id_share: float) -> 
     """
     filled = {place: own for place, own in readings.items() if own.kind != "empty" and own.filled}
     if (kind := _shared(list(filled.values()), id_share)) is None:
-        places: dict[str, list[str]] = {}
-        for place, own in filled.items():
-            places.setdefault(_WORDS[own.kind], []).append(place)
-        found = ", but ".join(f"{word} at {listed(where)}" for word, where in places.items())
         raise FedgenError(
-            f"The column {name!r} holds {found}. Mend the odd file (`fedgen schema FILE` shows how "
-            "it is read), or give the column a `kind` in data.columns."
+            f"The column {name!r} holds {_by_place(filled)}. Mend the odd file (`fedgen schema "
+            "FILE` shows how it is read), or give the column a `kind` in data.columns."
+        )
+    if kind == "category" and any(own.kind in ORDERED for own in filled.values()):
+        log.warning(
+            "The column %r holds %s. All count as categories, so check that they are coded alike.",
+            *(name, _by_place(filled)),
         )
     _warn_of_units(name, {place: own.unit for place, own in filled.items() if own.kind in NUMERIC})
     return kind
+
+
+def _by_place(readings: Mapping[str, Reading]) -> str:
+    places: dict[str, list[str]] = {}
+    for place, own in readings.items():
+        places.setdefault(_WORDS[own.kind], []).append(place)
+    return ", but ".join(f"{word} at {listed(where)}" for word, where in places.items())
 
 
 def listed(places: list[str]) -> str:
@@ -112,7 +125,7 @@ def _shared(readings: list[Reading], id_share: float) -> Kind | None:
     ids = [own for own in texts if own.kind == "id"]
     is_id = sum(own.filled for own in ids) > id_share * sum(own.filled for own in readings)
     is_garbled = any(own.mostly_distinct and (is_id or own.filled >= _MANY_ROWS) for own in ids)
-    if is_garbled and any(own.few_values and own.filled >= _MANY_ROWS for own in readings):
+    if is_garbled and any(own.no_identifier for own in readings):
         return None
     if is_id:
         return None if "number" in kinds else "id"

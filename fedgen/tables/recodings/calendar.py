@@ -53,9 +53,10 @@ class Calendar(Recoding):
         if "time of day" in self.parts and columns[self.name("time of day")].kind == "time":
             own = as_numbers(frame[self.name("time of day")])
             clocks = np.where(np.isnan(own), clocks, own)
-        # A value with a bin of its own, such as 9999-12-31, is meant as it is.
-        moments, is_open = drawn, ~np.isnan(drawn) & ~np.isin(drawn, _spikes(column))
         weekdays = self._weekdays_in_use(columns)
+        # A value with a bin of its own, such as 9999-12-31, is meant as it is.
+        is_meant = np.isin(drawn, _spikes(column)) & weekdays[weekday_of(days.astype(np.int64))]
+        moments, is_open = drawn, ~np.isnan(drawn) & ~is_meant
         for choice in self._nearby_days(days.astype(np.int64), frame):
             moved = on_grid(choice * DAY + clocks, column.step)
             fits = is_open & _is_in_a_bin(column, moved) & weekdays[weekday_of(choice)]

@@ -103,9 +103,23 @@ def test_a_count_with_a_long_tail_still_has_classes():
         (["low", "high"] * 150, [f"{n}low" for n in range(300)]),
         (["low", "high"] * 900, [f"{n}low" for n in range(100)]),
         (np.arange(300) % 70 + 0.5, [f"{n % 70}.5KG" for n in range(300)]),
+        (np.arange(90) % 60 + 20, [f"A{n}" for n in range(500)]),
+        (["f", "m"] * 45, [f"name {n} z" for n in range(250)]),
     ],
-    ids=["integers", "categories", "small site", "numbers"],
+    ids=["integers", "categories", "small site", "numbers", "codes", "small good sites"],
 )
 def test_one_sites_malformed_column_stops_the_run(good, garbled):
     with pytest.raises(FedgenError, match=r"'x' holds .* at site 1, site 3, but text.* at site 2"):
         agree(*(pd.DataFrame({"x": cells, "y": "a"}) for cells in (good, garbled, good)))
+
+
+@pytest.mark.parametrize(
+    ("good", "odd", "warning"),
+    [
+        (["f", "m"] * 20, [0, 1] * 20, "text at site 1, but whole numbers at site 2"),
+        ([1, 2] * 20, ["#REF!"] * 40, "such as #REF!, in 100% of its rows"),
+    ],
+)
+def test_a_column_that_may_be_malformed_gets_a_warning(caplog, good, odd, warning):
+    agree(*(pd.DataFrame({"x": cells}) for cells in (good, odd)))
+    assert warning in caplog.text

@@ -91,3 +91,12 @@ def test_an_archive_or_workbook_past_the_cap_is_refused(tmp_path, monkeypatch):
     for name in ("a.csv.gz", "a.zip", "a.xlsx"):
         with pytest.raises(FedgenError, match="unpacks to more than the limit"):
             read_table(tmp_path / name)
+
+
+def test_one_table_in_two_formats_is_one_site(tmp_path, caplog):
+    for name in ("a.csv.gz", "a.dta", "a.sav"):
+        WRITERS[name](tmp_path / name)
+    for name in ("b.zip", "c.zip"):
+        archive(tmp_path / name, {"data.csv": TEXT})
+    assert [path.name for path in table_files(tmp_path)] == ["a.csv.gz", "b.zip", "c.zip"]
+    assert "not read: a.dta, a.sav" in caplog.text
