@@ -1,7 +1,9 @@
 """`fedgen sample`."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from fedgen.api.runs import load
 from fedgen.errors import FedgenError
@@ -41,8 +43,18 @@ def execute(args: Namespace) -> None:
             raise FedgenError(f"--where takes COLUMN=VALUE, not {condition!r}.")
         if where.setdefault(column, value) != value:
             raise FedgenError(f"--where gives {column} two values.")
-    model = load(args.model)
+    model = _load_quickly(args.model)
     if not hasattr(model, "sample"):
         raise FedgenError(f"{args.model} holds a classifier. Sample from generator.safetensors.")
     model._write_samples(args.output.expanduser(), args.n, where, args.seed)
     log.info("Wrote %d samples to %s", args.n, args.output)
+
+
+def _load_quickly(path: Path) -> Any:
+    """Importing PyTorch makes so many objects that searching them for garbage takes a second."""
+    gc.disable()
+    try:
+        return load(path)
+    finally:
+        gc.freeze()
+        gc.enable()

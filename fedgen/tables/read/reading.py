@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedgen.errors import FedgenError
-from fedgen.tables.read import dtype_names, formats
+from fedgen.tables.read import dtype_names
 from fedgen.tables.read.cells import from_values, unescaped
 from fedgen.tables.read.columns import NUMERIC, Kind, check_width, column_key, find_column, tidy
 from fedgen.tables.read.files import WORKBOOK, content_of, format_of, table_files
@@ -76,6 +76,8 @@ def read_table(
 
 
 def _file_cells(path: Path, specs: Specs) -> tuple[Cells, dict[str, str]]:
+    from fedgen.tables.read import formats  # Its libraries would slow the start of sampling.
+
     if not path.exists():
         raise FedgenError(f"There is no file {path}.")
     suffix, origin = format_of(path), str(path)
