@@ -5,6 +5,8 @@ fraction: 1.0
 batch_size: 64
 optimizer: adam
 learning_rate: 0.001
+momentum: 0.0
+weight_decay: 0.0
 schedule: constant
 keep_optimizer: false
 strategy:
@@ -12,4 +14,5 @@ strategy:
   mu: 0.01
   momentum: 0.9
   learning_rate: null
+  bad_share: 0.2
 load: null

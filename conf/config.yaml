@@ -15,6 +15,13 @@ device: cpu
 screen: true
 # plain or secure. Unset, it is secure where three or more sites bring their own files.
 aggregation: null
+objective: null
+
+attack:
+  name: none
+  share: 0.2
+  factor: -10.0
+  deviation: 1.0
 
 evaluation:
   generator: true

@@ -28,6 +28,8 @@ def seeded(*key: int | str) -> Iterator[None]:
         torch.default_generator.manual_seed(seed := derive_seed(*key))
         if torch.cuda.is_available():
             torch.cuda.manual_seed_all(seed)
+        if torch.backends.mps.is_available():
+            torch.mps.manual_seed(seed)
         yield
 
 
@@ -43,6 +45,15 @@ def threads(count: int) -> Iterator[None]:
 
 
 def find_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise FedgenError("device=cuda, but PyTorch finds no GPU here. Use device=cpu.")
+    if not has_device(name):
+        gpus = torch.cuda.device_count() if name.startswith("cuda") else 0
+        found = f"only {gpus}, numbered from 0" if gpus else "no GPU here"
+        raise FedgenError(f"device={name}, but PyTorch finds {found}. Use device=cpu.")
     return torch.device(name)
+
+
+def has_device(name: str) -> bool:
+    device = torch.device(name)
+    if device.type == "cuda":
+        return torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()
+    return device.type == "cpu" or torch.backends.mps.is_available()

@@ -1,8 +1,9 @@
 """Finds the built-in or plug-in that a name stands for, without importing the others."""
 
 import importlib
-import importlib.util
 import pkgutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from fedgen.errors import FedgenError
+
+# By name, the classes that a script has passed for the length of one call.
+_passed: dict[str, type] = {}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Registry:
     export: str
     packages: tuple[str, ...]
     entry_point_group: str | None = None
+    # What a plug-in derives from, as `module:Class`, since those modules are slow to import.
+    base: str = ""
 
     @cached_property
     def built_in(self) -> dict[str, str]:
@@ -30,29 +36,79 @@ class Registry:
         return {name: f"{p}.{name}" for p in self.packages for name in module_names(p)}
 
     @cached_property
-    def plug_ins(self) -> dict[str, EntryPoint]:
-        """What other installed packages offer. They cannot replace a built-in."""
+    def installed(self) -> dict[str, EntryPoint]:
+        """What other packages offer. They cannot replace a built-in."""
         entries = entry_points(group=self.entry_point_group) if self.entry_point_group else ()
         return {entry.name: entry for entry in entries if entry.name not in self.built_in}
+
+    @property
+    def passed(self) -> dict[str, type]:
+        return {name: kind for name, kind in _passed.items() if self.takes(kind)}
+
+    @property
+    def plug_ins(self) -> set[str]:
+        return {*self.installed, *self.passed}
+
+    def takes(self, kind: object) -> bool:
+        if self.entry_point_group is None or not isinstance(kind, type):
+            return False
+        return issubclass(kind, pkgutil.resolve_name(self.base))
 
     def find(self, name: str) -> Any:
         if name in self.built_in:
             return getattr(importlib.import_module(self.built_in[name]), self.export)
         if name in self.plug_ins:
-            return self.plug_ins[name].load()
+            return self._usable(name, self.passed.get(name) or self._load(self.installed[name]))
         known = ", ".join(sorted([*self.built_in, *self.plug_ins]))
         raise FedgenError(f"Unknown {self.what} {name!r}. This fedgen has: {known}.")
 
-    def defaults_file(self, plug_in: str) -> Path:
-        """The YAML file beside a plug-in's module."""
-        module = self.plug_ins[plug_in].module
-        spec = importlib.util.find_spec(module)
-        path = Path(spec.origin).with_suffix(".yaml") if spec and spec.origin else None
-        if path is None or not path.is_file():
+    def defaults_file(self, plug_in: str) -> Path | None:
+        """The YAML file beside an installed plug-in's module, if it has one."""
+        if plug_in in self.passed:
+            return None
+        self.find(plug_in)
+        module = importlib.import_module(self.installed[plug_in].module)
+        path = Path(module.__file__ or "").with_suffix(".yaml")
+        return path if path.is_file() else None
+
+    def _load(self, entry: EntryPoint) -> Any:
+        try:
+            return entry.load()
+        except Exception as error:  # Importing runs another package's code.
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
             raise FedgenError(
-                f"The {self.what} {plug_in} needs its module {module}, and a .yaml file beside it."
-            )
-        return path
+                f"The {self.what} {entry.name} cannot be imported from {entry.value}. {cause}"
+            ) from error
+
+    def _usable(self, name: str, kind: Any) -> Any:
+        if not self.takes(kind):
+            raise FedgenError(f"The {self.what} {name} must derive from a class in fedgen.extend.")
+        if missing := sorted(getattr(kind, "__abstractmethods__", ())):
+            raise FedgenError(f"The {self.what} {name} must define {' and '.join(missing)}.")
+        return kind
+
+
+@contextmanager
+def passing(classes: Mapping[str, type] | None) -> Iterator[None]:
+    """Inside the block, these classes are plug-ins of those names."""
+    for name, kind in (classes or {}).items():
+        registries = [r for r in (*GROUPS.values(), STRATEGIES) if r.takes(kind)]
+        if not registries:
+            raise FedgenError(f"plugins: {name} must be a class that derives from fedgen.extend's.")
+        is_taken = name in ("none", "files") or any(name in r.built_in for r in registries)
+        if is_taken or not str(name).isidentifier():
+            raise FedgenError(f"plugins: {name!r} must be an identifier that no built-in has.")
+    before = passed_classes()
+    _passed.update(classes or {})
+    try:
+        yield
+    finally:
+        _passed.clear()
+        _passed.update(before)
+
+
+def passed_classes() -> dict[str, type]:
+    return dict(_passed)
 
 
 def module_names(package: str) -> list[str]:
@@ -67,10 +123,36 @@ def _of_each_modality(package: str) -> tuple[str, ...]:
 MODALITIES = ("images", "tables")
 # By the model's role in a run.
 MODELS = {
-    role: Registry(f"{role} model", "MODEL", _of_each_modality(package), "fedgen.models")
+    role: Registry(
+        f"{role} model",
+        "MODEL",
+        _of_each_modality(package),
+        "fedgen.models",
+        "fedgen.learning.model:Model",
+    )
     for role, package in (("generator", "generators"), ("downstream", "classifiers"))
 }
-STRATEGIES = Registry("strategy", "STRATEGY", ("fedgen.learning.strategies",))
-SOURCES = Registry("data source", "SOURCE", _of_each_modality("sources"))
-PARTITIONERS = Registry("partitioner", "PARTITIONER", ("fedgen.data.partitioners",))
+STRATEGIES = Registry(
+    "strategy",
+    "STRATEGY",
+    ("fedgen.learning.strategies",),
+    "fedgen.strategies",
+    "fedgen.learning.strategy:Strategy",
+)
+SOURCES = Registry(
+    "data source",
+    "SOURCE",
+    _of_each_modality("sources"),
+    "fedgen.sources",
+    "fedgen.data.source:Source",
+)
+PARTITIONERS = Registry(
+    "partitioner",
+    "PARTITIONER",
+    ("fedgen.data.partitioners", "fedgen.images.partitioners"),
+    "fedgen.partitioners",
+    "fedgen.data.partitioner:Partitioner",
+)
+# The groups of settings whose choices may be plug-ins.
+GROUPS = MODELS | {"data": SOURCES, "partition": PARTITIONERS}
 QUERIES = Registry("query", "QUERY", ("fedgen.site.queries", *_of_each_modality("queries")))

@@ -1,5 +1,7 @@
 """The settings of a run. Their defaults live in `conf/`, or here where every choice shares one."""
 
+import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -17,6 +19,7 @@ from pydantic import (
 )
 
 from fedgen.errors import FedgenError
+from fedgen.registry import SOURCES
 
 Modality = Literal["images", "tables"]
 # The two models of a run, in the order of their training.
@@ -27,11 +30,27 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Portion = Annotated[float, Field(gt=0, le=1)]
 
 
+def _known_device(name: str) -> str:
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
+        raise ValueError("use cpu, cuda, cuda:NUMBER or mps")
+    return name
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class DataSettings(Section):
+class OpenSection(Section):
+    """Holds a plug-in's options too, which the plug-in's own `Options` class checks."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def options(self, kind: type["SectionType"], prefix: str) -> "SectionType":
+        shared = {key: value for key, value in self if key in kind.model_fields}
+        return parse(kind, shared | (self.model_extra or {}), prefix)
+
+
+class DataSettings(OpenSection):
     name: str
     modality: Modality
     root: AbsolutePath | None = None
@@ -50,23 +69,30 @@ class DataSettings(Section):
 
     @property
     def is_users_own(self) -> bool:
-        return self.name in ("table", "image_folder")
+        own = self.name in ("table", "image_folder", "arrays")
+        return own or (self.name not in SOURCES.built_in)
 
 
-class PartitionSettings(Section):
-    name: Literal["iid", "shard", "dirichlet", "centralized", "column", "files"]
+class PartitionSettings(OpenSection):
+    name: str
     num_clients: PositiveInt | None = None
     alpha: PositiveFloat = 0.1
     by: str | None = None
+    rotation: Annotated[float, Field(ge=0, le=360)] = 0.0
+    noise: NonNegativeFloat = 0.0
 
 
-class StrategySettings(Section):
-    name: Literal["fedavg", "fedprox", "scaffold", "fedavgm", "fedadam", "fedsgd", "soap"] = (
-        "fedavg"
-    )
+class StrategySettings(OpenSection):
+    name: str = "fedavg"
     mu: NonNegativeFloat = 0.01
     momentum: Share = 0.9
     learning_rate: PositiveFloat | None = None
+    bad_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.2
+
+    @property
+    def is_flowers(self) -> bool:
+        """Whether `name` is an import path. Only the coordinator follows one."""
+        return "." in self.name
 
     @property
     def sends_gradients(self) -> bool:
@@ -85,7 +111,9 @@ class StageSettings(Section):
     batch_size: PositiveInt
     optimizer: Literal["adam", "sgd"] = "adam"
     learning_rate: PositiveFloat
-    schedule: Literal["constant", "linear"] = "constant"
+    momentum: Share = 0.0
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
     keep_optimizer: bool = False
     strategy: StrategySettings = StrategySettings()
     load: AbsolutePath | None = None
@@ -94,9 +122,14 @@ class StageSettings(Section):
         """The rate at the start and at the end of a round."""
         if self.schedule == "constant":
             return self.learning_rate, self.learning_rate
+        if self.schedule == "cosine":
+            return self._cosine_rate(round_number - 1), self._cosine_rate(round_number)
         step = self.learning_rate / self.rounds
         left = self.rounds - round_number
         return step * (left + 1), step * left
+
+    def _cosine_rate(self, finished_rounds: int) -> float:
+        return self.learning_rate * (1 + math.cos(math.pi * finished_rounds / self.rounds)) / 2
 
 
 class GeneratorSettings(StageSettings):
@@ -147,10 +180,17 @@ class PrivacySettings(Section):
         return self.epsilon, self.delta
 
 
+class AttackSettings(Section):
+    name: Literal["none", "label_flip", "scale", "noise"] = "none"
+    share: Share = 0.2
+    factor: float = -10.0
+    deviation: PositiveFloat = 1.0
+
+
 class Settings(Section):
     seed: NonNegativeInt
     output_dir: AbsolutePath
-    device: Literal["cpu", "cuda"]
+    device: Annotated[str, AfterValidator(_known_device)]
     screen: bool = False  # As in the stored runs that lack the key.
     data: DataSettings
     partition: PartitionSettings
@@ -161,6 +201,11 @@ class Settings(Section):
     privacy: PrivacySettings
     # None until the number of sites is known, and in the stored runs that lack the key.
     aggregation: Literal["plain", "secure"] | None = None
+    attack: AttackSettings = AttackSettings()
+    # The score that a sweeper searches by. None stands for the run's headline score.
+    objective: str | None = None
+    # The user's own keys, from `+key=value`, which fedgen keeps and does not read.
+    notes: dict[str, Any] = {}
     # The keys that the user typed. The rest may adapt to them.
     explicit: frozenset[str] = Field(default=frozenset(), exclude=True)
     experiment: str | None = Field(default=None, exclude=True)

@@ -1,5 +1,6 @@
 """The classifier is pre-trained on synthetic examples, then trained across the clients."""
 
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -47,7 +48,7 @@ def _pretrain(
     rate = settings.learning_rate * settings.pretrain_scale
     batch_size = settings.batch_size * settings.pretrain_scale
     rates = (rate, rate if settings.schedule == "constant" else 0.0)
-    plan = Plan(settings.pretrain_epochs, batch_size, rates, settings.optimizer)
+    plan = replace(Plan.of(settings, settings.pretrain_epochs, rates), batch_size=batch_size)
     with (
         stage(f"Pre-training on {size} synthetic examples"),
         seeded(run.settings.seed, "downstream", "pretrain"),

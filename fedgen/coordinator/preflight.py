@@ -2,12 +2,14 @@
 
 from fedgen.compute import find_device
 from fedgen.config.settings import ROLES, Settings
+from fedgen.coordinator.strategies import strategy_type
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
 from fedgen.learning.spec import ModelSpec
 from fedgen.protocol.secure_total import MAX_REAL_SITES, MIN_SITES
+from fedgen.registry import passed_classes
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.model_file import load_model
 
@@ -18,10 +20,15 @@ def preflight(settings: Settings) -> Settings:
     # With a cluster or real sites, the GPUs may all be on other machines.
     if settings.runtime.address is None and settings.runtime.name != "superlink":
         find_device(settings.device)
+    if settings.runtime.name == "superlink" and settings.attack.name != "none":
+        raise FedgenError(f"attack.name={settings.attack.name} is for simulations, not real sites.")
+    if settings.runtime.name == "superlink" and passed_classes():
+        raise FedgenError("Real sites cannot be sent plugins. Install them there as a package.")
     for role in ROLES:
         if getattr(settings, role) is not None:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)
+            strategy_type(settings.stage(role)).read_options(settings.stage(role))
     return with_aggregation(_count_clients(_adapt_to_unlabelled(settings)))
 
 
@@ -42,6 +49,8 @@ def _why_not_secure(settings: Settings) -> str | None:
         return f"takes at most {MAX_REAL_SITES} real sites, and this run has {sites}"
     for role in ROLES:
         stage = getattr(settings, role)
+        if stage is not None and strategy_type(stage).needs_single_updates:
+            return f"hides the single updates that {role}.strategy.name={stage.strategy.name} needs"
         if stage is not None and round(sites * stage.fraction) < MIN_SITES:
             return (
                 f"needs at least {MIN_SITES} sites in a round, which "

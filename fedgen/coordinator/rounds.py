@@ -6,10 +6,11 @@ from collections.abc import Callable
 from fedgen.compute import seeded
 from fedgen.coordinator.attendance import sampled_clients
 from fedgen.coordinator.run import Run
+from fedgen.coordinator.strategies import strategy_type
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Model
 from fedgen.learning.screen import Screen, blown_up
-from fedgen.learning.strategy import RoundTotal, ServerState, strategy_type
+from fedgen.learning.strategy import RoundTotal, ServerState, SiteUpdate
 from fedgen.progress import log, track
 from fedgen.protocol.messages import Client
 from fedgen.runs.checkpoint import Checkpoint
@@ -87,8 +88,9 @@ class FederatedTraining:
         self._has_generator = (self._has_generator - queries.keys()) | total.by_client.keys()
         update, all_rows = total.sum, sum(client.rows for client in self._federation.clients)
         extra = {name: value / all_rows for name, value in update.extra.items()}
+        single = _by_part(total.by_client) if self._strategy.needs_single_updates else {}
         state = self._strategy.step(
-            self._state, RoundTotal(number, update.trained_weights(), extra)
+            self._state, RoundTotal(number, update.trained_weights(), extra, single)
         )
         figures: dict[str, float] = {"clients": len(total.by_client)}
         fault = self._fault_of_total(update, list(total.by_client), number)
@@ -168,6 +170,14 @@ class FederatedTraining:
             warnings=self._run.warnings.by_kind,
         )
         self._run.folder.save_checkpoint(checkpoint)
+
+
+def _by_part(replies: dict[Client, Update]) -> dict[str, list[SiteUpdate]]:
+    updates: dict[str, list[SiteUpdate]] = {}
+    for client, reply in replies.items():
+        for part, update in reply.by_part(client.name).items():
+            updates.setdefault(part, []).append(update)
+    return updates
 
 
 def scored(score: Score, number: int) -> dict[str, float]:

@@ -2,23 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fedgen.config.settings import PartitionSettings
+from fedgen.config.settings import PartitionSettings, Section
+from fedgen.data.rows import Rows
 from fedgen.errors import FedgenError
 
 
 class Partitioner(ABC):
+    Options: ClassVar[type[Section]] = Section
+    # Whether `alter` changes the rows.
+    alters_rows: ClassVar[bool] = False
+
     def __init__(
         self, settings: PartitionSettings, rows: int, strata: Callable[[], np.ndarray]
     ) -> None:
         """`strata()` gives each row's class, or its value in `partition.by`, as a code."""
         self.settings, self.rows, self.strata = settings, rows, strata
+        self.options: Any = settings.options(self.Options, "partition.")
 
     @abstractmethod
     def deal(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Disjoint index arrays, one a client, that together hold every row."""
+        """Disjoint index arrays, one a client. None may be empty."""
+
+    def alter(self, rows: Rows, owners: np.ndarray, seed: int) -> Rows:
+        """The rows as their owners see them. `owners` has each row's client."""
+        return rows
 
     @property
     def clients(self) -> int:

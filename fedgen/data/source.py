@@ -3,22 +3,26 @@
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import platformdirs
 
-from fedgen.config.settings import DataSettings
+from fedgen.config.settings import DataSettings, Section
 from fedgen.data.rows import Rows
 from fedgen.errors import FedgenError
 from fedgen.registry import SOURCES
 
 
 class Source(ABC):
+    Options: ClassVar[type[Section]] = Section
+    # A plug-in says whether it gives images or tables. A built-in's YAML file does.
+    modality: ClassVar[str]
     # The column that scores predict when `data.target` is not given.
     usual_target: ClassVar[str | None] = None
 
     def __init__(self, data: DataSettings) -> None:
         self.data = data
+        self.options: Any = data.options(self.Options, "data.")
 
     @abstractmethod
     def load_train(self) -> Rows: ...

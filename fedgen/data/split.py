@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from fedgen.compute import generator_for
-from fedgen.config.settings import DataSettings, PartitionSettings, Settings
+from fedgen.config.settings import DataSettings, Settings
+from fedgen.data.partitioner import Partitioner
 from fedgen.data.rows import Rows, Strata
 from fedgen.data.source import source_of
+from fedgen.errors import FedgenError
 from fedgen.registry import PARTITIONERS
 
 MIN_ROWS_FOR_HOLDOUT = 50
@@ -46,9 +48,17 @@ class SimulatedSplit:
             kept, rest = np.split(order, [max(1, round(len(order) * data.validation))])
             self.validation, self.rows = self.rows.take(kept), self.rows.take(np.sort(rest))
         self._by, self._seed = settings.partition.by, seed
+        self.partitioner: Partitioner = PARTITIONERS.find(settings.partition.name)(
+            settings.partition, len(self.rows), lambda: self.strata().codes
+        )
+        dealt = self._deal()
+        owners = np.zeros(len(self.rows), np.int64)
+        for client, indices in enumerate(dealt):
+            owners[indices] = client
+        self.rows = self.partitioner.alter(self.rows, owners, seed)
         parts = [
             _hold_out(np.sort(indices), data.holdout, seed, client)
-            for client, indices in enumerate(self._deal(settings.partition))
+            for client, indices in enumerate(dealt)
         ]
         self.train_indices = [train for train, _ in parts]
         self.holdout_indices = [holdout for _, holdout in parts]
@@ -67,10 +77,26 @@ class SimulatedSplit:
     def strata(self) -> Strata:
         return self.rows.strata(self._by, generator_for(self._seed, "strata"))
 
-    def _deal(self, settings: PartitionSettings) -> list[np.ndarray]:
-        partitioner = PARTITIONERS.find(settings.name)
-        rng = generator_for(self._seed, "partition")
-        return partitioner(settings, len(self.rows), lambda: self.strata().codes).deal(rng)
+    def as_seen(self, unseen: Rows, client: int | None = None) -> Rows:
+        """Test rows as one client's would look, or else as those of each client in turn."""
+        turns = generator_for(self._seed, "test").permutation(len(unseen)) % len(self)
+        owners = turns if client is None else np.full(len(unseen), client)
+        return self.partitioner.alter(unseen, owners, self._seed + 1)
+
+    def _deal(self) -> list[np.ndarray]:
+        """A plug-in's mistake would train on the wrong rows, so the parts are checked."""
+        parts = list(map(np.asarray, self.partitioner.deal(generator_for(self._seed, "partition"))))
+        if not parts or not all(part.size for part in parts):
+            problem = "left a client without rows"
+        elif not all(part.ndim == 1 and part.dtype.kind in "iu" for part in parts):
+            problem = "must give each client a list of row numbers"
+        elif (dealt := np.concatenate(parts)).min() < 0 or dealt.max() >= len(self.rows):
+            problem = f"dealt a row outside 0 to {len(self.rows) - 1}"
+        elif len(np.unique(dealt)) < len(dealt):
+            problem = "dealt a row twice"
+        else:
+            return [part.astype(np.int64) for part in parts]
+        raise FedgenError(f"partition={self.partitioner.settings.name} {problem}.")
 
 
 def _hold_out(

@@ -47,7 +47,8 @@ class Screen:
         if is_private:  # SGD passes the noise on, which at a small site has no useful bound.
             return math.inf
         # Steps that lower the loss by L cover at most sqrt(2 * L * rate * steps), over all weights.
-        return 1 / rate if is_gradient else max(1, 5 * math.sqrt(rate * steps))
+        # Momentum lengthens them by up to 1 / (1 - momentum).
+        return 1 / rate if is_gradient else max(1, 5 * math.sqrt(rate * steps / (1 - stage.momentum)))
 
 
 def longest_adam_step(first: float, second: float) -> float:

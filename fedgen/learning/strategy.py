@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 from torch import nn
 
-from fedgen.config.settings import StageSettings, StrategySettings
+from fedgen.config.settings import Section, StageSettings, StrategySettings
 from fedgen.learning.model import Model
 from fedgen.learning.training import Plan
-from fedgen.registry import STRATEGIES
 from fedgen.tensors import Tensors
 
 
@@ -21,12 +21,24 @@ class ServerState:
 
 
 @dataclass(frozen=True)
+class SiteUpdate:
+    """What one site made of one part of the model. Only class experts have several parts."""
+
+    site: str
+    weights: Tensors
+    rows: int
+    loss: float
+
+
+@dataclass(frozen=True)
 class RoundTotal:
     number: int
     # The mean of the sites' weights, by their rows. It lacks the parts that no site trained.
     mean: Tensors
     # The sum of what their local rules returned, each weighted by its share of all sites' rows.
     extra: Tensors = field(default_factory=dict)
+    # By part, in client order. Empty unless the strategy `needs_single_updates`.
+    updates: dict[str, list[SiteUpdate]] = field(default_factory=dict)
 
 
 class LocalRule:
@@ -55,10 +67,18 @@ class Strategy:
     """By default, FedAvg. `model` shows which tensors are parameters, and is never changed."""
 
     local_rule = LocalRule
+    Options: ClassVar[type[Section]] = Section
+    # Secure aggregation hides them, so such a strategy cannot run under it.
+    needs_single_updates: ClassVar[bool] = False
 
     def __init__(self, settings: StageSettings, model: Model) -> None:
         self.settings = settings
         self.model = model
+        self.options: Any = self.read_options(settings)
+
+    @classmethod
+    def read_options(cls, settings: StageSettings) -> Any:
+        return settings.strategy.options(cls.Options, "strategy.")
 
     def shared(self, state: ServerState) -> Tensors:
         """What each site's `LocalRule` gets."""
@@ -71,7 +91,3 @@ class Strategy:
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
         """A pure function: it changes neither argument, nor the strategy."""
         return ServerState(state.weights | total.mean, state.memory)
-
-
-def strategy_type(stage: StageSettings) -> type[Strategy]:
-    return STRATEGIES.find(stage.strategy.name)

@@ -8,6 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor, nn
 
+from fedgen.config.settings import StageSettings
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Model, Objective
 from fedgen.tensors import Tensors, prefixed, under
@@ -23,6 +24,14 @@ class Plan:
     learning_rates: tuple[float, float]  # at the first step and after the last; linear between
     optimizer: str = "adam"
     max_steps: int | None = None
+    momentum: float = 0.0  # of SGD
+    weight_decay: float = 0.0  # on top of an objective's own
+
+    @classmethod
+    def of(cls, stage: StageSettings, epochs: int, rates: tuple[float, float]) -> "Plan":
+        """With the stage's batch size and optimiser."""
+        optimizer = (stage.optimizer, None, stage.momentum, stage.weight_decay)
+        return cls(epochs, stage.batch_size, rates, *optimizer)
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ def train(
     """Train in place, with torch's global randomness."""
     model.train()
     objectives = model.objectives()
-    optimizers = [make_optimizer(o, plan.optimizer, optimizer_state or {}) for o in objectives]
+    optimizers = [make_optimizer(o, plan, optimizer_state or {}) for o in objectives]
     totals = torch.zeros(len(objectives), device=model.device)
     planned_steps = min(descent.steps(examples, plan), plan.max_steps or math.inf)
     first_rate, last_rate = plan.learning_rates
@@ -88,12 +97,12 @@ def train(
     return Outcome(dict(zip(names, (totals / steps).tolist(), strict=True)), state)
 
 
-def make_optimizer(objective: Objective, name: str, stored: Tensors) -> torch.optim.Optimizer:
+def make_optimizer(objective: Objective, plan: Plan, stored: Tensors) -> torch.optim.Optimizer:
     """`stored` is empty, or what `optimizer_tensors` gave."""
-    parameters, decay = objective.parameters, objective.weight_decay
+    parameters, decay = objective.parameters, objective.weight_decay + plan.weight_decay
     optimizer: torch.optim.Optimizer
-    if name == "sgd":
-        optimizer = torch.optim.SGD(parameters, weight_decay=decay)
+    if plan.optimizer == "sgd":
+        optimizer = torch.optim.SGD(parameters, momentum=plan.momentum, weight_decay=decay)
     else:
         optimizer = torch.optim.Adam(
             parameters, betas=objective.betas, weight_decay=decay, fused=True

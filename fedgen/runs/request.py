@@ -6,7 +6,7 @@ from typing import Any
 from fedgen.config.settings import Settings
 
 # These do not decide a run's result.
-_INCIDENTAL = {"output_dir", "runtime"}
+_INCIDENTAL = {"output_dir", "runtime", "tracker", "objective"}
 
 
 def describe(requested: Settings) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.offline import environment, ray_home
 from fedgen.progress import counting, log, stage
+from fedgen.registry import passed_classes, passing
 from fedgen.runtimes import flower
 from fedgen.runtimes.grid import SimulatedGrid, call_client
 from fedgen.warning_groups import WarningGroups
@@ -27,8 +28,8 @@ with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
 
 
 class _Worker:
-    def __init__(self, app: ClientApp, clients: int, home: str | None) -> None:
-        self._app, self._clients = app, clients
+    def __init__(self, app: ClientApp, clients: int, home: str | None, plug_ins: dict[str, type]) -> None:
+        self._app, self._clients, self._plug_ins = app, clients, plug_ins
         log.handlers, log.propagate = [logging.NullHandler()], False
         if home is not None:  # Caches belong in the user's home, not in Ray's stand-in.
             os.environ["HOME"] = home
@@ -36,7 +37,8 @@ class _Worker:
     def handle(self, message: Message) -> tuple[Message, dict[str, list[str]]]:
         """The reply, and the client's warnings for the run to show and report."""
         log.filters = [warnings := WarningGroups()]
-        return call_client(self._app, message, self._clients), warnings.by_kind
+        with passing(self._plug_ins):
+            return call_client(self._app, message, self._clients), warnings.by_kind
 
 
 class RayGrid(SimulatedGrid):
@@ -48,7 +50,8 @@ class RayGrid(SimulatedGrid):
         self._actor = actor.options(
             num_cpus=runtime.threads, num_gpus=gpu_share, scheduling_strategy="SPREAD"
         )
-        self._arguments = (app, clients, None if runtime.address else os.environ.get("HOME"))
+        home = None if runtime.address else os.environ.get("HOME")
+        self._arguments = (app, clients, home, passed_classes())
         # A cluster's machines share no disk, so there a client stays with one worker.
         self._pinned = runtime.address is not None
         self._workers = [self._actor.remote(*self._arguments) for _ in range(count)]
@@ -110,6 +113,8 @@ def _pool_size(
 ) -> tuple[int, float]:
     """The number of workers and each one's share of a GPU. A worker cannot span two nodes."""
     runtime, on_gpu = settings.runtime, settings.device == "cuda"
+    if runtime.address and settings.device.startswith("cuda:"):
+        raise FedgenError(f"device={settings.device}: a cluster deals out its own GPUs. Use cuda.")
     if on_gpu and not (nodes := [node for node in nodes if node.get("GPU", 0) >= 1]):
         raise FedgenError("device=cuda, but Ray has no GPU. Use device=cpu.")
     rooms = [int(node.get("CPU", 0)) // runtime.threads for node in nodes]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fedgen.compute import has_device
 from fedgen.data.rows import Rows
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit
@@ -35,7 +36,7 @@ class Evaluator:
     def __init__(self, federation: Federation, schema: Schema) -> None:
         self.federation, self.schema, self.settings = federation, schema, federation.settings
         # With a remote cluster, the GPUs may all be on other machines.
-        self.device = torch.device(self.settings.device if torch.cuda.is_available() else "cpu")
+        self.device = torch.device(self.settings.device if has_device(self.settings.device) else "cpu")
         self.train_rows = sum(client.rows for client in federation.clients)
         self.sites_with_holdout = [client for client in federation.clients if client.holdout_rows]
         is_masked = federation.is_secure and self.settings.runtime.name == "superlink"
@@ -49,7 +50,9 @@ class Evaluator:
                 f"into {len(self.split)}. Put the earlier data back, or start a new run."
             )
         # Read now, so that a bad test file is refused before any training.
-        self.test_rows = self._read_test()
+        self.test_rows = self.unaltered_test_rows = self._read_test()
+        if self.split is not None and self.test_rows is not None:
+            self.test_rows = self.split.as_seen(self.test_rows)
         self.test = None if self.test_rows is None else schema.encode(self.test_rows).labelled()
         if self.test_rows and (left_out := len(self.test_rows) - len(self.test or ())):
             log.warning("%d test rows have no known class, and are left out of accuracy.", left_out)

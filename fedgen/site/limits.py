@@ -34,6 +34,8 @@ def check_settings(operator: Operator, settings: Settings) -> None:
         raise Refusal(f"Site {name} has --require-secure, and joins only with aggregation=secure.")
     if operator.max_epsilon is not None and settings.privacy.name == "none":
         raise Refusal(f"Site {name} has --max-epsilon, and joins only with privacy=dp.")
+    if settings.attack.name != "none":
+        raise Refusal("A real site takes no part in a simulated attack.")
     if settings.data.holdout > _MAX_HOLDOUT:
         raise Refusal(f"A real site takes no data.holdout above {_MAX_HOLDOUT}.")
 

@@ -12,6 +12,7 @@ from fedgen.config.settings import Settings
 from fedgen.data.rows import size_of
 from fedgen.data.split import SiteRows
 from fedgen.errors import FedgenError
+from fedgen.learning.attacks import attackers, with_flipped_labels
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import Schema
 from fedgen.modality import schema_from_json
@@ -61,7 +62,14 @@ class Site:
     @property
     def train(self) -> Examples:
         encode = self.schema.encode_each_row if self.policy.is_private else self.schema.encode
-        return self._cached("train", lambda: encode(self.rows.train))
+        examples = self._cached("train", lambda: encode(self.rows.train))
+        if self.is_attacker and self.settings.attack.name == "label_flip":
+            return with_flipped_labels(examples, len(self.schema.labels))
+        return examples
+
+    @property
+    def is_attacker(self) -> bool:
+        return self.index in attackers(self.settings)
 
     @property
     def holdout(self) -> Examples:

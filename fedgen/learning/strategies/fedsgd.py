@@ -20,7 +20,7 @@ class OneGradient(LocalRule):
 
     def plan(self, plan: Plan) -> Plan:
         self._gradients: dict[nn.Parameter, torch.Tensor] = {}
-        return replace(plan, learning_rates=(0.0, 0.0), optimizer="sgd", max_steps=1)
+        return replace(plan, learning_rates=(0.0, 0.0), optimizer="sgd", max_steps=1, momentum=0.0)
 
     def correct(self, parameters: Sequence[nn.Parameter]) -> None:
         self._gradients |= {p: p.grad for p in parameters if p.grad is not None}
@@ -42,13 +42,14 @@ class FedSGD(Strategy):
         for name in copies.keys() & total.mean.keys():
             copies[name].grad = state.weights[name] - total.mean[name]
         memory = {name: moment.clone() for name, moment in state.memory.items()}
+        plan = Plan.of(self.settings, 1, self.settings.learning_rates(total.number))
         for prefix, part in self.model.parts().items():
             for original in part.objectives():
                 parameters = [copies[names[parameter]] for parameter in original.parameters]
                 objective = replace(original, parameters=parameters)
                 moments = under(prefix, memory)
-                optimizer = make_optimizer(objective, self.settings.optimizer, moments)
-                optimizer.param_groups[0]["lr"] = self.settings.learning_rates(total.number)[0]
+                optimizer = make_optimizer(objective, plan, moments)
+                optimizer.param_groups[0]["lr"] = plan.learning_rates[0]
                 optimizer.step()
                 optimizer.zero_grad()
                 memory |= prefixed(prefix, optimizer_tensors(objective, optimizer))

@@ -7,13 +7,17 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 
 from fedgen.compute import seeded
+from fedgen.config.settings import StrategySettings
+from fedgen.learning.attacks import poison
 from fedgen.learning.model import Model
 from fedgen.learning.screen import blown_up, outgrown
 from fedgen.learning.spec import ModelSpec
-from fedgen.learning.strategy import Strategy, strategy_type
+from fedgen.learning.strategies.fedprox import Proximal
+from fedgen.learning.strategy import LocalRule, SiteUpdate, Strategy
 from fedgen.learning.training import Plan, train
 from fedgen.progress import log
 from fedgen.protocol.messages import BadReply, Client, Reply
+from fedgen.registry import STRATEGIES
 from fedgen.site.model_query import ModelQuery, build_model
 from fedgen.site.replay import batch_preparation, fill_replay_pool
 from fedgen.site.site import Site
@@ -59,6 +63,13 @@ class Update(Reply):
         extra = {name: value / self.all_rows for name, value in self.extra.items()}
         return outgrown(before, after, limits) or blown_up(before, after) or blown_up({}, extra)
 
+    def by_part(self, site: str) -> dict[str, SiteUpdate]:
+        loss = sum(self.mean_losses().values())
+        return {
+            part: SiteUpdate(site, of_parts([part], self.model), int(rows), loss)
+            for part, rows in self.rows.items()
+        }
+
     def mean_losses(self) -> dict[str, float]:
         return {name: float(loss) / self.all_rows for name, loss in self.losses.items()}
 
@@ -98,13 +109,13 @@ class Train(ModelQuery[Update]):
     def answer(self, site: Site) -> Update:
         stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)
         model, kept = self.build(site), site.store.load(self.stage, self.accepted)
-        rule = strategy_type(stage).local_rule(
+        rule = _local_rule(stage.strategy)(
             stage.strategy, model, self.shared, under("rule.", kept)
         )
         if self.generator_spec is not None:
             fill_replay_pool(site, build_model(site, self.generator_spec, self.generator))
         rates = stage.learning_rates(self.round)
-        plan = Plan(stage.local_epochs or 1, stage.batch_size, rates, stage.optimizer)
+        plan = Plan.of(stage, stage.local_epochs or 1, rates)
         plan, prepare = batch_preparation(site, stage, rule.plan(plan))
 
         rows, losses, moments = dict[str, int](), dict[str, float](), under("optimizer.", kept)
@@ -129,6 +140,9 @@ class Train(ModelQuery[Update]):
                 losses[name] = losses.get(name, 0.0) + loss * rows[prefix]
 
         extra = rule.finish()
+        if site.is_attacker:
+            key = (site.settings.seed, self.stage, self.round, site.index)
+            poison(model, self.model, site.settings.attack, *key)
         if state := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
             if self.accepted and not kept:
                 log.warning(
@@ -142,6 +156,13 @@ class Train(ModelQuery[Update]):
             extra={name: sum(rows.values()) * value for name, value in extra.items()},
             losses={name: torch.tensor(loss, dtype=torch.float64) for name, loss in losses.items()},
         )
+
+
+def _local_rule(strategy: StrategySettings) -> type[LocalRule]:
+    """A site never follows an import path. Of Flower's strategies, only FedProx has a rule."""
+    if strategy.is_flowers:
+        return Proximal if "proximal_mu" in (strategy.model_extra or {}) else LocalRule
+    return STRATEGIES.find(strategy.name).local_rule
 
 
 QUERY = Train

@@ -34,7 +34,7 @@ def train_alone(site: Site, rows: Table) -> Generator:
         steps //= 2  # It has learned one site's rows by then, and scoring costs less than training.
     steps = min(max(steps, _MIN_STEPS), _MAX_STEPS)
     rates = (stage.learning_rates(1)[0], stage.learning_rates(stage.rounds)[1])
-    plan = Plan(math.ceil(steps / per_epoch), stage.batch_size, rates, stage.optimizer)
+    plan = Plan.of(stage, math.ceil(steps / per_epoch), rates)
     examples = schema.encode(rows)
     train(generator, examples, plan)
     for step in range(generator.refit_steps()):

@@ -1,0 +1,3 @@
+name: quantity
+num_clients: 10
+alpha: 0.5

@@ -1,0 +1,1 @@
+"""Private. The partitioners that only images have."""
