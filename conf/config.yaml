@@ -7,6 +7,7 @@ defaults:
   - downstream: null
   - privacy: none
   - runtime: ray
+  - tracker: none
   - experiment: null
 
 seed: 0

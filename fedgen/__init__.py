@@ -1,6 +1,7 @@
 """Train generative models across sites that cannot pool their data.
 
-The public API is `__all__`, and `fedgen.extend` for new models. All else is private and may change.
+The public API is `__all__`, `fedgen.extend` for plug-ins, and `fedgen.typing` for annotations.
+All else is private and may change.
 """
 
 from fedgen.api.evaluate import evaluate

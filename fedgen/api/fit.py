@@ -1,57 +1,59 @@
 """`fedgen.fit`."""
 
-import os
-import shutil
 import tempfile
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 from fedgen.api.runs import load, run
+from fedgen.api.sites import ImageSite, TableSite, as_list
 from fedgen.errors import FedgenError
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from fedgen.images.sample import ImageSynthesizer
+    from fedgen.tables.sample.synthesizer import TableSynthesizer
 
 # With no folder to keep them in, scores and a classifier would be thrown away.
 _MODEL_ONLY = ("data.holdout=0", "evaluation.generator=false", "downstream=none")
 
 
+@overload
 def fit(
-    sites: "Sequence[pd.DataFrame | str | os.PathLike[str]]", *overrides: str, seed: int = 0
-) -> Any:
-    """Train one synthesizer on several tables, one DataFrame or path a site, and return it.
+    sites: "Sequence[TableSite]",
+    *overrides: str,
+    seed: int = 0,
+    plugins: Mapping[str, type] | None = None,
+) -> "TableSynthesizer": ...
+
+
+@overload
+def fit(
+    sites: "Sequence[ImageSite]",
+    *overrides: str,
+    seed: int = 0,
+    plugins: Mapping[str, type] | None = None,
+) -> "ImageSynthesizer": ...
+
+
+def fit(
+    sites: Sequence[Any], *overrides: str, seed: int = 0, plugins: Mapping[str, type] | None = None
+) -> "TableSynthesizer | ImageSynthesizer":
+    """Train one synthesizer on several sites' data, and return it.
+
+    A site is a DataFrame or a path, or for images `(images, labels)` or a torch `Dataset`.
 
     >>> fedgen.fit([north, south], "generator=tvae", seed=0).sample(1000)
 
     Nothing stays on disk, unless `output_dir=` asks for a run folder with scores and a report.
     """
-    import pandas as pd
-
-    tables = [sites] if isinstance(sites, pd.DataFrame | str | os.PathLike) else sites
-    keys = _check(tables, overrides)
+    listed, keys = as_list(sites), _check(overrides)
     with tempfile.TemporaryDirectory(prefix="fedgen-") as scratch:
-        folder = Path(scratch, "sites")
-        folder.mkdir()
-        labels = dict(
-            _place(table, folder / f"site {number:0{len(str(len(tables)))}}")
-            for number, table in enumerate(tables, start=1)
-        )
-        settings = ["data=table", f"data.path={folder}", "partition=files", f"seed={seed}"]
-        if "output_dir" not in keys:
-            settings += [f"output_dir={Path(scratch, 'run')}", *_MODEL_ONLY]
-        try:
-            return load(run(*settings, *overrides).path)
-        except FedgenError as error:
-            message = str(error).replace(f"{folder}{os.sep}", "")
-            for name, label in labels.items():
-                message = message.replace(name, label)
-            raise FedgenError(message) from None
+        unkept = () if "output_dir" in keys else (f"output_dir={scratch}", *_MODEL_ONLY)
+        result = run(f"seed={seed}", *unkept, *overrides, sites=listed, plugins=plugins)
+        synthesizer: Any = load(result.path, plugins=plugins)
+    return synthesizer
 
 
-def _check(tables: object, overrides: Sequence[object]) -> set[str]:
-    if not isinstance(tables, Sequence) or not tables:
-        raise FedgenError("fit takes a list with one DataFrame or path a site.")
+def _check(overrides: Sequence[object]) -> set[str]:
     if not all(isinstance(override, str) for override in overrides):
         raise FedgenError("Put all sites in one list, as in fit([north, south], 'generator=tvae').")
     keys = {str(override).partition("=")[0] for override in overrides}
@@ -61,28 +63,3 @@ def _check(tables: object, overrides: Sequence[object]) -> set[str]:
     if "generator=none" in overrides:
         raise FedgenError("fit returns a generator. For generator=none use fedgen.run.")
     return keys
-
-
-def _place(table: Any, stem: Path) -> tuple[str, str]:
-    """Put one site where the run finds it. Returns its name there, and the user's name for it."""
-    import pandas as pd
-
-    from fedgen.tables.read.files import listed_suffix, table_files
-    from fedgen.tables.read.frame_file import write_frame
-
-    if isinstance(table, pd.DataFrame):
-        path = stem.with_suffix(".parquet")
-        write_frame(table, path, stem.name)
-        return path.name, stem.name
-    if not isinstance(table, str | os.PathLike):
-        raise FedgenError(f"{stem.name} is a {type(table).__name__}, not a DataFrame or a path.")
-    source = Path(table).expanduser().absolute()
-    if not source.exists():
-        raise FedgenError(f"There is no file {source}.")
-    # Copies, because an ordinary Windows account may not make links.
-    if source.is_dir():
-        stem.mkdir()
-        for file in table_files(source):
-            shutil.copyfile(file, stem / file.name)
-        return stem.name, os.fspath(table)
-    return shutil.copyfile(source, stem.with_suffix(listed_suffix(source))).name, os.fspath(table)

@@ -2,12 +2,12 @@
 
 from collections.abc import Set
 from pathlib import Path
-from typing import Any
 
 from fedgen.config.settings import ROLES
+from fedgen.config.tree import Tree
 from fedgen.errors import FedgenError
+from fedgen.registry import SOURCES
 
-Tree = dict[str, Any]
 # Past this, `cvae`'s dense layers take hundreds of megabytes.
 _LARGEST_DENSE_SIDE = 64
 
@@ -21,6 +21,8 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
         has_options = any(key.startswith("generator.model.") for key in typed_keys)
         if isinstance(size, int) and size > _LARGEST_DENSE_SIDE and not has_options:
             choices["generator"] = "conv_cvae"
+        if data["name"] == "arrays" and _is_folder_of_sites(data, typed_keys):
+            choices["partition"] = "files"
     else:
         downstream = "mlp" if data["target"] is not None else "none"
         choices = {"partition": "iid", "generator": "autoregressive", "downstream": downstream}
@@ -28,12 +30,16 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
             choices["partition"] = "shard"
         if "partition.alpha" in typed_keys:
             choices["partition"] = "dirichlet"
-        is_folder = data.get("path") and Path(data["path"]).expanduser().is_dir()
-        if is_folder and not any(key.startswith("partition.") for key in typed_keys):
+        if data["name"] in SOURCES.built_in and _is_folder_of_sites(data, typed_keys):
             choices["partition"] = "files"
     if tree["runtime"]["name"] == "superlink":
         choices["partition"] = "files"
     return {group: choice for group, choice in choices.items() if group not in tree}
+
+
+def _is_folder_of_sites(data: Tree, typed_keys: Set[str]) -> bool:
+    is_folder = bool(data.get("path")) and Path(data["path"]).expanduser().is_dir()
+    return is_folder and not any(key.startswith("partition.") for key in typed_keys)
 
 
 def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
@@ -56,7 +62,23 @@ def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
         raise FedgenError(
             "data.validation splits one data set. With partition=files, use data.holdout."
         )
+    if tree["attack"]["name"] != "none" and "screen" not in explicit:
+        tree["screen"] = False  # So that plain FedAvg stays plain.
+    _check_suits_modality(tree)
     return tree
+
+
+def _check_suits_modality(tree: Tree) -> None:
+    is_tables = tree["data"]["modality"] != "images"
+    if is_tables and tree["partition"]["name"] == "features":
+        raise FedgenError(
+            "partition=features rotates images. To skew a table by one of its inputs, use "
+            "partition=shard or dirichlet with partition.by=COLUMN."
+        )
+    if is_tables and tree["attack"]["name"] == "label_flip" and tree["downstream"] is None:
+        raise FedgenError("On tables, attack.name=label_flip needs a classifier to attack.")
+    if tree["device"] == "mps" and (is_tables or tree["privacy"]["name"] == "dp"):
+        raise FedgenError("device=mps has no float64, which tables and privacy=dp need.")
 
 
 def _set_unless_typed(tree: Tree, explicit: Set[str], group: str, key: str, value: object) -> None:

@@ -1,174 +1,245 @@
-"""From `KEY=VALUE` arguments to checked settings. Hydra composes the groups in `conf/`."""
+"""From `KEY=VALUE` arguments to checked settings."""
 
-import copy
 import difflib
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
+from fedgen.config import plug_ins
 from fedgen.config.adapt import adapt, default_choices
 from fedgen.config.columns_file import read_columns_file
-from fedgen.config.location import CONF
+from fedgen.config.groups import Groups
 from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.private import check_private, private_defaults
 from fedgen.config.settings import ROLES, Settings, parse
+from fedgen.config.tree import Tree, leaves, place
 from fedgen.errors import FedgenError
-from fedgen.registry import MODELS
-
-Tree = dict[str, Any]
-
-# Lets an experiment give a value for each set-up: ${fedgen.pick:${partition.name},{shard:135},95}
-OmegaConf.register_new_resolver(
-    "fedgen.pick", lambda key, choices, otherwise: choices.get(key, otherwise), replace=True
-)
 
 
-def compose(arguments: Sequence[str]) -> Settings:
-    return _settings([Override.read(argument) for argument in arguments])
+@dataclass(frozen=True)
+class Skipped:
+    """A job of a sweep that cannot run."""
+
+    name: str
+    reason: str
 
 
-def compose_sweep(arguments: Sequence[str]) -> list[Settings]:
+def compose(arguments: Sequence[str], config_dir: Path | None = None) -> Settings:
+    overrides = [Override.read(argument) for argument in arguments]
+    if launching := [override for override in overrides if override.is_hydras]:
+        raise FedgenError(f"{launching[0].key} steers a sweep. Use `fedgen run -m`.")
+    return _settings(overrides, Groups.with_folder(config_dir), fresh_folder())
+
+
+def compose_sweep(
+    arguments: Sequence[str], config_dir: Path | None = None
+) -> list[Settings | Skipped]:
     """Every job of a sweep, each with a folder under `output_dir` named after what it varies."""
-    root = _fresh_folder()
-    jobs = []
-    for number, (overrides, varied) in enumerate(expand_sweep(arguments)):
-        settings = _settings([Override("output_dir", str(root)), *overrides])
-        label = re.sub(r"[^\w.=,-]+", "_", ",".join(map(str, varied)))[:100]
-        folder = settings.output_dir / f"{number}_{label}".rstrip("_")
-        jobs.append(settings.model_copy(update={"output_dir": folder}))
-    return jobs
+    groups, root = Groups.with_folder(config_dir), fresh_folder()
+    return [
+        compose_job(number, overrides, varied, groups, root)
+        for number, (overrides, varied) in enumerate(expand_sweep(arguments))
+    ]
 
 
-def _settings(overrides: list[Override]) -> Settings:
-    groups = {folder.name for folder in CONF.iterdir() if folder.is_dir()}
-    choices = {o.key: _checked_choice(o) for o in overrides if o.key in groups}
-    values = [o for o in overrides if o.key not in groups]
-    values.sort(key=lambda o: o.key != "data.columns")  # A single column's keys go on top of it.
+def compose_job(
+    number: int, overrides: list[Override], varied: list[Override], groups: Groups, root: Path
+) -> Settings | Skipped:
+    """`root` is the sweep's folder, unless the settings give one."""
+    label = re.sub(r"[^\w.=,-]+", "_", ",".join(map(str, varied)))[:100]
+    name = f"{number}_{label}".rstrip("_")
+    try:
+        settings = _settings(overrides, groups, root)
+    except FedgenError as error:
+        return Skipped(name, str(error))
+    return settings.model_copy(update={"output_dir": settings.output_dir / name})
+
+
+def fresh_folder() -> Path:
+    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"
+    return Path("outputs", name).absolute()
+
+
+def _settings(overrides: list[Override], groups: Groups, default_folder: Path) -> Settings:
+    names = groups.names()
+    choices = {o.key: groups.checked_choice(o) for o in overrides if o.key in names}
+    values = [o for o in overrides if o.key not in names]
+    # A strategy decides which keys it has, and a single column's keys go on top of the columns.
+    values.sort(key=lambda o: o.key != "data.columns" and not o.key.endswith("strategy.name"))
     if choices.get("runtime") == "superlink" and "experiment" not in choices:
         choices.setdefault("data", "table")  # Real sites serve their own files.
 
-    # The data decide which partition and models suit, so they are composed first.
-    tree = _compose_groups(choices)
-    for override in values:
-        if override.key.startswith("data."):
-            _assign(tree, override)
-    tree = _compose_groups(default_choices(tree, {o.key for o in values}) | choices)
-    _restore_model_options(tree, choices)
-    for override in values:
-        _assign(tree, override)
+    tree, own_keys = _compose_groups(groups, _default_choices(groups, choices, values) | choices)
+    _restore_model_options(tree, groups, choices)
+    referenced = {key.split(".")[0] for key in re.findall(r"\$\{([\w.]+)", str(tree))}
+    tree = _resolved(tree, values)
+    trained = [role for role in ROLES if tree[role]["name"] != "none"]
+    own_keys = _spread_own_strategy(tree, own_keys, trained)
+    values = _for_each_stage(values, trained)
+    notes = _assign_all(tree, values, own_keys)
 
-    explicit = frozenset(override.key for override in overrides)
-    tree["output_dir"] = tree["output_dir"] or _fresh_folder()
+    # An own file may hold keys for a stage that the command line has turned off.
+    untrained = tuple(f"{role}." for role in ROLES if role not in trained)
+    keys = {key for key in own_keys if not key.startswith(untrained)}
+    keys |= {override.key for override in overrides if override.key in names}
+    keys |= {override.key for override in values}
+    explicit = frozenset(k for k in keys if k not in notes or k.split(".")[0] not in referenced)
+    tree["output_dir"] = tree["output_dir"] or default_folder
     is_private = tree["privacy"]["name"] == "dp"
     private = private_defaults(tree, explicit) if is_private else {}
     for key, value in private.items():
-        _place(tree, key, value)
-    typed = {"explicit": explicit, "experiment": choices.get("experiment")}
+        place(tree, key, value)
+    opened = set(plug_ins.open_prefixes(tree))
+    typed = {"explicit": explicit, "experiment": choices.get("experiment"), "notes": notes}
     settings = parse(Settings, adapt(tree, explicit, private.keys()) | typed)
+    _check_no_extras(settings, opened)
     if is_private:
         check_private(settings)
     return settings
 
 
-def _restore_model_options(tree: Tree, choices: dict[str, str]) -> None:
+def _compose_groups(groups: Groups, choices: dict[str, str]) -> tuple[Tree, frozenset[str]]:
+    tree, own_keys = groups.compose(choices)
+    plug_ins.add_group_defaults(tree, own_keys)
+    return tree, own_keys
+
+
+def _default_choices(
+    groups: Groups, choices: dict[str, str], values: list[Override]
+) -> dict[str, str]:
+    """The data decide which partition and models suit, so they are composed first."""
+    tree, own_keys = _compose_groups(groups, choices)
+    for group in ("partition", *ROLES):
+        # Their values may refer to groups that are not chosen yet.
+        if "name" in (section := tree.pop(group, {})):
+            tree[group] = {"name": section["name"]}
+    tree = _resolved(tree, values, only="data")
+    _assign_all(tree, [o for o in values if o.key.startswith("data.")], own_keys)
+    return default_choices(tree, own_keys | {override.key for override in values})
+
+
+def _restore_model_options(tree: Tree, groups: Groups, choices: dict[str, str]) -> None:
     """An experiment's options are for its own model, and not for one that the user put there."""
     for role in ROLES:
         if "experiment" in choices and "model" in tree[role] and role in choices:
-            usual = _compose_groups({"experiment": choices["experiment"]})[role]["name"]
-            if tree[role]["name"] != usual:
-                tree[role]["model"] = _compose_groups({role: choices[role]})[role].get("model", {})
+            usual = groups.compose({"experiment": choices["experiment"]}).tree.get(role, {})
+            if tree[role]["name"] != usual.get("name", tree[role]["name"]):
+                alone, _ = _compose_groups(groups, {role: choices[role]})
+                tree[role]["model"] = alone[role].get("model", {})
 
 
-def _fresh_folder() -> Path:
-    return Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}")
+def _resolved(tree: Tree, values: list[Override], only: str | None = None) -> Tree:
+    """A file's `${key}` sees what was typed. Typed text is never itself interpolated."""
+    if "${" not in str(tree[only] if only else tree):
+        return tree
+    declared, visible = leaves(tree), OmegaConf.create(tree)
+    for override in values:
+        if (override.key in declared or override.is_added) and "${" not in override.text:
+            OmegaConf.update(visible, override.key, override.value(), merge=False, force_add=True)
+    for key, value in declared.items():
+        if "${" in str(value) and key.startswith(only or ""):
+            try:
+                found = OmegaConf.select(visible, key)
+                is_nested = OmegaConf.is_config(found)
+                place(
+                    tree, key, OmegaConf.to_container(found, resolve=True) if is_nested else found
+                )
+            except OmegaConfBaseException as error:
+                raise FedgenError(f"{key}={value}: {str(error).splitlines()[0]}") from None
+    return tree
 
 
-def _checked_choice(override: Override) -> str:
-    known = sorted(file.stem for file in (CONF / override.key).glob("[!_]*.yaml"))
-    if override.key in ROLES:
-        known += sorted(MODELS[override.key].plug_ins.keys() - set(known))
-    choice = str(override.value())
-    if choice not in known:
-        raise FedgenError(f"{override}: no such choice. Choose from: {', '.join(known)}.")
-    return choice
+def _for_each_stage(values: list[Override], roles: list[str]) -> list[Override]:
+    """`strategy.KEY` stands for that key of every stage that has no value of its own."""
+    typed, spread = {override.key for override in values}, []
+    for override in values:
+        if override.key.startswith("strategy."):
+            keys = [f"{role}.{override.key}" for role in roles]
+            spread += [replace(override, key=key) for key in keys if key not in typed]
+        else:
+            spread.append(override)
+    return spread
 
 
-def _compose_groups(choices: dict[str, str]) -> Tree:
-    return copy.deepcopy(_composed(tuple(choices.items())))
+def _spread_own_strategy(tree: Tree, own_keys: frozenset[str], roles: list[str]) -> frozenset[str]:
+    """The same for a top-level `strategy` in the user's own file."""
+    if not isinstance(tree.get("strategy"), dict):
+        return own_keys
+    shared = leaves(tree.pop("strategy"), "strategy.")
+    spread = {f"{role}.{key}": value for role in roles for key, value in shared.items()}
+    for key in spread.keys() - own_keys:
+        place(tree, key, spread[key])
+    return (own_keys - shared.keys()) | frozenset(spread)
 
 
-@cache  # Hydra takes a tenth of a second, and a sweep asks for the same groups again and again.
-def _composed(chosen: tuple[tuple[str, str], ...]) -> Tree:
-    choices = dict(chosen)
-    outside = {
-        role: kind
-        for role, kind in choices.items()
-        if role in ROLES and not (CONF / role / f"{kind}.yaml").exists()
-    }
-    choices = choices | dict.fromkeys(outside, "_base")
-    # The caller may be a Hydra application itself, and Hydra allows one at a time.
-    callers = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            config = hydra.compose("config", [f"{group}={name}" for group, name in choices.items()])
-    finally:
-        GlobalHydra.instance().hydra = callers
-    OmegaConf.set_struct(config, False)
-    for role, kind in outside.items():
-        defaults = OmegaConf.load(MODELS[role].defaults_file(kind))
-        config[role] = OmegaConf.merge(config[role], defaults)
-        config[role].name = kind
-    tree = OmegaConf.to_container(config, resolve=True)
-    assert isinstance(tree, dict)
-    return {str(key): value for key, value in tree.items()}
+def _assign_all(tree: Tree, values: list[Override], own_keys: Set[str]) -> dict[str, Any]:
+    """Returns the notes: the keys that the user added, and that no setting has."""
+    naming = [override for override in values if override.key.endswith("strategy.name")]
+    for override in naming:
+        _assign(tree, override)
+    plug_ins.add_strategy_defaults(tree, own_keys)
+    _inline_columns(tree)
+    added: dict[str, Any] = {}
+    for override in values:
+        if override.is_added and not _is_settable(tree, override):
+            added[override.key] = override.value()
+        else:
+            _assign(tree, override)
+    unknown = [key for key in tree if key not in Settings.model_fields or key == "notes"]
+    return leaves({key: tree.pop(key) for key in unknown}) | added
+
+
+def _is_settable(tree: Tree, override: Override) -> bool:
+    prefixes = list(plug_ins.open_prefixes(tree))
+    if "columns" in tree["data"]:
+        prefixes.append("data.columns.")
+    if override.is_added:
+        prefixes += [f"{role}.model." for role in ROLES]
+    return override.key in leaves(tree) or override.key.startswith(tuple(prefixes))
 
 
 def _assign(tree: Tree, override: Override) -> None:
-    """Set one key that `conf/` declares. Users' text never meets OmegaConf's interpolation."""
-    *parents, leaf = override.key.split(".")
-    is_column = override.key.startswith("data.columns.") and "columns" in tree["data"]
-    if not is_column and override.key not in set(_leaves(tree)):
+    if not _is_settable(tree, override):
         raise FedgenError(_unknown_key(tree, override.key))
-    if leaf in ("name", "modality") and len(parents) == 1:
-        raise FedgenError(f"{override.key} cannot be set. Choose with {parents[0]}=NAME.")
-    _place(tree, override.key, override.value())
+    group, _, leaf = override.key.partition(".")
+    if leaf in ("name", "modality") and group != "attack":
+        raise FedgenError(f"{override.key} cannot be set. Choose with {group}=NAME.")
+    place(tree, override.key, override.value())
+    _inline_columns(tree)
+
+
+def _inline_columns(tree: Tree) -> None:
+    """So that `config.yaml` pins them, and sites need not have the file."""
     if isinstance(path := tree["data"].get("columns"), str):
-        # Inlined, so that `config.yaml` pins it and sites need not have the file.
         tree["data"]["columns"] = read_columns_file(Path(path))
 
 
-def _place(tree: Tree, key: str, value: object) -> None:
-    *parents, leaf = key.split(".")
-    for parent in parents:
-        if not isinstance(tree.get(parent), dict):
-            tree[parent] = {}
-        tree = tree[parent]
-    tree[leaf] = value
-
-
-def _leaves(tree: Tree, prefix: str = "") -> Iterator[str]:
-    for key, value in tree.items():
-        if isinstance(value, dict) and key != "columns":
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key
+def _check_no_extras(settings: Settings, opened: Set[str]) -> None:
+    """A built-in has no options beyond the settings, so another key is a mistake in a file."""
+    sections: dict[str, Any] = {"data.": settings.data, "partition.": settings.partition}
+    for role in ROLES:
+        if stage := getattr(settings, role):
+            sections[f"{role}.strategy."] = stage.strategy
+    for prefix, section in sections.items():
+        if section.model_extra and prefix not in opened:
+            raise FedgenError(f"{prefix}{min(section.model_extra)}: no such setting.")
 
 
 def _unknown_key(tree: Tree, key: str) -> str:
     group = key.split(".")[0]
     section = tree.get(group)
-    has_name = isinstance(section, dict) and "name" in section
+    has_name = isinstance(section, dict) and "name" in section and group != "attack"
     scope = f" with {group}={tree[group]['name']}" if has_name else ""
-    close = difflib.get_close_matches(key, [*tree, "experiment", *_leaves(tree)], n=1, cutoff=0.8)
+    if key in ("attack", "strategy"):
+        return f"There is no setting {key}. Choose with {key}.name=NAME."
+    close = difflib.get_close_matches(key, [*tree, "experiment", *leaves(tree)], n=1, cutoff=0.8)
     if close:
         return f"There is no setting {key}{scope}. Did you mean {close[0]}?"
     known = section if isinstance(section, dict) else tree

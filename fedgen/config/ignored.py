@@ -4,18 +4,24 @@ from collections.abc import Iterator
 
 from fedgen.config.settings import ROLES, Settings
 from fedgen.progress import log
+from fedgen.registry import STRATEGIES
 
 # The strategies that read each of the `strategy` keys.
 _READERS = {
     "mu": ("fedprox",),
     "momentum": ("fedavgm", "fedadam"),
     "learning_rate": ("fedavgm", "fedadam"),
+    "bad_share": ("trimmed_mean", "krum"),
 }
+_ATTACK_KEYS = {"factor": "scale", "deviation": "noise"}
 
 
 def warn_of_ignored_keys(settings: Settings) -> None:
     """No error, since a sweep may give one key to jobs that use it and to jobs that do not."""
     for key in sorted(settings.explicit):
+        if key in settings.notes:
+            log.warning("%s is no setting of this run. It is kept as a note in config.yaml.", key)
+            continue
         for choice, prefixes in _ignoring(settings):
             if key.startswith(prefixes) and key != "generator.load":
                 log.warning("%s has no effect with %s.", key, choice)
@@ -41,16 +47,23 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         unused = ("synthetic_size", "pretrain_") if downstream.synthetic == "none" else ()
         keys = _under("downstream", "replay_steps", *unused)
         yield f"downstream.synthetic={downstream.synthetic}", keys
+    attack = settings.attack.name
+    unread = [key for key, reader in _ATTACK_KEYS.items() if reader != attack]
+    yield f"attack.name={attack}", _under("attack", *unread, *["share"] * (attack == "none"))
     for role in ROLES:
         if (stage := getattr(settings, role)) is None:
             yield f"{role}=none", (f"privacy.{role}_clip",)
             continue
         if stage.load is not None:
             yield f"{role}.load", _under(role, "model.")
-        if stage.optimizer == "sgd":
+        if stage.optimizer == "adam":
+            yield f"{role}.optimizer=adam", _under(role, "momentum")
+        elif not stage.momentum:
             yield f"{role}.optimizer=sgd", _under(role, "keep_optimizer")
         name = stage.strategy.name
         unread = [f"strategy.{key}" for key, readers in _READERS.items() if name not in readers]
+        if name not in STRATEGIES.built_in and not stage.strategy.is_flowers:
+            unread = []  # A plug-in may read any of them.
         if stage.strategy.sends_gradients:
             unread += ["local_epochs", "keep_optimizer"]
         if name == "soap":

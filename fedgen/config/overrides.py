@@ -3,7 +3,7 @@
 import csv
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override as HydraOverride
@@ -25,6 +25,9 @@ TEXT_KEYS = frozenset(
         "downstream.load",
         "runtime.address",
         "runtime.bundle",
+        "tracker.address",
+        "tracker.experiment",
+        "objective",
     }
 )
 
@@ -33,16 +36,24 @@ TEXT_KEYS = frozenset(
 class Override:
     key: str
     text: str
+    # Typed with a `+`, which allows a key that no file declares.
+    is_added: bool = False
 
     @classmethod
     def read(cls, argument: str) -> "Override":
         key, equals, text = argument.partition("=")
         if not equals or not key:
             raise FedgenError(f"Expected KEY=VALUE, such as data=mnist, but got {argument!r}.")
-        return cls(key.lstrip("+"), text)
+        name = key.lstrip("+")
+        is_folder = name in ("hydra.run.dir", "hydra.sweep.dir")
+        return cls("output_dir" if is_folder else name, text, name != key)
 
     def __str__(self) -> str:
         return f"{self.key}={self.text}"
+
+    @property
+    def is_hydras(self) -> bool:
+        return self.key.lstrip("~").startswith(("hydra.", "hydra/"))
 
     @property
     def is_text(self) -> bool:
@@ -67,8 +78,14 @@ class Override:
             parsed = self._parsed()
             if not parsed.is_sweep_override():
                 return [self]
+            if not parsed.is_discrete_sweep():
+                raise FedgenError(f"{self} has no list of values. Add hydra/sweeper=optuna.")
             texts = list(parsed.sweep_string_iterator())
-        return [Override(self.key, text) for text in texts]
+        return [replace(self, text=text) for text in texts]
+
+    @property
+    def is_sweep(self) -> bool:
+        return len(self.choices()) > 1 if self.is_text else self._parsed().is_sweep_override()
 
     def _parsed(self) -> HydraOverride:
         try:

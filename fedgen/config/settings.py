@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -34,6 +35,12 @@ def _known_device(name: str) -> str:
     if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
         raise ValueError("use cpu, cuda, cuda:NUMBER or mps")
     return name
+
+
+def _without_password(address: str) -> str:
+    if urlsplit(address).password:
+        raise ValueError("sites and reports would see its password. Use MLFLOW_TRACKING_URI")
+    return address
 
 
 class Section(BaseModel):
@@ -187,6 +194,14 @@ class AttackSettings(Section):
     deviation: PositiveFloat = 1.0
 
 
+class TrackerSettings(Section):
+    name: Literal["none", "tensorboard", "mlflow"] = "none"
+    address: Annotated[str, AfterValidator(_without_password)] | None = None
+    experiment: str = "fedgen"
+    # Whether the local store lies in the folder above the run's.
+    in_sweep: bool = False
+
+
 class Settings(Section):
     seed: NonNegativeInt
     output_dir: AbsolutePath
@@ -202,6 +217,7 @@ class Settings(Section):
     # None until the number of sites is known, and in the stored runs that lack the key.
     aggregation: Literal["plain", "secure"] | None = None
     attack: AttackSettings = AttackSettings()
+    tracker: TrackerSettings = TrackerSettings()
     # The score that a sweeper searches by. None stands for the run's headline score.
     objective: str | None = None
     # The user's own keys, from `+key=value`, which fedgen keeps and does not read.

@@ -18,14 +18,23 @@ def sampled_clients(run: Run, role: str, number: int) -> list[Client]:
     return [clients[i] for i in sorted(rng.choice(len(clients), count, replace=False))]
 
 
-def shortfalls(run: Run) -> dict[str, Any]:
-    """Metrics that only a run with absent sites or undone rounds has."""
-    rounds = [line for line in run.folder.history() if line["stage"] in ROLES]
+def attendance(run: Run) -> tuple[Counter[tuple[str, str]], Counter[tuple[str, str]]]:
+    """By client's name and model, the rounds that it was asked for and those that it missed."""
     asked, missed = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for line in rounds:
+    for line in _rounds(run):
         role = line["stage"]
         asked.update((client.name, role) for client in sampled_clients(run, role, line["round"]))
         missed.update((name, role) for name in line.get("missed", {}))
+    return asked, missed
+
+
+def _rounds(run: Run) -> list[dict[str, Any]]:
+    return [line for line in run.folder.history() if line["stage"] in ROLES]
+
+
+def shortfalls(run: Run) -> dict[str, Any]:
+    """Metrics that only a run with absent sites or undone rounds has."""
+    (asked, missed), rounds = attendance(run), _rounds(run)
     metrics: dict[str, Any] = {}
     if absent := [key for key, count in missed.items() if 2 * count > asked[key]]:
         named = "; ".join(

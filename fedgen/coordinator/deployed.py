@@ -29,7 +29,7 @@ def with_real_sites(settings: Settings, sites: int) -> Settings:
     if not data.is_users_own:
         raise FedgenError(
             f"Real sites serve their own files, not data={data.name}. "
-            "Add data=table or data=image_folder."
+            "Add data=table, data=image_folder or data=arrays."
         )
     if data.path is not None:
         raise FedgenError(

@@ -1,5 +1,6 @@
 """Flower's own strategies, as far as they aggregate. fedgen still samples, sends and waits."""
 
+import gc
 import inspect
 import logging
 import random
@@ -125,12 +126,18 @@ def _restore(strategy: Any, names: list[str], memory: Tensors) -> None:
 
 @contextmanager
 def _without_side_effects() -> Iterator[None]:
-    """Flower logs each call, and draws from the program's own `random`."""
+    """Flower logs each call, draws from the program's own `random`, and collects garbage.
+
+    A collection takes long with PyTorch loaded, unless what exists already is frozen.
+    """
     logger, drawn = logging.getLogger("flwr"), random.getstate()
-    level = logger.level
+    level, was_frozen = logger.level, gc.get_freeze_count()
+    gc.freeze()
     logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
+        if not was_frozen:
+            gc.unfreeze()
         logger.setLevel(level)
         random.setstate(drawn)

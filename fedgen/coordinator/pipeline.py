@@ -9,11 +9,13 @@ from flwr.serverapp import Grid
 from fedgen.compute import threads
 from fedgen.config.settings import ROLES, Settings
 from fedgen.coordinator.attendance import shortfalls
+from fedgen.coordinator.clients import report_clients
 from fedgen.coordinator.downstream import train_downstream
 from fedgen.coordinator.generator import train_generator
 from fedgen.coordinator.joining import agree_schema, check_ledgers, join
 from fedgen.coordinator.model_size import check_model_sizes
 from fedgen.coordinator.run import Run
+from fedgen.coordinator.tracking import watching
 from fedgen.coordinator.transport import GridTransport
 from fedgen.errors import FedgenError
 from fedgen.learning.spec import ModelSpec
@@ -31,7 +33,12 @@ _MAX_DEFAULT_EPOCHS = 10
 
 def run_pipeline(grid: Grid, folder: RunFolder) -> None:
     settings = folder.settings()
-    with folder.locked(), threads(settings.runtime.threads), grouped_warnings() as warnings:
+    with (
+        folder.locked(),
+        threads(settings.runtime.threads),
+        grouped_warnings() as warnings,
+        watching(settings, folder) as watchers,
+    ):
         if folder.is_finished:
             raise FedgenError(f"{folder.path} holds a finished run.")
         checkpoint = folder.rewind()
@@ -58,17 +65,29 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
             federation.settings = settings = settings.model_copy(update={"downstream": None})
         folder.write_settings(settings)
         evaluator = Evaluator(federation, schema)
-        run = Run(settings, folder, transport, federation, schema, evaluator, checkpoint, warnings)
+        run = Run(
+            settings,
+            folder,
+            transport,
+            federation,
+            schema,
+            evaluator,
+            checkpoint,
+            warnings,
+            watchers,
+        )
 
         findings = Findings()
         generator = train_generator(run) if settings.generator else None
         if generator is not None and settings.evaluation.generator:
             with stage("Scoring the generator"), findings.attempt("generator.scores"):
                 find_modality(schema.modality).score(generator, evaluator, findings)
-        if settings.downstream:
-            classifier = train_downstream(run, generator)
+        classifier = train_downstream(run, generator) if settings.downstream else None
+        if classifier is not None:
             with stage("Scoring the classifier"):
                 evaluator.score_downstream(classifier, findings)
+        with findings.attempt("run.clients"):
+            report_clients(run, classifier, findings)
 
         findings.metrics |= {f"privacy.{k}": v for k, v in (run.privacy_spent() or {}).items()}
         findings.metrics |= {f"run.{name}": value for name, value in transport.traffic.items()}
@@ -79,6 +98,7 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
             sections = [*findings.sections, *warning_sections(warnings.by_kind)]
             split = evaluator.split_table()
             write_report(folder, findings.metrics, sections, split, federation.absences)
+        watchers.scored(findings.metrics)
         folder.finish(findings.metrics)
         # Simulated clients' state is of use only for resuming.
         shutil.rmtree(folder.path / SIMULATED_SITES, ignore_errors=True)

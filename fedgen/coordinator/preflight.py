@@ -3,6 +3,7 @@
 from fedgen.compute import find_device
 from fedgen.config.settings import ROLES, Settings
 from fedgen.coordinator.strategies import strategy_type
+from fedgen.coordinator.tracking import check_tracker
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit
 from fedgen.errors import FedgenError
@@ -20,6 +21,8 @@ def preflight(settings: Settings) -> Settings:
     # With a cluster or real sites, the GPUs may all be on other machines.
     if settings.runtime.address is None and settings.runtime.name != "superlink":
         find_device(settings.device)
+    if settings.runtime.name != "superlink":
+        check_tracker(settings)
     if settings.runtime.name == "superlink" and settings.attack.name != "none":
         raise FedgenError(f"attack.name={settings.attack.name} is for simulations, not real sites.")
     if settings.runtime.name == "superlink" and passed_classes():

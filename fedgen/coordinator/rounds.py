@@ -1,5 +1,6 @@
 """The one round loop, and the closed-form refit that may follow it."""
 
+import copy
 import time
 from collections.abc import Callable
 
@@ -60,12 +61,12 @@ class FederatedTraining:
                 self._undone_in_a_row = 0
             figures |= scored(score, number)
             seconds = round(time.monotonic() - started, 3)
-            self._run.folder.append_history(
-                {"stage": role, "round": number, **figures, "seconds": seconds, **notes}
-            )
+            line = {"stage": role, "round": number, **figures, "seconds": seconds, **notes}
+            self._run.folder.append_history(line)
             self._save_checkpoint(number)
             shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
             log.info("%s round %d/%d: %s (%.1f s)", role, number, rounds, shown, seconds)
+            self._run.watchers.round_ended(copy.deepcopy(line))
 
     def refit(self) -> None:
         """Fit the tensors that follow from sums over all rows, in one exchange a step."""

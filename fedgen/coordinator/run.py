@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fedgen.compute import seeded
 from fedgen.config.settings import Settings
+from fedgen.coordinator.tracking import Watchers
 from fedgen.coordinator.transport import GridTransport
 from fedgen.learning.model import Model
 from fedgen.learning.schema import Schema
@@ -26,6 +27,7 @@ class Run:
     evaluator: Evaluator
     checkpoint: Checkpoint | None
     warnings: WarningGroups
+    watchers: Watchers
 
     def spec(self, role: str) -> ModelSpec:
         return ModelSpec.of(self.settings.stage(role))

@@ -27,6 +27,8 @@ def agree(federation: Federation) -> ImageSchema:
         channels, height, width = _median_shape(total.sum.counts)
     shape = (channels, data.image_size or height, data.image_size or width)
     sites = total.by_client.values()
+    if len({type(name) for site in sites for name in site.classes}) > 1:
+        raise FedgenError("Some sites' labels are numbers and others' are text. Make them alike.")
     classes: Any = tuple(sorted({name for site in sites for name in site.classes}))
     if data.is_users_own:
         log.info("Images: %d classes, %s pixels", len(classes), "x".join(map(str, shape)))

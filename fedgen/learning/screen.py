@@ -48,7 +48,9 @@ class Screen:
             return math.inf
         # Steps that lower the loss by L cover at most sqrt(2 * L * rate * steps), over all weights.
         # Momentum lengthens them by up to 1 / (1 - momentum).
-        return 1 / rate if is_gradient else max(1, 5 * math.sqrt(rate * steps / (1 - stage.momentum)))
+        return (
+            1 / rate if is_gradient else max(1, 5 * math.sqrt(rate * steps / (1 - stage.momentum)))
+        )
 
 
 def longest_adam_step(first: float, second: float) -> float:

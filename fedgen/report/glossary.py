@@ -6,6 +6,7 @@ from fedgen.registry import MODALITIES
 MEANINGS = {
     "downstream.accuracy": "Share of unseen real rows that the classifier labels correctly.",
     "downstream.client_accuracy": "The clients' own accuracies, weighted by their sizes.",
+    "downstream.worst_client_accuracy": "The lowest accuracy that any client has.",
     "downstream.macro_f1": "F1 averaged over the classes, so that rare ones count fully.",
     "downstream.auc": "Chance that a class's row is ranked above another's. 0.5 is guessing.",
     "generator.cas": "Accuracy on real images of a CNN that saw only synthetic ones.",

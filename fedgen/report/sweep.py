@@ -7,16 +7,18 @@ from pathlib import Path
 import pandas as pd
 
 from fedgen.errors import FedgenError
-from fedgen.files import write_atomically
 from fedgen.progress import log
 from fedgen.report import plots
+from fedgen.report.csv import write_csv
 from fedgen.report.glossary import meanings
 from fedgen.report.page import Section, write_page
 from fedgen.report.run import series
 from fedgen.report.scores import formatted
 from fedgen.runs.folder import RunFolder
+from fedgen.runs.sweep_folder import SweepFolder
 
-_HEADLINES = (
+# A sweeper searches by the first of these that a run has.
+HEADLINES = (
     "downstream.accuracy",
     "generator.cas",
     "generator.classifier_score",
@@ -36,15 +38,17 @@ def write_sweep_report(root: Path) -> Path:
 
     beside = [means.add_suffix(".mean"), deviations.add_suffix(".std")]
     summary = pd.concat([trials, pd.concat(beside, axis=1).sort_index(axis=1)], axis=1)
-    _write_csv(root / "summary.csv", summary.reset_index())
+    write_csv(root / "summary.csv", summary.reset_index())
     identity = [{"run": str(r.path.relative_to(root)), "seed": r.settings().seed} for r in runs]
-    _write_csv(root / "runs.csv", pd.concat([pd.DataFrame(identity), settings, scores], axis=1))
+    write_csv(root / "runs.csv", pd.concat([pd.DataFrame(identity), settings, scores], axis=1))
 
     explained = meanings()
     shown = [key for key in scores if not key.startswith("site.")]
     means, deviations = means[shown], deviations[shown]
     sections = [*_tables(means, deviations, trials), *_bars(means, deviations)]
     sections += _curves(runs, settings)
+    if rows := [(job.job, job.outcome, job.reason) for job in SweepFolder(root).unfinished()]:
+        sections.insert(0, Section("Without a result", header=("Job", "", "Why"), rows=rows))
     glossary = [(key, explained.get(key, "")) for key in shown]
     sections.append(Section("Meanings", header=("Score", "Meaning"), rows=glossary))
     note = f"{len(runs)} runs. Each figure is the mean ± standard deviation over its trials."
@@ -56,7 +60,8 @@ def distinguishing(settings: pd.DataFrame) -> pd.DataFrame:
     """The few keys that tell the rows apart. A key that merely follows from others is left out."""
     kept: list[str] = []
     groups = 1
-    for key in sorted(settings, key=lambda key: "." in key):
+    # The screen follows from an attack, which says more.
+    for key in sorted(settings, key=lambda key: ("." in key, key == "screen")):
         if (count := len(settings[[*kept, key]].drop_duplicates())) > groups:
             kept, groups = [*kept, key], count
     return settings[kept or ["data"]]
@@ -72,7 +77,7 @@ def _finished_runs(root: Path) -> list[RunFolder]:
         if not (run := RunFolder(path)).is_finished:
             log.warning("Left out %s, which is not finished.", path)
             continue
-        trial = run.settings().model_dump_json(exclude={"output_dir"})
+        trial = run.settings().model_dump_json(exclude={"output_dir", "tracker", "objective"})
         if (first := runs.setdefault(trial, run)) is not run:
             log.warning("Left out %s, which has the settings and seed of %s.", path, first.path)
     if not runs:
@@ -81,7 +86,8 @@ def _finished_runs(root: Path) -> list[RunFolder]:
 
 
 def _flat_settings(run: RunFolder) -> dict[str, str]:
-    tree = run.settings().model_dump(mode="json", exclude={"seed", "output_dir", "runtime"})
+    incidental = {"seed", "output_dir", "runtime", "tracker", "objective"}
+    tree = run.settings().model_dump(mode="json", exclude=incidental)
     tree = {key: {"name": "none"} if value is None else value for key, value in tree.items()}
     flat = pd.json_normalize(tree).iloc[0]
     return {str(k).removesuffix(".name"): str(v) for k, v in flat.items()}
@@ -89,11 +95,6 @@ def _flat_settings(run: RunFolder) -> dict[str, str]:
 
 def _numbers(run: RunFolder) -> dict[str, float]:
     return {key: value for key, value in run.metrics().items() if isinstance(value, int | float)}
-
-
-def _write_csv(path: Path, table: pd.DataFrame) -> None:
-    # A setting may hold a user's column name, which a spreadsheet must not take for a formula.
-    write_atomically(path, table.replace(r"^([=+@\t\r-])", r"'\1", regex=True).to_csv(index=False))
 
 
 def _labels(settings: pd.DataFrame) -> list[str]:
@@ -121,7 +122,7 @@ def _tables(means: pd.DataFrame, deviations: pd.DataFrame, trials: pd.Series) ->
 def _bars(means: pd.DataFrame, deviations: pd.DataFrame) -> Iterator[Section]:
     labels = _labels(means.index.to_frame())
     means, deviations = means.set_axis(labels), deviations.set_axis(labels)
-    shown = {key: means[key].notna() for key in _HEADLINES if key in means}
+    shown = {key: means[key].notna() for key in HEADLINES if key in means}
     if pictures := [
         plots.bars(k, means[k][rows], deviations[k][rows]) for k, rows in shown.items()
     ]:

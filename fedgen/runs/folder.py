@@ -28,6 +28,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.report = path / "report.html"
+        self.clients = path / "clients.csv"
         self._identity = path / "run.json"
         self._config = path / "config.yaml"
         self._history = path / "history.jsonl"
@@ -66,7 +67,7 @@ class RunFolder:
                 f"{self.path} holds an unfinished run. Continue it with `fedgen resume`, "
                 "or choose another output_dir."
             )
-        names = (self._config, self._history, self.report, *map(self.model, ROLES))
+        names = (self._config, self._history, self.report, self.clients, *map(self.model, ROLES))
         if not self.is_started and (taken := [path for path in names if path.exists()]):
             raise FedgenError(f"{taken[0]} would be overwritten. Choose another output_dir.")
 

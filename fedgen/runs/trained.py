@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
@@ -33,18 +34,34 @@ class TrainedModel:
         """`epsilon_spent` and `delta` at each site, or None if trained without `privacy=dp`."""
         return None if self._spec.privacy is None else dict(self._spec.privacy)
 
+    @property
+    def module(self) -> nn.Module:
+        """The network itself, on the CPU and in eval mode. Changes to it are saved by `save`."""
+        return self._model
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file that `fedgen.load` reads anywhere."""
         save_model(Path(path).expanduser(), self._spec, self._model)
 
 
 class Predictor(TrainedModel):
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`'s columns."""
+        return np.asarray(self._model.schema.labels)
+
     def predict(self, inputs: Any) -> np.ndarray:
         """The label of each raw uint8 image, (N, H, W) or (N, H, W, C), or DataFrame row."""
-        schema = self._model.schema
-        features = schema.encode_inputs(inputs)
+        return self.classes[self._logits(inputs).argmax(1).numpy()]
+
+    def predict_proba(self, inputs: Any) -> np.ndarray:
+        """Each class's probability, (N, classes), for the inputs that `predict` takes."""
+        return self._logits(inputs).double().softmax(1).numpy()
+
+    def _logits(self, inputs: Any) -> Tensor:
+        features = self._model.schema.encode_inputs(inputs)
         examples = Examples.of(features, torch.zeros(len(features), dtype=torch.int64))
-        return np.asarray(schema.labels)[self._model.logits(examples).argmax(1).numpy()]
+        return self._model.logits(examples)
 
 
 class Synthesizer(TrainedModel, ABC):

@@ -28,7 +28,9 @@ with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
 
 
 class _Worker:
-    def __init__(self, app: ClientApp, clients: int, home: str | None, plug_ins: dict[str, type]) -> None:
+    def __init__(
+        self, app: ClientApp, clients: int, home: str | None, plug_ins: dict[str, type]
+    ) -> None:
         self._app, self._clients, self._plug_ins = app, clients, plug_ins
         log.handlers, log.propagate = [logging.NullHandler()], False
         if home is not None:  # Caches belong in the user's home, not in Ray's stand-in.

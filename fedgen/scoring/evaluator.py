@@ -22,6 +22,7 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.learning.tally import Tally, client_weighted_accuracy
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
+from fedgen.protocol.messages import Client
 from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.scoring.findings import Findings
 from fedgen.site.queries.classifier_scores import ClassifierScores, HoldoutTally
@@ -36,12 +37,16 @@ class Evaluator:
     def __init__(self, federation: Federation, schema: Schema) -> None:
         self.federation, self.schema, self.settings = federation, schema, federation.settings
         # With a remote cluster, the GPUs may all be on other machines.
-        self.device = torch.device(self.settings.device if has_device(self.settings.device) else "cpu")
+        self.device = torch.device(
+            self.settings.device if has_device(self.settings.device) else "cpu"
+        )
         self.train_rows = sum(client.rows for client in federation.clients)
         self.sites_with_holdout = [client for client in federation.clients if client.holdout_rows]
         is_masked = federation.is_secure and self.settings.runtime.name == "superlink"
         if is_masked and len(self.sites_with_holdout) < MIN_SITES:
             self.sites_with_holdout = []
+        # The sites' replies about the classifier that was scored last.
+        self.site_tallies: dict[Client, HoldoutTally] = {}
         has_files = self.settings.partition.name == "files"
         self.split = None if has_files else SimulatedSplit(self.settings)
         if self.split is not None and len(self.split) != len(federation.clients):
@@ -72,6 +77,13 @@ class Evaluator:
             return self.test
         return self.schema.encode(self.split.pooled().holdout).labelled()
 
+    @cached_property
+    def class_counts(self) -> np.ndarray:
+        """Training rows by client and class. Only a simulated split has them."""
+        assert self.split is not None
+        labels = self.schema.encode(self.split.rows).labels.numpy()
+        return self._counts(labels, len(self.schema.labels))
+
     def tally(self, spec: ModelSpec, classifier: Classifier) -> Tally | None:
         """On the test set, else on the holdouts together."""
         if self.unseen is not None:
@@ -95,6 +107,7 @@ class Evaluator:
             why_not = "The real rows are all of one class." if tally else NO_REAL_ROWS
             findings.record("downstream.auc", tally.auc() if tally else None, why_not)
         with findings.attempt("downstream.client_accuracy"):
+            self.site_tallies = {}
             accuracy = self._client_accuracy(spec, classifier)
             findings.record("downstream.client_accuracy", accuracy, NO_REAL_ROWS)
 
@@ -127,9 +140,8 @@ class Evaluator:
         if self.split is None or self.test is None:
             return None
         correct = classifier.logits(self.test).argmax(1) == self.test.labels
-        labels = self.schema.encode(self.split.rows).labels.numpy()
-        counts = self._counts(labels, len(self.schema.labels))
-        return client_weighted_accuracy(correct.numpy(), self.test.labels.numpy(), counts)
+        labels = self.test.labels.numpy()
+        return client_weighted_accuracy(correct.numpy(), labels, self.class_counts)
 
     def _counts(self, codes: np.ndarray, size: int) -> np.ndarray:
         assert self.split is not None
@@ -141,7 +153,9 @@ class Evaluator:
         if not self.sites_with_holdout:
             return zero
         query = ClassifierScores(spec=spec, model=classifier.state_dict())
-        return self.federation.total(dict.fromkeys(self.sites_with_holdout, query), zero).sum
+        total = self.federation.total(dict.fromkeys(self.sites_with_holdout, query), zero)
+        self.site_tallies = total.by_client
+        return total.sum
 
 
 def _nonempty(tally: Tally) -> Tally | None:

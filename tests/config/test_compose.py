@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from fedgen.config.compose import CONF, compose, compose_sweep
+from fedgen.config.compose import compose, compose_sweep
+from fedgen.config.location import CONF
 from fedgen.learning.spec import ModelSpec
 
 

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 
@@ -28,7 +26,7 @@ def test_noise_varies_from_none_to_twice_its_mean():
     assert levels == pytest.approx([0, 0.05, 0.1], abs=0.007)
 
 
-def test_a_plug_in_classifier_gets_uint8_images_and_class_ids(quick, tmp_path, monkeypatch):
+def test_a_plug_in_classifier_gets_uint8_images_and_class_ids(quick, tmp_path):
     seen = set()
 
     class Watched(MODELS["downstream"].find("cnn")):
@@ -39,10 +37,6 @@ def test_a_plug_in_classifier_gets_uint8_images_and_class_ids(quick, tmp_path, m
             seen.add((batch.features.dtype, batch.labels.dtype, batch.labels.ndim))
             return torch.nn.functional.nll_loss(self(batch.features).log_softmax(1), batch.labels)
 
-    (tmp_path / "watched.py").touch()
-    (tmp_path / "watched.yaml").write_text("{}")
-    monkeypatch.syspath_prepend(tmp_path)
-    entry = SimpleNamespace(module="watched", load=lambda: Watched)
-    monkeypatch.setitem(MODELS["downstream"].plug_ins, "watched", entry)
-    fedgen.run(*quick, "downstream=watched", "downstream.rounds=1", f"output_dir={tmp_path / 'r'}")
+    job = ["downstream=watched", "downstream.rounds=1", f"output_dir={tmp_path}"]
+    fedgen.run(*quick, *job, plugins={"watched": Watched})
     assert seen == {(torch.uint8, torch.int64, 1)}

@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from fedgen.data.rows import Strata
 from fedgen.errors import FedgenError
 from fedgen.images.read.folder import ImageFolder
-from fedgen.images.read.pictures import Shape, binarized
+from fedgen.images.read.pictures import Shape, binarized, fitted
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,13 @@ class ImageSet:
         return torch.tensor(self.pixels.shape[1:]).expand(len(self), 3)
 
     def fitted(self, shape: Shape, binarize: bool) -> tuple[Tensor, Tensor]:
-        """A named set has one shape, which is the agreed one."""
-        return binarized(self.pixels) if binarize else self.pixels, torch.arange(len(self))
+        """A user's arrays may have another shape than the agreed one, and go the way of files."""
+        pixels = self.pixels
+        if pixels.shape[1:] != shape:
+            pixels = torch.empty((len(self), *shape), dtype=torch.uint8)
+            for number, image in enumerate(self.pixels.permute(0, 2, 3, 1).squeeze(3).numpy()):
+                pixels.numpy()[number] = fitted(Image.fromarray(image), shape)
+        return binarized(pixels) if binarize else pixels, torch.arange(len(self))
 
 
 @dataclass(frozen=True)

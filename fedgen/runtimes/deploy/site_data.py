@@ -14,8 +14,10 @@ def check_data(path: Path, state: Path) -> str:
     """Returns the `data=` choice that reads `path`."""
     if not path.exists():
         raise FedgenError(f"--data: there is no file or folder {path}.")
-    has_images = path.is_dir() and bool(sub_folders(path))
-    name = "image_folder" if has_images else "table"
+    name = "image_folder" if path.is_dir() and sub_folders(path) else "table"
+    if path.suffix.lower() == ".npz":
+        name = "arrays"
+    has_images = name != "table"
     modality: Modality = "images" if has_images else "tables"
     data = DataSettings(name=name, modality=modality, path=path, root=state)
     try:

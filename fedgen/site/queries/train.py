@@ -109,9 +109,7 @@ class Train(ModelQuery[Update]):
     def answer(self, site: Site) -> Update:
         stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)
         model, kept = self.build(site), site.store.load(self.stage, self.accepted)
-        rule = _local_rule(stage.strategy)(
-            stage.strategy, model, self.shared, under("rule.", kept)
-        )
+        rule = _local_rule(stage.strategy)(stage.strategy, model, self.shared, under("rule.", kept))
         if self.generator_spec is not None:
             fill_replay_pool(site, build_model(site, self.generator_spec, self.generator))
         rates = stage.learning_rates(self.round)

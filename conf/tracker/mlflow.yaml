@@ -1,0 +1,3 @@
+name: mlflow
+address: null
+experiment: fedgen

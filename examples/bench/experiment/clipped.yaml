@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /generator: none
+
+strategy:
+  name: clipped

@@ -1,0 +1,2 @@
+# In median lengths.
+limit: 1.0

@@ -1,0 +1,2 @@
+num_clients: 10
+classes: 2

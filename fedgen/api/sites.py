@@ -1,0 +1,113 @@
+"""Data that a program holds in memory, written where a run's sites find it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from fedgen.errors import FedgenError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import ArrayLike
+    from torch.utils.data import Dataset
+
+PathLike: TypeAlias = str | os.PathLike[str]
+TableSite: TypeAlias = "pd.DataFrame | PathLike"
+ImageSite: TypeAlias = "tuple[ArrayLike, ArrayLike] | Dataset[Any]"
+
+
+def as_list(sites: Any) -> list[Any]:
+    """One site may be given without a list around it."""
+    from fedgen.images.read.arrays import is_pair
+
+    is_list = isinstance(sites, Sequence) and not isinstance(sites, str) and not is_pair(sites)
+    if sites is None or (is_list and not sites):
+        raise FedgenError("Give a list with one DataFrame or path a site, or arrays or a Dataset.")
+    return list(sites) if is_list else [sites]
+
+
+@contextmanager
+def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Iterator[list[str]]:
+    """The overrides of a run on these sites. With `pooled`, one set is to be partitioned."""
+    given = sites if test is None else [*sites, test]
+    if len(kinds := set(map(_holds_images, given))) > 1:
+        raise FedgenError("The sites and the test set must be all tables or all images.")
+    has_images = kinds.pop()
+    place = _place_images if has_images else _place
+    with tempfile.TemporaryDirectory(prefix="fedgen-") as scratch:
+        folder = Path(scratch, "sites")
+        folder.mkdir()
+        labels = dict(
+            place(site, folder / f"site {number:0{len(str(len(sites)))}}")
+            for number, site in enumerate(sites, start=1)
+        )
+        overrides = [f"data={'arrays' if has_images else 'table'}"]
+        if pooled:
+            overrides.append(f"data.path={folder / next(iter(labels))}")
+        else:
+            overrides += [f"data.path={folder}", "partition=files"]
+        if test is not None:
+            name, label = place(test, Path(scratch, "the test set"))
+            overrides.append(f"data.test_path={Path(scratch, name)}")
+            labels[name] = label
+        try:
+            yield overrides
+        except FedgenError as error:
+            message = str(error).replace(f"{folder}{os.sep}", "").replace(f"{scratch}{os.sep}", "")
+            for name, label in labels.items():
+                message = message.replace(name, label)
+            raise FedgenError(message) from None
+
+
+def _holds_images(site: Any) -> bool:
+    from torch.utils.data import Dataset
+
+    from fedgen.images.read.arrays import is_pair
+
+    if isinstance(site, str | os.PathLike):
+        return Path(site).suffix.lower() == ".npz"
+    return is_pair(site) or isinstance(site, Dataset)
+
+
+def _place_images(site: Any, stem: Path) -> tuple[str, str]:
+    from fedgen.images.read.arrays import image_set, write_npz
+
+    path = stem.with_suffix(".npz")
+    if not isinstance(site, str | os.PathLike):
+        write_npz(path, image_set(site, stem.name))
+        return path.name, stem.name
+    if not (source := Path(site).expanduser().absolute()).is_file():
+        raise FedgenError(f"There is no file {source}.")
+    return shutil.copyfile(source, path).name, os.fspath(site)
+
+
+def _place(table: Any, stem: Path) -> tuple[str, str]:
+    """Put one site where the run finds it. Returns its name there, and the user's name for it."""
+    import pandas as pd
+
+    from fedgen.tables.read.files import listed_suffix, table_files
+    from fedgen.tables.read.frame_file import write_frame
+
+    if isinstance(table, pd.DataFrame):
+        path = stem.with_suffix(".parquet")
+        write_frame(table, path, stem.name)
+        return path.name, stem.name
+    if not isinstance(table, str | os.PathLike):
+        raise FedgenError(
+            f"{stem.name} is a {type(table).__name__}, not a DataFrame or a path, "
+            "nor (images, labels) or a Dataset."
+        )
+    source = Path(table).expanduser().absolute()
+    if not source.exists():
+        raise FedgenError(f"There is no file {source}.")
+    # Copies, because an ordinary Windows account may not make links.
+    if source.is_dir():
+        stem.mkdir()
+        for file in table_files(source):
+            shutil.copyfile(file, stem / file.name)
+        return stem.name, os.fspath(table)
+    return shutil.copyfile(source, stem.with_suffix(listed_suffix(source))).name, os.fspath(table)

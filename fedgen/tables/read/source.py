@@ -1,0 +1,31 @@
+"""The base of a plug-in that gives a table."""
+
+from abc import abstractmethod
+from typing import Any
+
+from fedgen.data.source import Source
+from fedgen.tables.read import Table, read_table
+from fedgen.tables.sources.table import with_target
+
+
+class TableSource(Source):
+    """Its methods return a DataFrame, or the path of a file."""
+
+    modality = "tables"
+
+    @abstractmethod
+    def train(self) -> Any: ...
+
+    def test(self) -> Any:
+        return None
+
+    def load_train(self) -> Table:
+        return self._read(self.train())
+
+    def load_test(self) -> Table | None:
+        given = self.test()
+        return None if given is None else self._read(given)
+
+    def _read(self, given: Any) -> Table:
+        table = read_table(given, self.data.columns, label=f"data={self.data.name}")
+        return with_target(table, self.data)
