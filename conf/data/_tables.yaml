@@ -5,3 +5,5 @@ holdout: 0.0
 validation: 0.0
 min_count: 5
 hide_tails: false
+rules: null
+find_rules: true

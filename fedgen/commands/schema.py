@@ -17,6 +17,10 @@ With aggregation=secure, all else leaves the sites only inside totals: counts of
 fingerprints of their values, and histograms. The coordinator reads this from them, and
 aggregation=plain shows what each site would send without it:"""
 
+_RULES = """
+Samples will keep these rules. For them a site sends counts of the rows that keep and break each
+candidate, and the formulas that hold in its rows. Columns in brackets above serve the rules too."""
+
 _UNDER_PRIVACY = """\
 Under privacy=dp a site sends noisy counts instead, which differ in every run.
 What follows is what it would send without privacy.
@@ -71,4 +75,13 @@ def execute(args: Namespace) -> None:
         print(_TOTALS)
         for lines in describe_columns(schema):
             print(*lines, sep="\n    ")
+    if rules := schema.rules.in_words(schema.column_kinds):
+        print(_RULES)
+        for text, sentence, source in rules:
+            print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
     print(_CLOSING)
+
+
+def _printable(text: str) -> str:
+    """So that a header cannot steer the terminal."""
+    return text if text.isprintable() else ascii(text)

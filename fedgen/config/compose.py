@@ -18,6 +18,7 @@ from fedgen.config.columns_file import read_columns_file
 from fedgen.config.groups import Groups
 from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.private import check_private, private_defaults
+from fedgen.config.rules_file import read_rules
 from fedgen.config.settings import ROLES, Settings, parse
 from fedgen.config.tree import Tree, leaves, place
 from fedgen.errors import FedgenError
@@ -219,6 +220,8 @@ def _inline_columns(tree: Tree) -> None:
     """So that `config.yaml` pins them, and sites need not have the file."""
     if isinstance(path := tree["data"].get("columns"), str):
         tree["data"]["columns"] = read_columns_file(Path(path))
+    if isinstance(text := tree["data"].get("rules"), str):
+        tree["data"]["rules"] = read_rules(text)
 
 
 def _check_no_extras(settings: Settings, opened: Set[str]) -> None:

@@ -20,6 +20,7 @@ TEXT_KEYS = frozenset(
         "data.test_path",
         "data.target",
         "data.columns",
+        "data.rules",
         "partition.by",
         "generator.load",
         "downstream.load",
@@ -69,7 +70,7 @@ class Override:
 
     def choices(self) -> list["Override"]:
         """One override for each value of a sweep."""
-        if self.key == "output_dir":
+        if self.key == "output_dir" or (self.key == "data.rules" and self.text[:1] == "["):
             return [self]
         if self.is_text:
             quote = "'" if "'" in self.text[:1] or ",'" in self.text else '"'

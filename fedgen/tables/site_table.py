@@ -91,8 +91,9 @@ class ColumnSelection(Section):
                 frame[name] = frame[name].replace(own)
 
         def is_identifier(name: str) -> bool:
-            origins, _ = needed_for([name], steps)
-            return any(kinds[one] == "id" or column_key(one) in own_ids for one in origins)
+            if step := next((step for step in steps if name in step.added), None):
+                return any(map(is_identifier, step.revealed))
+            return kinds[name] == "id" or column_key(name) in own_ids
 
         cells = {name: frame[name] for name in self.kinds}
         for name, separator in self.separators.items():

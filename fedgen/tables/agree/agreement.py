@@ -15,6 +15,9 @@ from fedgen.tables.read.mismatches import listed
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.recodings.tag_set import TagSet
+from fedgen.tables.rules.declared import read_declared, with_headers
+from fedgen.tables.rules.findings import Findings
+from fedgen.tables.rules.search.exchanges import search_rules
 from fedgen.tables.schema.columns import Column
 from fedgen.tables.schema.schema import TableSchema
 from fedgen.tables.site_table import ColumnSelection
@@ -24,26 +27,30 @@ _PROBLEMS_SHOWN = 10
 
 def agree(federation: Federation) -> TableSchema:
     settings = federation.settings
+    declared = read_declared(settings)
     replies = federation.each(ColumnHeaders(), everyone=True)
     headers = {client.name: reply for client, reply in replies.items()}
     names = _common_names(headers)
     target = settings.data.target
     target = target and find_column(target, names, "data.target: the shared table")
     recodings: list[AnyRecoding] = []
+    rules = Findings(with_headers(declared, names))
     if settings.privacy.name == "dp":
         columns = noisy.estimate_columns(federation, headers, names, target)
     else:
         agreed = agree_kinds(headers, names)
-        recodings = with_value_recodings(federation, agreed, recodings, target)
+        rules = search_rules(federation, agreed, rules.declared, target)
+        recodings = with_value_recodings(federation, agreed, rules.recodings, target)
         columns = _estimate(federation, agreed, recodings, target)
     removed = {name for recoding in recodings for name in recoding.removed}
-    return TableSchema(
+    schema = TableSchema(
         columns=tuple(column for column in columns if column.name not in removed),
         target=target,
         recodings=tuple(recodings),
         removed=tuple(column for column in columns if column.name in removed),
         header=tuple(names) if recodings else (),
     )
+    return rules.added_to(schema, settings.data)
 
 
 def _estimate(

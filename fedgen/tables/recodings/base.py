@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -22,10 +22,18 @@ class Recoding(Section):
     In both directions a frame holds text or None, numbers and datetime64, as `Table.frame` does.
     """
 
+    # Whether `backward` waits until the rules hold, because they cannot compute with its result.
+    follows_rules: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def sources(self) -> tuple[str, ...]:
         """The columns that it reads. What it adds goes just before the first of them."""
+
+    @property
+    def revealed(self) -> tuple[str, ...]:
+        """The sources whose values show in the added columns. None of them may be an identifier."""
+        return self.sources
 
     @property
     def added(self) -> dict[str, Kind]:
@@ -41,9 +49,9 @@ class Recoding(Section):
         """At a site: the added columns. No row may affect another."""
         return {}
 
-    @abstractmethod
     def backward(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> NewCells:
         """After sampling: the removed columns, and any source that it corrects."""
+        return {}
 
     def rewrite_where(self, where: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Any]:
         """A user's `where`, with what it asks of the sources put in terms of the added columns."""
@@ -56,6 +64,14 @@ def recoded(table: Table, recodings: Iterable[Recoding]) -> pd.DataFrame:
         frame = with_cells(table.frame, recoding.forward(table))
         table = replace(table, frame=frame, kinds=table.kinds | recoding.added)
     return table.frame
+
+
+def restored(
+    frame: pd.DataFrame, recodings: Sequence[Recoding], columns: Mapping[str, Column]
+) -> pd.DataFrame:
+    for recoding in reversed(recodings):
+        frame = with_cells(frame, recoding.backward(frame, columns))
+    return frame
 
 
 def with_cells(frame: pd.DataFrame, cells: NewCells) -> pd.DataFrame:

@@ -1,45 +1,74 @@
-"""A column that lies close to others, such as a discharge to its admission."""
+"""A column that lies close to another, such as a discharge to its admission."""
 
-from collections.abc import Mapping
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from fedgen.tables.read import Kind, Table
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.schema.columns import Column, NumberColumn, as_numbers
-from fedgen.tables.schema.rounding import on_grid
+from fedgen.tables.rules.special import own_codes, without
+from fedgen.tables.schema.columns import as_numbers
+
+BELOW, ABOVE = "below", "above"
+# Rounding to these decimals removes the error of subtracting two floats.
+_DECIMALS = 9
 
 
 class Difference(Recoding):
-    """The model also learns how far `column` lies past the latest of its `anchors`."""
+    """The model also learns how far `column` lies from the first of its `anchors` that is filled.
+
+    The rules then put the column there.
+    """
 
     kind: Literal["difference"] = "difference"
     column: str
     anchors: tuple[str, ...]
+    # 1 or -1 if the column is always above or below. With 0 the side is a column of its own,
+    # so that no bin of the distance lies across zero and blurs how often the order is broken.
+    side: Literal[-1, 0, 1]
+    # Between dates, times or durations, as opposed to numbers.
+    is_duration: bool = False
+    # For each source, its special codes. Until they are agreed, each site goes by its own rows.
+    codes: tuple[tuple[float, ...], ...] | None = None
 
     @property
     def sources(self) -> tuple[str, ...]:
         return self.column, *self.anchors
 
     @property
-    def name(self) -> str:
-        return f"{self.column} [minus {', '.join(self.anchors)}]"
+    def distance_name(self) -> str:
+        return f"{self.column} [distance]"
+
+    @property
+    def side_name(self) -> str:
+        return f"{self.column} [side]"
 
     @property
     def added(self) -> dict[str, Kind]:
-        return {self.name: "number"}
+        distance: dict[str, Kind] = {
+            self.distance_name: "duration" if self.is_duration else "number"
+        }
+        return distance if self.side else {self.side_name: "category", **distance}
 
     def forward(self, table: Table) -> NewCells:
-        frame = table.frame
-        return {self.name: (as_numbers(frame[self.column]) - self._anchor(frame)).round(6)}
+        own, *anchors = (self._measured(table, place) for place in range(len(self.sources)))
+        difference = (own - first_filled(anchors)).round(_DECIMALS)
+        distance = abs(difference)
+        if self.is_duration:
+            distance = (distance * 1e6).round().astype("timedelta64[us]")
+        if self.side:
+            return {self.distance_name: distance}
+        sides = np.select([difference < 0, difference >= 0], [BELOW, ABOVE], np.array(None))
+        return {self.side_name: sides, self.distance_name: distance}
 
-    def backward(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> NewCells:
-        column, drawn = cast(NumberColumn, columns[self.column]), as_numbers(frame[self.column])
-        computed = on_grid(self._anchor(frame) + as_numbers(frame[self.name]), column.step)
-        numbers = np.where(np.isnan(computed + drawn), drawn, computed)
-        return {self.column: column.from_numbers(numbers)}
+    def _measured(self, table: Table, place: int) -> np.ndarray:
+        name = self.sources[place]
+        numbers, is_date = as_numbers(table.frame[name]), table.kinds[name] == "date"
+        return without(numbers, self.codes[place] if self.codes else own_codes(numbers, is_date))
 
-    def _anchor(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.fmax.reduce([as_numbers(frame[name]) for name in self.anchors])
+
+def first_filled(columns: list[np.ndarray]) -> np.ndarray:
+    result = columns[0]
+    for cells in columns[1:]:
+        result = np.where(np.isnan(result), cells, result)
+    return result

@@ -1,7 +1,7 @@
 """The last digits of integers that are too long for a float64, which holds fifteen."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ _MODULUS = 10_000
 
 
 class LastDigits(Recoding):
+    follows_rules: ClassVar[bool] = True
+
     kind: Literal["last_digits"] = "last_digits"
     column: str
 

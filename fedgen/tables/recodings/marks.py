@@ -1,7 +1,7 @@
 """What a cell says beside its value: that it is censored, as in <0.01, or its UTC offset."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,8 @@ class Marks(Recoding):
 
     Samples have the column as text, since no dtype holds both.
     """
+
+    follows_rules: ClassVar[bool] = True
 
     kind: Literal["marks"] = "marks"
     column: str

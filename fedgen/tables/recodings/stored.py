@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import Field
 
 from fedgen.tables.recodings.calendar import Calendar
+from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.recodings.last_digits import LastDigits
 from fedgen.tables.recodings.marks import Marks
 from fedgen.tables.recodings.tag_set import TagSet
 
 AnyRecoding = Annotated[
-    Calendar | Difference | LastDigits | Marks | TagSet, Field(discriminator="kind")
+    Calendar | Combination | Difference | LastDigits | Marks | TagSet, Field(discriminator="kind")
 ]

@@ -12,9 +12,12 @@ from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 from fedgen.progress import log
 from fedgen.tables.models.base import TableGenerator
-from fedgen.tables.read import column_key, read_table
+from fedgen.tables.read import Table, cell_by_cell, column_key, read_table
 from fedgen.tables.read.cells import as_text, from_values, means_missing, spelled
 from fedgen.tables.read.columns import tidy
+from fedgen.tables.recodings.base import with_cells
+from fedgen.tables.recodings.combination import Combination
+from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.sample.writers import _escape_formula, writer_for
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
@@ -38,13 +41,30 @@ def fill_frame(model: TableGenerator, frame: pd.DataFrame, seed: int) -> pd.Data
     whole = pd.DataFrame(cells).reindex(columns=list(schema.column_kinds))
     table = read_table(whole, kinds=dict.fromkeys(schema.column_kinds, "category"))
     has_gap = np.any(list(gaps.values()), axis=0)
-    rows = schema.encode_each_row(table).features[torch.from_numpy(has_gap)]
-    with seeded(seed, "fill"), torch.inference_mode():
-        drawn = schema.decode(model.fill(rows, _is_known(schema, rows)))
+    given = cell_by_cell.read(table, schema.column_kinds)[has_gap].reset_index(drop=True)
+    drawn = _completed(model, given, seed)
     for column, is_empty in gaps.items():
         values = drawn[column.name][is_empty[has_gap]]
         filled[headers[column]] = _merged(frame[headers[column]], is_empty, values).array
     return filled
+
+
+def _completed(model: TableGenerator, given: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The model draws the gaps, and the rules then fit them to the given cells."""
+    schema, columns = model.schema, model.schema.by_name
+    for own in schema.recodings:
+        if isinstance(own, Combination) and own.is_synonym:
+            given = with_cells(given, own.keys_from_labels(given, columns))
+    rows = schema.encode(Table(given, schema.column_kinds)).features
+    with seeded(seed, "fill"), torch.inference_mode():
+        frame = schema.drafted(model.fill(rows, _is_known(schema, rows)))
+    ruled = {name for rule in schema.rules.rules for name in rule.columns}
+    ruled |= {
+        name for own in schema.recodings if isinstance(own, Difference) for name in own.sources
+    }
+    pins = {name: given[name].notna().to_numpy() for name in ruled}
+    frame = with_cells(frame, {n: given[n].where(pins[n], frame[n]) for n in ruled})
+    return schema.finished(schema.solver().settle(frame, f"fill-{seed}", pins).frame)
 
 
 def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> None:

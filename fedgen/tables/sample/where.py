@@ -13,15 +13,22 @@ import torch
 from fedgen.errors import FedgenError
 from fedgen.runs.trained import Where
 from fedgen.tables.models.conditions import Condition
+from fedgen.tables.read import clocks
 from fedgen.tables.read.cells import spelled
-from fedgen.tables.read.columns import find_column, tidy
+from fedgen.tables.read.columns import CLOCKS, NUMERIC, find_column, tidy
 from fedgen.tables.read.dates import DAY
 from fedgen.tables.read.spellings import other_spellings
+from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, as_numbers
 from fedgen.tables.schema.rounding import on_grid
 from fedgen.tables.schema.schema import TableSchema
 
 _WHOLE_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_EXAMPLES = {
+    "date": "a date such as 2024-01-31",
+    "time": "a time such as 14:30",
+    "duration": "a duration such as 1:30:00",
+}
 
 
 class Span(NamedTuple):
@@ -43,12 +50,24 @@ class Demand(NamedTuple):
         ends = torch.tensor([self._encoded(span) for span in self.spans], dtype=torch.float64)
         return Condition(ends[:, 0], ends[:, 1])
 
-    def numbers(self, encoded: np.ndarray) -> np.ndarray:
-        """Decodes cells that meet the condition, so that no rounding takes one out of its span."""
-        assert isinstance(self.column, NumberColumn)
-        own = np.searchsorted(self.condition.starts.numpy(), encoded, side="right") - 1
-        _, lows, highs = np.array(self.spans)[own].T
-        return self.column.numbers(encoded).clip(lows, highs)
+    @property
+    def narrowed(self) -> Column:
+        """For numbers, the column with only the allowed spans as its bins."""
+        spans = [span for span in self.spans if span.code != self.column.missing]
+        if not isinstance(self.column, NumberColumn) or not spans:
+            return self.column
+        _, lows, highs = zip(*spans, strict=True)
+        return self.column.model_copy(update={"lows": lows, "highs": highs})
+
+    def is_met(self, cells: pd.Series) -> np.ndarray:
+        codes, allowed = [span.code for span in self.spans], self.narrowed
+        if not isinstance(allowed, NumberColumn):
+            return np.isin(allowed.encode(cells), codes)
+        numbers = as_numbers(cells)
+        # A time is kept to the microsecond, which its number of seconds may miss.
+        is_inside = abs(allowed.clipped(numbers) - numbers) <= (allowed.kind not in NUMERIC) * 2e-6
+        is_inside &= codes != [self.column.missing]
+        return np.where(np.isnan(numbers), self.column.missing in codes, is_inside)
 
     def _encoded(self, span: Span) -> tuple[float, float]:
         column, (code, low, high) = self.column, span
@@ -64,20 +83,41 @@ def read_where(schema: TableSchema, where: Where, *, as_text: bool = False) -> d
     """By the column's index. With `as_text`, values are spelled as on the command line."""
     if not isinstance(where, Mapping | None):
         raise FedgenError(f"`where` maps columns to values, as in {{'sex': 'F'}}, not {where!r}.")
-    names = [column.name for column in schema.columns]
-    demands: dict[int, Demand] = {}
-    for name, value in (where or {}).items():
-        index = names.index(find_column(str(name), names, "The model"))
-        if index in demands:
-            raise FedgenError(f"The column {names[index]!r} is fixed twice.")
-        column = schema.columns[index]
-        choices = _choices_in(column, value) if as_text else value
-        choices = list(choices) if pd.api.types.is_list_like(choices) else [choices]
-        if not choices:
-            raise FedgenError(f"The list of values for {column.name!r} is empty.")
-        spans = [span for choice in choices for span in _spans(column, choice)]
-        demands[index] = Demand(column, _merged(spans))
-    return demands
+    columns, names = schema.by_name, [column.name for column in schema.columns]
+    asked: dict[str, Any] = {}
+    for typed_name, value in (where or {}).items():
+        name = find_column(str(typed_name), schema.column_kinds, "The model")
+        if name in asked:
+            raise FedgenError(f"The column {name!r} is fixed twice.")
+        asked[name] = _choices_in(columns[name], value) if as_text else value
+    for recoding in schema.recodings:
+        asked = recoding.rewrite_where(asked, columns)
+    demands = {name: _demand(columns[name], value) for name, value in asked.items()}
+    for own in schema.recodings:
+        if isinstance(own, Combination) and own.is_synonym and own.sources[1] in demands:
+            demands[own.sources[0]] = _by_key(own, demands, columns)
+            del demands[own.sources[1]]
+    return {names.index(name): demand for name, demand in demands.items()}
+
+
+def _demand(column: Column, value: Any) -> Demand:
+    choices = list(value) if pd.api.types.is_list_like(value) else [value]
+    if not choices:
+        raise FedgenError(f"The list of values for {column.name!r} is empty.")
+    return Demand(column, _merged([span for choice in choices for span in _spans(column, choice)]))
+
+
+def _by_key(
+    lookup: Combination, demands: Mapping[str, Demand], columns: Mapping[str, Column]
+) -> Demand:
+    """The model does not see a label that is only another name for a code."""
+    (key, label), (entries, _) = lookup.sources, lookup.entries(columns)
+    is_met = demands[label].is_met(entries[1])
+    if key in demands:
+        is_met &= demands[key].is_met(entries[0])
+    if not is_met.any():
+        raise FedgenError(f"By the rule {lookup.rule!r}, no row has what you asked for.")
+    return _demand(columns[key], entries[0][is_met])
 
 
 def _choices_in(column: Column, text: str) -> list[str | slice]:
@@ -175,12 +215,15 @@ def _parsed(column: NumberColumn, value: Any) -> float:
     try:
         if column.kind == "date":
             number = float(as_numbers(_moment(str(value)))[0])
+        elif column.kind in CLOCKS:
+            length = clocks.READERS[column.kind](str(value))
+            number = float(as_numbers(clocks.clock_series([length]))[0])
         else:
             number = float(str(value))  # Through text, so that a float32 0.1 is 0.1.
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        expected = "a date such as 2024-01-31" if column.kind == "date" else "a number"
+        expected = _EXAMPLES.get(column.kind, "a number")
         raise FedgenError(f"The column {column.name!r} takes {expected}, not {value!r}.")
     return number
 

@@ -118,6 +118,12 @@ class NumberColumn(_Column):
         numbers = lows - self.step / 2 + (encoded - codes) * (highs - lows + self.step)
         return on_grid(numbers, self.step).clip(lows, highs)
 
+    def clipped(self, numbers: np.ndarray) -> np.ndarray:
+        """Each number, or if it lies in no bin the nearest that does."""
+        lows, highs = np.array(self.lows), np.array(self.highs)
+        nearest = np.searchsorted((highs[:-1] + lows[1:]) / 2, numbers)
+        return numbers.clip(lows[nearest], highs[nearest])
+
     def decode(self, encoded: np.ndarray) -> np.ndarray:
         return self.from_numbers(self.numbers(encoded))
 

@@ -1,6 +1,6 @@
 """The agreed columns of a table, and its rows as tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +13,18 @@ from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import Schema
 from fedgen.tables.read import Kind, Table, cell_by_cell, column_key, read_table
-from fedgen.tables.recodings.base import needed_for, recoded, with_cells
+from fedgen.tables.recodings.base import needed_for, recoded, restored
 from fedgen.tables.recodings.stored import AnyRecoding
-from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, PlaceholderColumn
+from fedgen.tables.rules.rows import PRESENT
+from fedgen.tables.rules.rulebook import RuleBook
+from fedgen.tables.rules.solver import Solver
+from fedgen.tables.schema.columns import (
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    PlaceholderColumn,
+    as_numbers,
+)
 from fedgen.tables.schema.dtypes import typed
 
 
@@ -32,6 +41,7 @@ class TableSchema(Schema):
     # The columns that recodings hide from the model, and the names of the user's, in order.
     removed: tuple[Column, ...] = ()
     header: tuple[str, ...] = ()
+    rules: RuleBook = RuleBook()
 
     @property
     def by_name(self) -> dict[str, Column]:
@@ -126,20 +136,43 @@ class TableSchema(Schema):
         return torch.from_numpy(np.stack(encoded, axis=1))
 
     def decode(self, features: Tensor, *, prefix: str = "fake", first: int = 0) -> pd.DataFrame:
-        """An identifier becomes `prefix`, a dash and the row's number, counted on from `first`."""
+        """The user's columns. `drafted`, the rules and `finished` are its three stages."""
+        settled = self.solver().settle(self.drafted(features), f"{prefix}-{first}")
+        return self.finished(settled.frame, prefix=prefix, first=first)
+
+    def drafted(
+        self, features: Tensor, narrowed: Mapping[str, Column] | None = None
+    ) -> pd.DataFrame:
+        """Every column, as `Table.frame` would hold it. Numbers stay within `narrowed` bins."""
         series = {}
         for column, encoded in zip(self.columns, features.cpu().numpy().T, strict=True):
             if isinstance(column, PlaceholderColumn):
-                cells = column.decode(encoded, prefix, first)
+                cells = np.array([PRESENT, None])[encoded.astype(np.int64)]
             else:
                 cells = column.decode(encoded)
+            if isinstance(own := (narrowed or {}).get(column.name), NumberColumn):
+                cells = own.from_numbers(own.clipped(as_numbers(pd.Series(cells))))
             series[column.name] = pd.Series(cells, dtype=cells.dtype)
-        frame, by_name = pd.DataFrame(series, copy=False), self.by_name
-        for recoding in reversed(self.recodings):
-            frame = with_cells(frame, recoding.backward(frame, by_name))
-        return pd.DataFrame(
-            {own.name: typed(own, frame[own.name].values) for own in self.user_columns}, copy=False
+        early = [own for own in self.recodings if not own.follows_rules]
+        return restored(
+            pd.DataFrame(series, copy=False), early, {**self.by_name, **(narrowed or {})}
         )
+
+    def solver(self) -> Solver:
+        return Solver(self.rules, self.recodings, self.by_name)
+
+    def finished(
+        self, frame: pd.DataFrame, *, prefix: str = "fake", first: int = 0
+    ) -> pd.DataFrame:
+        """An identifier becomes `prefix`, a dash and the row's number, counted on from `first`."""
+        frame = restored(frame, [own for own in self.recodings if own.follows_rules], self.by_name)
+        series = {}
+        for column in self.user_columns:
+            cells = frame[column.name].values
+            if isinstance(column, PlaceholderColumn):
+                cells = column.decode(column.encode(frame[column.name]), prefix, first)
+            series[column.name] = typed(column, cells)
+        return pd.DataFrame(series, copy=False)
 
     def check_serves(self, agreed: Self) -> None:
         own = {column_key(column.name): column for column in self.user_columns}

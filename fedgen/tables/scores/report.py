@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fedgen.report.page import Section
 from fedgen.report.plots import plot
 from fedgen.report.scores import formatted
+from fedgen.tables.schema.schema import TableSchema
 from fedgen.tables.scores.comparison import Column, Comparison
 from fedgen.tables.scores.fidelity import column_errors
 from fedgen.tables.scores.suite import Scores
@@ -49,6 +50,14 @@ def audit_section(scores: Scores) -> Section:
     ]
     header = ("Attack (0.5 is chance)", "Value", "99% interval from", "to")
     return Section("Membership audit", verdict, header=header, rows=rows)
+
+
+def rule_sections(schema: TableSchema) -> list[Section]:
+    rows = schema.rules.in_words(schema.column_kinds)
+    note = "Every sample keeps these. A rule that was found is no proof that it must always hold."
+    return (
+        [Section("Rules", note, header=("Rule", "In words", "Source"), rows=rows)] if rows else []
+    )
 
 
 def site_sections(sites: Mapping[str, tuple[int, Mapping[str, Scores]]]) -> list[Section]:

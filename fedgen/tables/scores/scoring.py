@@ -32,6 +32,7 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
         )
     findings.metrics |= {f"generator.{key}": value for key, value in scores.items()}
     findings.sections += [report.audit_section(scores), *sections]
+    findings.sections += report.rule_sections(cast(TableSchema, evaluator.schema))
     has_real = evaluator.split is not None or evaluator.test_rows is not None
     findings.sections.append(
         report.column_section(tables, settings.data.min_count, has_real=has_real, agreed_only=True)

@@ -11,6 +11,8 @@ from fedgen.tables.agree.exact.pooled import PooledSurvey
 from fedgen.tables.agree.exact.site_by_site import SiteBySiteSurvey
 from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.read import column_key, column_specs
+from fedgen.tables.recodings.combination import Combination
+from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.schema.columns import Column
 from fedgen.tables.site_table import ColumnSelection
 
@@ -35,8 +37,15 @@ def estimate_columns(
         for name, found in survey.frequent_values().items()
     ]
     others, notices = survey.other_rows(drafts), Notices(federation.min_count, federation.is_secure)
-    columns = [draft.column(others[draft.name], federation.min_count, notices) for draft in drafts]
-    if not any(column.kind != "id" and column.missing for column in columns):
+    # What the rules' own columns lack is for the rules to tell.
+    unsaid = Notices(federation.min_count, federation.is_secure)
+    of_rules = [own for own in selection.recodings if isinstance(own, Combination | Difference)]
+    quiet = {name for own in of_rules for name in own.added}
+    columns = [
+        own.column(others[own.name], federation.min_count, unsaid if own.name in quiet else notices)
+        for own in drafts
+    ]
+    if not any(own.kind != "id" and own.missing and own.name not in quiet for own in columns):
         raise FedgenError(
             "No column is left to learn from: each is empty, an identifier, or has no value or "
             f"range that {notices.enough_rows} share. Add rows, or declare `values`, `min` and "

@@ -1,0 +1,88 @@
+"""Counts from which the coordinator sees which rules might hold. They name no value."""
+
+from collections.abc import Iterable
+from typing import Generic
+
+import numpy as np
+import pandas as pd
+
+from fedgen.compute import generator_for
+from fedgen.protocol.messages import AnyReply, Query, Reply
+from fedgen.site.site import Site
+from fedgen.tables.read import Kind
+from fedgen.tables.read.columns import ORDERED
+from fedgen.tables.rules.search.checks import measured
+from fedgen.tables.rules.search.dependencies import Grid, count_dependencies
+from fedgen.tables.rules.search.formulas import propose
+from fedgen.tables.rules.search.pairs import PairCounts, count_pairs
+from fedgen.tables.rules.search.text_sums import empty_table, table_of_texts
+from fedgen.tables.site_table import ColumnSelection
+from fedgen.tensors import Tensors, count_tensors
+
+_MAX_ROWS = 50_000
+
+
+class RuleQuery(Query[AnyReply], Generic[AnyReply]):
+    kinds: dict[str, Kind]
+
+    def shuffled_rows(self, site: Site) -> pd.DataFrame:
+        """Of an identifier it keeps only whether the cell is empty."""
+        frame = pd.DataFrame(
+            {
+                name: pd.Series(np.where(own.cells.isna(), np.nan, 0))
+                if own.is_identifier
+                else own.cells
+                for name, own in ColumnSelection(kinds=self.kinds).read(site).items()
+            }
+        )
+        order = generator_for(site.settings.seed, "rules", site.index).permutation(len(frame))
+        return frame.take(order).reset_index(drop=True)
+
+
+class Candidates(Reply):
+    # `PairCounts` of the numbers and dates, `Grid.zeros`, and a table of `text_sums`.
+    orders: Tensors
+    dependencies: Tensors
+    formulas: Tensors
+
+
+class RuleCandidates(RuleQuery[Candidates]):
+    # Whether to look for more than how the numbers and dates lie to one another.
+    find: bool
+    # The columns that take part in dependencies, and those of them that are tried in twos.
+    dependents: list[str]
+    paired: list[str]
+
+    @property
+    def ordered(self) -> dict[str, Kind]:
+        return self._kinds(name for name, kind in self.kinds.items() if kind in ORDERED)
+
+    @property
+    def grid(self) -> Grid:
+        return Grid.of(self._kinds(self.dependents), self.paired)
+
+    def _kinds(self, names: Iterable[str]) -> dict[str, Kind]:
+        return {name: self.kinds[name] for name in names}
+
+    def zero(self) -> Candidates:
+        width = len(self.ordered)
+        return Candidates(
+            orders=count_tensors({"": np.zeros((len(PairCounts._fields), width, width))}),
+            dependencies=count_tensors(self.grid.zeros()),
+            formulas=count_tensors({"": empty_table()}),
+        )
+
+    def answer(self, site: Site) -> Candidates:
+        frame, ordered = self.shuffled_rows(site)[:_MAX_ROWS], self.ordered
+        numbers = {name: measured(frame, name, kind) for name, kind in ordered.items()}
+        cells = np.array(list(numbers.values())).reshape(len(numbers), len(frame)).T
+        is_date = np.array([kind == "date" for kind in ordered.values()], bool)
+        formulas = propose(numbers, ordered, site.policy.min_count) if self.find else []
+        return Candidates(
+            orders=count_tensors({"": count_pairs(np.ascontiguousarray(cells), is_date)}),
+            dependencies=count_tensors(count_dependencies(self.grid, frame)),
+            formulas=count_tensors({"": table_of_texts(map(str, formulas))}),
+        )
+
+
+QUERY = RuleCandidates

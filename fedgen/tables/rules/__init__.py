@@ -1,0 +1,1 @@
+"""Rules that every row keeps: how they are written, found across sites, and turned into steps."""

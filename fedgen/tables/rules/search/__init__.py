@@ -1,0 +1,1 @@
+"""How the sites find rules by counting."""

@@ -1,0 +1,163 @@
+"""The coordinator's two exchanges: one to see which rules might hold, and one to check them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.protocol.federation import Federation
+from fedgen.tables.agree.exact.draft import MAX_CATEGORIES
+from fedgen.tables.agree.headers import Agreed
+from fedgen.tables.queries.rule_candidates import RuleCandidates
+from fedgen.tables.queries.rule_checks import RuleChecks
+from fedgen.tables.read import Kind
+from fedgen.tables.read.columns import NUMERIC
+from fedgen.tables.rules.declared import check_kinds, misfit, rule_error
+from fedgen.tables.rules.findings import Findings
+from fedgen.tables.rules.language import (
+    MAX_KEYS,
+    Dependency,
+    Formula,
+    Order,
+    Rule,
+    Term,
+    Tie,
+    parse_rules,
+)
+from fedgen.tables.rules.search.checks import Counts
+from fedgen.tables.rules.search.dependencies import MAX_PAIRED, read_dependencies
+from fedgen.tables.rules.search.evidence import FAR_MORE, MIN_ROWS, TOLERANCE, beats_chance, holds
+from fedgen.tables.rules.search.pairs import PairCounts, Pairs
+from fedgen.tables.rules.search.text_sums import texts_in
+
+MAX_COLUMNS = 300
+# With more rows than this share alone with their key, a lookup table would miss too many.
+_MAX_LONE_ROWS = 0.4
+_CHANCE_PER_EXCEPTION = 100
+
+
+def search_rules(
+    federation: Federation,
+    agreed: Mapping[str, Agreed],
+    declared: Sequence[Rule],
+    target: str | None,
+    given: Mapping[str, Kind] | None = None,
+) -> Findings:
+    """`given` columns are numbers and dates that sampling is always given, and never draws."""
+    given = given or {}
+    agreed = {name: own for name, own in agreed.items() if not own.is_set and not own.is_long}
+    kinds = {**given, **{name: own.kind for name, own in agreed.items()}}
+    check_kinds(declared, kinds)
+    find = federation.settings.data.find_rules
+    find &= sum(client.rows for client in federation.clients) >= MIN_ROWS
+    paired = [rule for rule in declared if isinstance(rule, Order | Tie)]
+    found: list[Rule] = []
+    ties, pairs = list[Tie](), None
+    if find or paired:
+        query = _first_query(kinds, agreed, paired, find)
+        total = federation.total(query, query.zero(), everyone=True).sum
+        pairs = Pairs(PairCounts(*total.orders[""].numpy()), query.ordered, given)
+        # A target's classes and spikes would not survive being computed from another column.
+        ties = [t for t in pairs.ties(paired, find=find) if target not in t.columns or t in paired]
+        if find:
+            counts = {name: cells.numpy() for name, cells in total.dependencies.items()}
+            formulas = list(_formulas(texts_in(total.formulas[""].numpy()), kinds, given))
+            dependencies = read_dependencies(query.grid, counts, kinds)
+            found = [*formulas, *dependencies, *_gaps_of(formulas, given), *pairs.orders()]
+
+    found = [rule for rule in dict.fromkeys(found) if rule not in declared]
+    checks = _check(federation, [*declared, *found], kinds)
+    for rule in declared:
+        _accept_declared(rule, checks[rule])
+    found = [rule for rule in found if _is_confirmed(rule, checks[rule], federation, kinds)]
+    found.sort(key=lambda rule: _preference(rule, checks[rule], given))
+    skip_codes = [rule for rule, counts in checks.items() if counts.broken_by_codes]
+    return Findings(declared, found, ties, pairs, skip_codes, tuple(given))
+
+
+def _first_query(
+    kinds: dict[str, Kind], agreed: Mapping[str, Agreed], paired: Sequence[Rule], find: bool
+) -> RuleCandidates:
+    usable = [name for name, kind in kinds.items() if kind != "empty"] if find else []
+    if len(usable) > MAX_COLUMNS:
+        log.warning(
+            "Rules are sought only among the first %d columns. Declare others in data.rules.",
+            MAX_COLUMNS,
+        )
+    own = {name: agreed[name] for name in usable[:MAX_COLUMNS] if name in agreed}
+    texts = [name for name in own if kinds[name] == "category"]
+    few = [name for name in own if kinds[name] in NUMERIC and own[name].few_values]
+    names = {*usable[:MAX_COLUMNS], *(name for rule in paired for name in rule.columns)}
+    return RuleCandidates(
+        kinds={name: kind for name, kind in kinds.items() if name in names},
+        find=find,
+        dependents=list(own),
+        paired=[*texts, *few][:MAX_PAIRED],
+    )
+
+
+def _formulas(
+    texts: list[str], kinds: Mapping[str, Kind], given: Collection[str]
+) -> Iterator[Formula]:
+    for text in texts:
+        with suppress(FedgenError):  # A site may propose anything.
+            rule = parse_rules(text)[0]
+            is_about_given = all(name in given for name in rule.columns)
+            if isinstance(rule, Formula) and not misfit(rule, kinds) and not is_about_given:
+                yield rule
+
+
+def _gaps_of(formulas: Sequence[Formula], given: Collection[str]) -> Iterator[Dependency]:
+    """A result may be empty whenever one of its terms is."""
+    for formula in formulas:
+        dependent, *keys = (Term(name, "empty") for name in formula.columns)
+        if 1 < len(keys) <= MAX_KEYS and not any(name in given for name in formula.columns):
+            yield Dependency(tuple(keys), dependent)
+
+
+def _check(
+    federation: Federation, rules: list[Rule], kinds: Mapping[str, Kind]
+) -> dict[Rule, Counts]:
+    if not rules:
+        return {}
+    names = {name for rule in rules for name in rule.columns}
+    asked = {name: kind for name, kind in kinds.items() if name in names}
+    query = RuleChecks(kinds=asked, rules=list(map(str, rules)))
+    total = federation.total(query, query.zero(), everyone=True).sum
+    return dict(zip(rules, map(Counts._make, total.rules[""].tolist()), strict=True))
+
+
+def _accept_declared(rule: Rule, counts: Counts) -> None:
+    if not counts.broken:
+        return
+    told = f"is broken in {counts.broken / counts.rows:.1%} of the rows ({counts.broken:,})"
+    if not holds(counts.broken, counts.rows):
+        hint = " Without it, samples break it about as often." if isinstance(rule, Order) else ""
+        raise rule_error(rule, f"{told}, and at most {TOLERANCE:.1%} may. Remove it.{hint}")
+    log.warning("data.rules: %r %s. All samples keep it.", str(rule), told)
+
+
+def _is_confirmed(
+    rule: Rule, counts: Counts, federation: Federation, kinds: Mapping[str, Kind]
+) -> bool:
+    if not counts.rows or not holds(counts.broken, counts.rows):
+        return False
+    if isinstance(rule, Dependency):
+        # A column of categories is within the limit, or the run stops anyway.
+        is_small = len(rule.keys) == 1 and kinds[rule.columns[0]] == "category"
+        is_small |= min(counts.keys, counts.rows / federation.min_count) <= MAX_CATEGORIES
+        is_telling = counts.broken_by_chance > FAR_MORE * counts.broken
+        return is_small and is_telling and counts.lone_rows <= _MAX_LONE_ROWS * counts.rows
+    if isinstance(rule, Order):
+        # Between dates, exceptions are typing errors. Between numbers they may be a thin tail.
+        is_clear = counts.broken_by_chance >= _CHANCE_PER_EXCEPTION * counts.broken
+        return is_clear or kinds[rule.low] not in NUMERIC
+    return beats_chance(counts.broken, counts.broken_by_chance)
+
+
+def _preference(rule: Rule, counts: Counts, given: Collection[str]) -> tuple:
+    """Formulas choose their columns first: the exact ones, and of those the plainest."""
+    if not isinstance(rule, Formula):
+        return (1,)
+    inexact, text = round(counts.inexact / counts.rows, 2), rule.expression
+    return 0, rule.column in given, inexact, text.count("/"), len(rule.columns), len(text)

@@ -1,0 +1,170 @@
+"""Finds orders and ties between two columns: a site counts, and the coordinator reads the sums."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import binom
+
+from fedgen.tables.read import Kind
+from fedgen.tables.read.columns import NUMERIC
+from fedgen.tables.rules.language import Order, Tie
+from fedgen.tables.rules.search.evidence import TOLERANCE, beats_chance, holds
+
+# A wide table is searched on fewer rows, so that the work stays near this many comparisons.
+_COMPARISONS, _MIN_ROWS = 4_000_000, 300
+# The shares of close rows from which a difference is worth modelling: for dates and for numbers
+# that are mostly in order, and for dates in either order. Independent columns stay below 0.25.
+_CLOSE_DATES, _CLOSE_NUMBERS, _CLOSE_UNORDERED = 0.3, 0.6, 0.7
+_CLOSE_BY_CHANCE, _MAX_CHANCE = 0.25, 1e-7
+# A date is compared with its own row's other date, and with that of this many other rows.
+_STRANGERS = 24
+# Columns are mostly in order if at most this share breaks it, and this share of those by chance.
+_MAX_BROKEN, _MAX_BROKEN_OF_CHANCE = 0.15, 1 / 3
+_MAX_ORDERS, _MAX_ANCHORS = 500, 3
+# A column with less than this share of the fullest one's cells is tied to fuller ones.
+_SPARSE = 0.8
+# An anchor in order with its column is preferred to one that is up to 2 ** this times as close.
+_BONUS_FOR_ORDER = 2
+
+
+class PairCounts(NamedTuple):
+    """Each is (columns, columns), and counts rows with both cells. Entry [i, j] is for i <= j."""
+
+    rows: np.ndarray
+    broken: np.ndarray
+    equal: np.ndarray
+    # The same two, with each row's i taken from another row.
+    broken_by_chance: np.ndarray
+    equal_by_chance: np.ndarray
+    # Rows compared with another row, and those where j - i changed less than half as much as each.
+    compared: np.ndarray
+    close: np.ndarray
+    # The sum of the binary logarithms of those changes.
+    spread: np.ndarray
+    # For dates, the rows whose i lies nearer to their own j than to that of any stranger.
+    nearest: np.ndarray
+
+
+def count_pairs(numbers: np.ndarray, is_date: np.ndarray) -> np.ndarray:
+    """`numbers` is (rows, columns), in random order. The result stacks a `PairCounts`."""
+    width = numbers.shape[1]
+    counts = np.zeros((len(PairCounts._fields), width, width), np.int64)
+    limit = max(_MIN_ROWS, _COMPARISONS // max(1, width) ** 2)
+    for index in range(width):
+        chosen = np.flatnonzero(~np.isnan(numbers[:, index]))[:limit]
+        rows = numbers[chosen]
+        others = np.roll(rows, 1, axis=0) if len(rows) > 1 else rows * np.nan
+        own, shuffled, change = rows[:, [index]], others[:, [index]], rows - others
+        wobble = abs(change - (own - shuffled))
+        is_close = 2 * wobble < np.minimum(abs(change), abs(own - shuffled))
+        flags = (
+            *(~np.isnan(rows), own > rows, own == rows, shuffled > rows, shuffled == rows),
+            *(~np.isnan(change), is_close, np.frexp(np.nan_to_num(1 + 1000 * wobble))[1]),
+        )
+        counts[:-1, index] = [flag.sum(axis=0) for flag in flags]
+    for index in np.flatnonzero(is_date):
+        cells = numbers[:, index]
+        if len(strangers := cells[~np.isnan(cells)]) > _STRANGERS:
+            dates = numbers[~np.isnan(cells)][:, is_date]
+            counts[-1, is_date, index] = _nearest(dates, strangers, limit)
+    return counts
+
+
+def _nearest(dates: np.ndarray, own: np.ndarray, limit: int) -> list[int]:
+    counts = []
+    for cells in dates.T:
+        rows = np.flatnonzero(~np.isnan(cells))[:limit]
+        others = own[(rows[:, None] + np.arange(1, _STRANGERS + 1)) % len(own)]
+        gaps = abs(others - cells[rows, None]).min(axis=1)
+        counts.append(int((abs(own[rows] - cells[rows]) < gaps).sum()))
+    return counts
+
+
+def family(kind: Kind) -> str:
+    """Only columns of one family can be compared."""
+    return "number" if kind in NUMERIC else kind
+
+
+class Pairs:
+    """What the sums say about each two of these columns."""
+
+    def __init__(self, counts: PairCounts, kinds: Mapping[str, Kind], given: Collection[str]):
+        self._counts, self._names, self.kinds = counts, list(kinds), kinds
+        self._is_given = np.array([name in given for name in kinds], bool)
+        families = np.array([family(kind) for kind in kinds.values()])
+        self._is_date = families == "date"
+        self._alike = (families[:, None] == families) & ~np.eye(len(kinds), dtype=bool)
+        self._alike &= ~(self._is_given[:, None] & self._is_given)
+        self._is_kept = self._alike & holds(counts.broken, counts.rows) & (counts.rows > 0)
+        # Counted from the rows of the sparser column, where more rows have both cells.
+        is_own = counts.compared >= counts.compared.T
+        compared, close = (np.where(is_own, c, c.T) for c in (counts.compared, counts.close))
+        least = np.where(families == "number", _CLOSE_NUMBERS, _CLOSE_DATES)
+        self._are_close = close >= least * compared.clip(min=1)
+        are_near = _stands_out(close, compared, _CLOSE_UNORDERED, _CLOSE_BY_CHANCE)
+        are_near |= _stands_out(counts.nearest, counts.rows, 0.5, 1 / (_STRANGERS + 1))
+        self._are_near = self._alike & self._is_date & (are_near | are_near.T)
+
+    def orders(self) -> list[Order]:
+        counts = self._counts
+        is_full = (counts.rows == counts.rows.diagonal()[:, None]).all(axis=0)
+        is_strict = (counts.equal == 0) & beats_chance(0, counts.equal_by_chance)
+        # a <= c goes without saying, if a <= b <= c and b is never empty.
+        found = self._in_order()
+        direct = np.argwhere(found & ~(found[:, is_full] @ found[is_full]))[:_MAX_ORDERS]
+        return [Order(self._names[i], self._names[j], bool(is_strict[i, j])) for i, j in direct]
+
+    def _in_order(self) -> np.ndarray:
+        rows, broken, chance = self._counts.rows, self._counts.broken, self._counts.broken_by_chance
+        # Ranges that hardly overlap, as those of age and income, are in order by chance.
+        is_evident = beats_chance(broken, chance) & (self._is_date | (chance >= TOLERANCE * rows))
+        return self._is_kept & ~self._is_kept.T & (is_evident | self._are_near)
+
+    def ties(self, declared: Sequence[Order | Tie], *, find: bool) -> list[Tie]:
+        """The differences to model. Each column's best anchor comes first."""
+        counts, index = self._counts, self._names.index
+        ordered, forced = (np.zeros_like(self._alike) for _ in range(2))
+        for rule in declared:
+            (forced if isinstance(rule, Tie) else ordered)[tuple(map(index, rule.columns))] = True
+        if find:
+            is_mostly = self._alike & (counts.broken <= _MAX_BROKEN * counts.rows)
+            is_mostly &= beats_chance(0, counts.broken_by_chance)
+            is_mostly &= counts.broken <= _MAX_BROKEN_OF_CHANCE * counts.broken_by_chance
+            ordered |= self._in_order() | (is_mostly & ~is_mostly.T)
+        linked = ordered & (self._are_close | self._are_near) | self._are_near & find
+        linked, ordered = linked | linked.T, ordered | ordered.T
+
+        filled = counts.rows.diagonal()
+        is_sparse = filled < _SPARSE * (linked * filled).max(axis=1, initial=0)
+        earlier = (linked & (counts.broken > counts.broken.T)).sum(axis=1)
+        rank = np.argsort(np.lexsort([earlier, is_sparse, ~self._is_given]))
+        compared = counts.compared + counts.compared.T
+        spread = (counts.spread + counts.spread.T) / compared.clip(min=1)
+        spread = np.where(compared > 0, spread, np.inf) - _BONUS_FOR_ORDER * ordered
+        ties = []
+        for column in np.flatnonzero(~self._is_given):
+            is_anchor = linked[:, column] & (rank < rank[column]) | forced[:, column]
+            anchors = sorted(
+                np.flatnonzero(is_anchor), key=lambda a: (not forced[a, column], spread[a, column])
+            )
+            served = 0
+            for anchor in anchors[:_MAX_ANCHORS]:
+                if served < filled[column]:
+                    ties.append(Tie(self._names[anchor], self._names[column]))
+                served = max(served, counts.rows[column, anchor])
+        return ties
+
+    def side(self, column: str, anchors: Sequence[str]) -> Literal[-1, 0, 1]:
+        own, others = self._names.index(column), [self._names.index(name) for name in anchors]
+        if self._is_kept[others, own].all():
+            return 1
+        return -1 if self._is_kept[own, others].all() else 0
+
+
+def _stands_out(hits: np.ndarray, trials: np.ndarray, least: float, chance: float) -> np.ndarray:
+    stands_out = (hits >= least * trials) & (trials > 0)
+    stands_out[stands_out] = (
+        binom.sf(hits[stands_out] - 1, trials[stands_out], chance) < _MAX_CHANCE
+    )
+    return stands_out

@@ -1,0 +1,98 @@
+"""Makes drawn rows keep a model's rules. It knows nothing of the generator that drew them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedgen.tables.recodings.base import Recoding, with_cells
+from fedgen.tables.recodings.calendar import Calendar
+from fedgen.tables.recodings.combination import Combination
+from fedgen.tables.recodings.difference import Difference
+from fedgen.tables.rules.language import Formula, Term, Tie
+from fedgen.tables.rules.plan import Plan, inputs_of
+from fedgen.tables.rules.rows import Pins, Rows
+from fedgen.tables.rules.rulebook import RuleBook
+from fedgen.tables.rules.steps.base import Step
+from fedgen.tables.rules.steps.formula import FormulaStep
+from fedgen.tables.rules.steps.lookup import LookupStep
+from fedgen.tables.rules.steps.orders import Orders
+from fedgen.tables.rules.steps.tie import TieStep
+from fedgen.tables.schema.columns import Column
+
+
+class Settled(NamedTuple):
+    frame: pd.DataFrame
+    # The rows in which pinned cells, or rules that compete for a column, left no way to keep all.
+    is_broken: np.ndarray
+
+
+class Solver:
+    def __init__(
+        self, book: RuleBook, recodings: Sequence[Recoding], columns: Mapping[str, Column]
+    ) -> None:
+        self._book, self._columns = book, columns
+        ties = {own.column: own for own in recodings if isinstance(own, Difference)}
+        lookups = {own.dependency: own for own in recodings if isinstance(own, Combination)}
+        calendars = {own.column: own for own in recodings if isinstance(own, Calendar)}
+        anchored = (Tie(anchor, name) for name, own in ties.items() for anchor in own.anchors)
+        plan = Plan([*(rule for rule in book.rules if not isinstance(rule, Tie)), *anchored])
+        self._orders, self._sequence = Orders(plan.orders, book.skip_codes), plan.sequence()
+        self._computed = {name for name in columns if plan.is_computed(name)}
+        self._steps: dict[Term, Step] = {}
+        used = {*map(Term, self._orders.columns), *plan.makers}
+        for node in self._sequence:
+            if (rule := plan.makers.get(node)) is None:
+                continue
+            if isinstance(rule, Tie):
+                self._steps[node] = TieStep(ties[rule.column], calendars.get(rule.column))
+                used.update(map(Term, ties[rule.column].anchors))
+            elif isinstance(rule, Formula):
+                self._steps[node] = FormulaStep(rule, str(rule) in book.skip_codes, self._computed)
+            else:
+                movable = [key for key in rule.keys if not key.function and key not in used]
+                self._steps[node] = LookupStep(lookups[rule], columns, movable)
+            used.update(inputs_of(rule))
+        self._lookups = [LookupStep(own, columns, ()) for own in lookups.values()]
+
+    def settle(
+        self, frame: pd.DataFrame, seed: str, pins: Pins | None = None, *, exact: bool = False
+    ) -> Settled:
+        """Changes as few of the cells as the rules call for, and none that is pinned or given.
+
+        A pinned result of a formula may be met only to the rounding of its terms. With `exact`
+        it is then computed again.
+        """
+        if not self._sequence:
+            return Settled(frame, np.zeros(len(frame), bool))
+        given = dict.fromkeys(self._book.given, np.ones(len(frame), bool))
+        rows = Rows(frame, self._columns, self._book.limits, {**(pins or {}), **given}, seed)
+        if rows.pins:
+            self._deduce(rows)
+            self._apply(rows)
+            for step in reversed(self._steps.values()):
+                step.adjust_inputs(rows)
+        for node, step in self._steps.items():
+            if exact and isinstance(step, FormulaStep) and node.column not in given:
+                rows.pins.pop(node, None)
+        self._apply(rows)
+        broken = [self._orders.broken(rows), *(step.broken(rows) for step in self._lookups)]
+        is_broken = np.any([*broken, rows.past_limits()], axis=0)
+        return Settled(with_cells(frame, rows.changed_cells()), is_broken)
+
+    def _deduce(self, rows: Rows) -> None:
+        known = -1
+        while known < (known := sum(int(mask.sum()) for mask in rows.pins.values())):
+            for step in self._steps.values():
+                step.deduce(rows)
+
+    def _apply(self, rows: Rows) -> None:
+        settled: set[str] = set()
+        for node in self._sequence:
+            if node in self._steps:
+                self._steps[node].apply(rows)
+            if not node.function and node.column in self._orders.columns:
+                if node.column not in self._computed:
+                    self._orders.clamp(rows, node.column, settled)
+                settled.add(node.column)

@@ -1,0 +1,42 @@
+"""Special codes at the ends of a column, such as 9999-12-31 or -1, which are not measurements."""
+
+import numpy as np
+
+from fedgen.tables.schema.columns import NumberColumn
+
+_MAX_CODES_PER_END = 3
+_MIN_OTHER_VALUES = 5
+# A code is in this share of the rows, and lies this many times the others' span away from them.
+_MIN_SHARE, _MIN_GAP = 0.005, 0.5
+
+
+def agreed_codes(column: NumberColumn) -> tuple[float, ...]:
+    lows, highs, counts = map(np.array, (column.lows, column.highs, column.counts[:-1]))
+    return _codes(lows, highs, counts, column.kind == "date")
+
+
+def own_codes(numbers: np.ndarray, is_date: bool) -> tuple[float, ...]:
+    """What looks like a code in one site's rows, before any bins are agreed."""
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    return _codes(values, values, counts, is_date)
+
+
+def without(numbers: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
+    return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+
+def _codes(
+    lows: np.ndarray, highs: np.ndarray, counts: np.ndarray, is_date: bool
+) -> tuple[float, ...]:
+    # Zero is a real amount, however far it lies from the others.
+    may_be_code = (lows == highs) & (counts >= max(2, _MIN_SHARE * counts.sum()))
+    may_be_code &= is_date | (lows != 0)
+    first, last = (
+        int(np.cumprod(end[:_MAX_CODES_PER_END]).sum()) for end in (may_be_code, may_be_code[::-1])
+    )
+    if len(lows) - first - last < _MIN_OTHER_VALUES:
+        return ()
+    is_far = lows[1:] - highs[:-1] > _MIN_GAP * (highs[-last - 1] - lows[first])
+    below = max((index + 1 for index in range(first) if is_far[index]), default=0)
+    above = max((index + 1 for index in range(last) if is_far[-index - 1]), default=0)
+    return *lows[:below].tolist(), *lows[len(lows) - above :].tolist()

@@ -1,0 +1,1 @@
+"""How each kind of rule is made to hold in drawn rows."""

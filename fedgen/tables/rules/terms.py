@@ -1,0 +1,17 @@
+"""The cells of a dependency's term: a column, whether it is empty, or a part of its date."""
+
+import pandas as pd
+
+from fedgen.tables.rules.expressions import evaluate
+from fedgen.tables.rules.language import Term
+from fedgen.tables.schema.columns import as_numbers
+
+
+def term_cells(term: Term, frame: pd.DataFrame) -> pd.Series:
+    """Text stays text, and all else becomes float64."""
+    cells = frame[term.column]
+    if term.function == "empty":
+        return cells.isna().astype(float)
+    if pd.api.types.is_object_dtype(cells):
+        return cells
+    return pd.Series(evaluate(str(term), lambda name: as_numbers(cells)), index=frame.index)
