@@ -64,8 +64,8 @@ class RealSites:
         name, silence = self.names[index], Message(Error(1, "no reply"), reply_to=message)
         if self.is_deaf(index, request):
             return silence
-        context.node_config |= {"site-name": name, "data-kind": "table", **self.flags[name]}
         context.node_config["data-path"] = str(self.data / f"{name}.csv")
+        context.node_config |= {"site-name": name, "data-kind": "table", **self.flags[name]}
         context.node_config["state-dir"] = str(self.root / name)
         reply = app(message, context)
         if reply.has_content():

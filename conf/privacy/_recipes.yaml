@@ -12,8 +12,10 @@ any_downstream:
   downstream.keep_optimizer: false
 
 # These take no gradients. Their `measure` must bound what one row adds.
-fitted_to_sums: []
+fitted_to_sums: [gaussian]
 
+gaussian:
+  generator.rounds: 3
 autoregressive:
   generator.rounds: 240
   generator.learning_rate: 0.02
@@ -36,4 +38,6 @@ diffusion:
 cnn:
   downstream.learning_rate: 0.002
 mlp:
+  downstream.learning_rate: 0.003
+linear:
   downstream.learning_rate: 0.003

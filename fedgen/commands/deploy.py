@@ -43,6 +43,11 @@ def configure(parser: ArgumentParser) -> None:
         help="a table, or a folder of images",
     )
     site.add_argument(
+        "--backbone",
+        metavar="NAME_OR_FOLDER",
+        help="the pretrained network that a run may use as data.backbone (default: none)",
+    )
+    site.add_argument(
         "--require-secure", action="store_true", help="answer only runs with aggregation=secure"
     )
     site.add_argument(
@@ -83,6 +88,12 @@ def _site(args: Namespace) -> None:
         if not 0 < value < math.inf:
             raise FedgenError(f"{_flag(name)} {value:g}: must be a finite number above 0.")
     demands = {"require_secure": args.require_secure, "roster": args.roster}
+    if args.backbone is not None:
+        from fedgen.images.backbone.files import find_folder
+        from fedgen.images.backbone.network import check_installed
+
+        check_installed()
+        demands["backbone"] = str(find_folder(args.backbone))
     run_site(args.folder, args.data, limits | demands)
 
 

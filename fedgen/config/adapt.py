@@ -3,6 +3,7 @@
 from collections.abc import Set
 from pathlib import Path
 
+from fedgen.config.backbone import MODELS_OF_FEATURES, adapt_to_backbone
 from fedgen.config.settings import ROLES
 from fedgen.config.tree import Tree
 from fedgen.errors import FedgenError
@@ -23,6 +24,14 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
             choices["generator"] = "conv_cvae"
         if data["name"] == "arrays" and _is_folder_of_sites(data, typed_keys):
             choices["partition"] = "files"
+        # Keys for training by gradients show that a network is meant.
+        for_network = ("generator.", "privacy.generator_clip", "privacy.sample_rate")
+        if tree["privacy"]["name"] == "dp" and not any(
+            key.startswith(for_network) for key in typed_keys - {"generator.model.waves"}
+        ):
+            choices["generator"] = "gaussian"
+        if data.get("backbone") is not None:
+            choices |= MODELS_OF_FEATURES
     else:
         downstream = "mlp" if data["target"] is not None else "none"
         choices = {"partition": "iid", "generator": "autoregressive", "downstream": downstream}
@@ -44,6 +53,7 @@ def _is_folder_of_sites(data: Tree, typed_keys: Set[str]) -> bool:
 
 def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
     """`pinned` keys have their values from the privacy settings."""
+    adapt_to_backbone(tree)
     for stage in ROLES:
         if tree[stage]["name"] == "none":
             if typed := sorted(key for key in explicit if key.startswith(f"{stage}.")):
@@ -97,6 +107,8 @@ def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
                 f"downstream.synthetic={downstream['synthetic']} needs a generator, "
                 "but generator=none."
             )
+    elif _needs_no_rounds(tree, explicit):
+        downstream |= {"rounds": 0, "synthetic": "pretrain"}
     if "downstream.local_epochs" in explicit or downstream["synthetic"] != "replay":
         _set_unless_typed(tree, explicit, "downstream", "replay_steps", None)
     if explicit & {"downstream.batch_size", "downstream.learning_rate"}:
@@ -105,3 +117,13 @@ def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
     if downstream["synthetic"] != "replay":
         _set_unless_typed(tree, explicit, "downstream", "refit_head", False)
         _set_unless_typed(tree, explicit, "downstream", "noise", 0.0)
+
+
+def _needs_no_rounds(tree: Tree, explicit: Set[str]) -> bool:
+    """On features the classifier follows from the Gaussians. Under privacy rounds cost budget."""
+    has_reason = tree["data"].get("backbone") is not None or tree["privacy"]["name"] == "dp"
+    keys = ("rounds", "local_epochs", "strategy.name", "load")
+    wants_rounds = any(f"downstream.{key}" in explicit for key in keys) or (
+        "downstream.synthetic" in explicit and tree["downstream"]["synthetic"] != "pretrain"
+    )
+    return tree["generator"]["name"] == "gaussian" and has_reason and not wants_rounds

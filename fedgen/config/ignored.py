@@ -35,6 +35,12 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "generator=none", ("evaluation.",)
     elif generator.load is not None:
         yield "generator.load", ("generator.", "evaluation.every")
+    elif generator.name == "gaussian":
+        training = set(type(generator).model_fields) - {"model"}
+        yield "generator=gaussian", (*_under("generator", *training), "evaluation.every")
+    if settings.data.backbone is not None and not (downstream and downstream.load):
+        pretraining = {"synthetic_size", "pretrain_", "noise"}
+        yield "data.backbone", ("generator.model.waves", *_under("downstream", *pretraining))
     if not evaluation.generator and not evaluation.every:
         yield "evaluation.generator=false", ("evaluation.samples", "evaluation.judge")
     if settings.data.modality == "tables":

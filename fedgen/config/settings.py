@@ -73,6 +73,7 @@ class DataSettings(OpenSection):
     find_rules: bool = False  # As in the stored runs that lack the key.
     binarize: bool = False
     image_size: PositiveInt | None = None
+    backbone: str | None = None
 
     @property
     def is_users_own(self) -> bool:

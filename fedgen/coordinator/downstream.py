@@ -28,7 +28,8 @@ def train_downstream(run: Run, generator: Generator | None) -> Classifier:
         return run.evaluator.score_round(spec, classifier)
 
     if generator and settings.synthetic != "none" and not run.checkpoint_of("downstream"):
-        _pretrain(run, settings, classifier, generator)
+        if settings.load or not classifier.derive_from(generator):
+            _pretrain(run, settings, classifier, generator)
         run.folder.append_history({"stage": "pretrain", "round": 0, **scored(score, 0)})
     replayed = generator if settings.synthetic == "replay" else None
     training = FederatedTraining(run, "downstream", classifier, replayed)

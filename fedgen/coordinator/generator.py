@@ -27,7 +27,10 @@ def train_generator(run: Run) -> Generator:
         return find_modality(run.schema.modality).score_round(generator, run.evaluator)
 
     if isinstance(generator, FittedToSums) and settings.load is None:
-        measure_and_fit(run, generator)
+        if run.settings.privacy.name == "none" and generator.refit_steps():
+            FederatedTraining(run, "generator", generator).refit()
+        else:
+            measure_and_fit(run, generator)
     elif settings.load is None:
         untrained = _first_weights(generator)
         training = FederatedTraining(run, "generator", generator)

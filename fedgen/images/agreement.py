@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from fedgen.errors import FedgenError
+from fedgen.images.backbone.backbone import Backbone
 from fedgen.images.queries.image_sizes import ImageSizes, Sizes
 from fedgen.images.schema import ImageSchema
 from fedgen.privacy.counts import NoisyCounts
@@ -26,6 +27,11 @@ def agree(federation: Federation) -> ImageSchema:
     else:
         channels, height, width = _median_shape(total.sum.counts)
     shape = (channels, data.image_size or height, data.image_size or width)
+    backbone = None
+    if data.backbone is not None:
+        backbone = Backbone.choose(data.backbone, max(height, width), data.image_size)
+        shape = backbone.shape
+        log.info("Backbone: %d features from %d pixels a side", backbone.width, backbone.side)
     sites = total.by_client.values()
     if len({type(name) for site in sites for name in site.classes}) > 1:
         raise FedgenError("Some sites' labels are numbers and others' are text. Make them alike.")
@@ -34,7 +40,11 @@ def agree(federation: Federation) -> ImageSchema:
         log.info("Images: %d classes, %s pixels", len(classes), "x".join(map(str, shape)))
         _warn_of_spellings(classes, sites)
     return ImageSchema(
-        shape=shape, classes=classes, binarize=data.binarize, resize=data.is_users_own
+        shape=shape,
+        classes=classes,
+        binarize=data.binarize,
+        resize=data.is_users_own or backbone is not None,
+        backbone=backbone,
     )
 
 

@@ -7,9 +7,9 @@ from fedgen.images.scores.glossary import MEANINGS
 from fedgen.modality import Modality
 
 if TYPE_CHECKING:
-    from fedgen.images.sample import ImageSynthesizer
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
+    from fedgen.runs.trained import Synthesizer
     from fedgen.scoring.evaluator import Evaluator
     from fedgen.scoring.findings import Findings
 
@@ -33,10 +33,10 @@ class Images(Modality):
 
         return score_round(generator, evaluator)
 
-    def synthesizer(self, spec: "ModelSpec", model: Any) -> "ImageSynthesizer":
-        from fedgen.images.sample import ImageSynthesizer
+    def synthesizer(self, spec: "ModelSpec", model: Any) -> "Synthesizer":
+        from fedgen.images.sample import FeatureSynthesizer, ImageSynthesizer
 
-        return ImageSynthesizer(spec, model)
+        return (FeatureSynthesizer if model.schema.backbone else ImageSynthesizer)(spec, model)
 
 
 MODALITY = Images()

@@ -1,4 +1,4 @@
-"""Sampling images, and writing them to files."""
+"""Sampling images or their features, and writing them to files."""
 
 import math
 from pathlib import Path
@@ -11,6 +11,7 @@ from PIL import Image
 from fedgen.compute import seeded
 from fedgen.errors import FedgenError
 from fedgen.files import atomic_path, write_atomically
+from fedgen.progress import log
 from fedgen.report.plots import image_grid
 from fedgen.runs.trained import Synthesizer, Where, checked_request
 
@@ -22,15 +23,19 @@ class ImageSamples(NamedTuple):
     labels: np.ndarray | None  # None from an unconditional generator
 
 
-class ImageSynthesizer(Synthesizer):
-    def sample(self, n: int, *, where: Where = None, seed: int | None = None) -> ImageSamples:
-        """Classes take turns, unless `where={"label": ...}` fixes one."""
+class FeatureSamples(NamedTuple):
+    features: np.ndarray  # float32, (N, D), each of length 1
+    labels: np.ndarray
+
+
+class _ByClass(Synthesizer):
+    def _draw(self, n: int, where: Where, seed: int | None) -> tuple[torch.Tensor, np.ndarray]:
+        """Encoded samples, and the labels that they were asked to have."""
         n, seed = checked_request(n, seed)
         classes = self._model.schema.classes
         ids = torch.full((n,), self._class_id(where)) if where else torch.arange(n) % len(classes)
         with seeded(seed, "sample"):
-            images = self._model.images(ids).permute(0, 2, 3, 1).squeeze(3).contiguous().numpy()
-        return ImageSamples(images, np.asarray(classes)[ids.numpy()] if self._labelled else None)
+            return self._model.images(ids), np.asarray(classes)[ids.numpy()]
 
     @property
     def _labelled(self) -> bool:
@@ -47,6 +52,37 @@ class ImageSynthesizer(Synthesizer):
                 f"No class is called {where['label']}. There are: {', '.join(names)}."
             )
         return names.index(str(where["label"]))
+
+
+class FeatureSynthesizer(_ByClass):
+    def __repr__(self) -> str:
+        return f"<fedgen generator of {self._what}>"
+
+    def sample(self, n: int, *, where: Where = None, seed: int | None = None) -> FeatureSamples:
+        """The backbone's features, and no images. Classes take turns, unless `where` fixes one."""
+        features, labels = self._draw(n, where, seed)
+        return FeatureSamples(features.numpy(), labels)
+
+    @property
+    def _what(self) -> str:
+        return f"features of {self._model.schema.backbone.name}"
+
+    def _write_samples(self, path: Path, n: int, where: Where, seed: int | None) -> None:
+        notice = f"This model gives {self._what}, and no images."
+        if path.suffix.lower() != ".npz" or path.is_dir():
+            raise FedgenError(f"{notice} Write them to a .npz file.")
+        log.info("%s", notice)
+        samples = self.sample(n, where=where, seed=seed)
+        with atomic_path(path) as scratch:
+            _write_npz(scratch, samples)
+
+
+class ImageSynthesizer(_ByClass):
+    def sample(self, n: int, *, where: Where = None, seed: int | None = None) -> ImageSamples:
+        """Classes take turns, unless `where={"label": ...}` fixes one."""
+        pixels, labels = self._draw(n, where, seed)
+        images = pixels.permute(0, 2, 3, 1).squeeze(3).contiguous().numpy()
+        return ImageSamples(images, labels if self._labelled else None)
 
     def _write_samples(self, path: Path, n: int, where: Where, seed: int | None) -> None:
         suffix = "" if path.is_dir() else path.suffix.lower()
@@ -67,7 +103,7 @@ class ImageSynthesizer(Synthesizer):
             (_write_npz if suffix else _write_class_folders)(scratch, samples)
 
 
-def _write_npz(path: Path, samples: ImageSamples) -> None:
+def _write_npz(path: Path, samples: ImageSamples | FeatureSamples) -> None:
     with path.open("wb") as file:
         np.savez_compressed(file, **{k: v for k, v in samples._asdict().items() if v is not None})
 

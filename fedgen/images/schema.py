@@ -5,10 +5,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import PositiveInt, StrictInt
+from pydantic import PositiveInt, PrivateAttr, StrictInt
 from torch import Tensor
 
+from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
+from fedgen.images.backbone.backbone import Backbone
 from fedgen.images.read import pictures
 from fedgen.images.read.image_sets import Images
 from fedgen.learning.examples import Examples
@@ -17,7 +19,10 @@ from fedgen.progress import log
 
 
 class ImageSchema(Schema):
-    """Encoded images are uint8 (N, C, H, W). Each model scales them as it needs."""
+    """Encoded images are uint8 (N, C, H, W). Each model scales them as it needs.
+
+    With a backbone they are its features instead: float32 (N, D), each of length 1.
+    """
 
     modality: str = "images"
     shape: tuple[PositiveInt, PositiveInt, PositiveInt]
@@ -25,6 +30,16 @@ class ImageSchema(Schema):
     binarize: bool
     # Whether images of any size and colour are fitted to `shape`, as a user's own files are.
     resize: bool = False
+    backbone: Backbone | None = None
+    # Says where this machine has the backbone and its cache. No message or file can set it.
+    _local: Settings | None = PrivateAttr(None)
+
+    def with_local_files(self, settings: Settings) -> Self:
+        if self.backbone is None:
+            return self
+        located = self.model_copy()
+        located._local = settings
+        return located
 
     @property
     def labels(self) -> tuple[int, ...] | tuple[str, ...]:
@@ -35,10 +50,15 @@ class ImageSchema(Schema):
         if unknown := [str(name) for name in rows.classes if name not in ids]:
             log.warning("No site trains on %s, so those images are left out", ", ".join(unknown))
         agreed_ids = torch.tensor([ids.get(name, -1) for name in rows.classes])
+        if self.backbone is not None:
+            assert self._local is not None
+            return Examples.of(self.backbone.of_rows(rows, self._local), agreed_ids[rows.labels])
         pixels, indices = rows.fitted(self.shape, self.binarize)
         return Examples(pixels, agreed_ids[rows.labels], indices)
 
     def encode_inputs(self, inputs: Any) -> Tensor:
+        if self.backbone is not None:
+            return self.backbone.of_pictures(map(_picture, inputs))
         if self.resize:
             return self._preprocess(self._fitted(inputs))
         images = np.asarray(inputs)
@@ -52,6 +72,10 @@ class ImageSchema(Schema):
         return self._preprocess(torch.from_numpy(images.transpose(0, 3, 1, 2).copy()))
 
     def check_serves(self, agreed: Self) -> None:
+        own, others = self.backbone, agreed.backbone
+        if (own and own.sha256) != (others and others.sha256):
+            needed = f"data.backbone={own.name}, as it was then" if own else "no data.backbone"
+            raise FedgenError(f"The loaded model needs {needed}.")
         # Users' files are fitted to whatever shape the loaded model has.
         for field in ("classes", "binarize", *(() if agreed.resize else ("shape",))):
             if getattr(self, field) != getattr(agreed, field):
@@ -74,12 +98,15 @@ class ImageSchema(Schema):
         """Each image goes the way that a file with those pixels went."""
         fitted = np.empty((len(inputs), *self.shape), np.uint8)
         for number, image in enumerate(inputs):
-            picture = image if isinstance(image, Image.Image) else _picture(np.asarray(image))
-            fitted[number] = pictures.fitted(pictures.plain(picture), self.shape)
+            fitted[number] = pictures.fitted(_picture(image), self.shape)
         return torch.from_numpy(fitted)
 
 
-def _picture(pixels: np.ndarray) -> Image.Image:
+def _picture(image: Any) -> Image.Image:
+    return pictures.plain(image if isinstance(image, Image.Image) else _of_array(np.asarray(image)))
+
+
+def _of_array(pixels: np.ndarray) -> Image.Image:
     is_image = pixels.ndim in (2, 3) and np.atleast_3d(pixels).shape[2] <= 4 < pixels.shape[1]
     if pixels.dtype != np.uint8 or not is_image:
         raise FedgenError(

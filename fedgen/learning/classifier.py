@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedgen.learning.examples import Batch, Examples
-from fedgen.learning.model import Model, Objective
+from fedgen.learning.model import Generator, Model, Objective
 from fedgen.tensors import Tensors
 
 # Added to the covariance's diagonal, as a share of its mean.
@@ -30,6 +30,10 @@ class Classifier(Model):
 
     def _loss(self, batch: Batch) -> Tensor:
         return F.cross_entropy(self(batch.features), batch.labels, reduction="none")
+
+    def derive_from(self, generator: Generator) -> bool:
+        """In place of pre-training, set the weights from the generator's own, if they follow."""
+        return False
 
     def examples_for(self, part: str, examples: Examples) -> Examples:
         return examples.labelled()

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from fedgen.config.settings import Settings
 from fedgen.learning.examples import Examples
 
 
@@ -20,6 +21,10 @@ class Schema(BaseModel):
     @abstractmethod
     def labels(self) -> tuple[Any, ...]:
         """The user's label for each class id. Empty for data without a target."""
+
+    def with_local_files(self, settings: Settings) -> Self:
+        """Told this machine's own paths, if it needs any to encode rows."""
+        return self
 
     @abstractmethod
     def encode(self, rows: Any) -> Examples:

@@ -6,6 +6,7 @@ from fedgen.config.settings import GeneratorSettings, Section, StageSettings, pa
 from fedgen.errors import FedgenError
 from fedgen.learning.classifier import Classifier
 from fedgen.learning.experts import ClassExperts
+from fedgen.learning.from_sums import FittedToSums
 from fedgen.learning.model import Generator, ImageGenerator, Model
 from fedgen.learning.schema import Schema
 from fedgen.registry import MODELS
@@ -50,6 +51,8 @@ class ModelSpec(Section):
                 f"{self.role}={self.kind} is for {model_type.modalities[0]}, "
                 f"but the data are {modality}."
             )
+        if self.class_experts and issubclass(model_type, FittedToSums):
+            raise FedgenError(f"generator={self.kind} needs no skew_remedy. Set it to none.")
         if self.class_experts and not (
             issubclass(model_type, ImageGenerator) and model_type.labelled
         ):

@@ -4,10 +4,12 @@ For simulated splits the evaluator reads the data itself, beside the ServerApp a
 only. Where sites have their own files it has at most a test set, and asks them for sums.
 """
 
+import hashlib
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import safetensors.torch
 import torch
 
 from fedgen.compute import has_device
@@ -26,6 +28,7 @@ from fedgen.protocol.messages import Client
 from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.scoring.findings import Findings
 from fedgen.site.queries.classifier_scores import ClassifierScores, HoldoutTally
+from fedgen.tensors import storable
 
 NO_REAL_ROWS = (
     "There is no test set, and no site scores a holdout. That takes 50 rows and no DP, "
@@ -35,7 +38,8 @@ NO_REAL_ROWS = (
 
 class Evaluator:
     def __init__(self, federation: Federation, schema: Schema) -> None:
-        self.federation, self.schema, self.settings = federation, schema, federation.settings
+        self.federation, self.settings = federation, federation.settings
+        self.schema = schema = schema.with_local_files(self.settings)
         # With a remote cluster, the GPUs may all be on other machines.
         self.device = torch.device(
             self.settings.device if has_device(self.settings.device) else "cpu"
@@ -47,6 +51,7 @@ class Evaluator:
             self.sites_with_holdout = []
         # The sites' replies about the classifier that was scored last.
         self.site_tallies: dict[Client, HoldoutTally] = {}
+        self._last_tally: dict[bytes, HoldoutTally] = {}
         has_files = self.settings.partition.name == "files"
         self.split = None if has_files else SimulatedSplit(self.settings)
         if self.split is not None and len(self.split) != len(federation.clients):
@@ -152,10 +157,14 @@ class Evaluator:
         zero = HoldoutTally.zero(len(self.schema.labels))
         if not self.sites_with_holdout:
             return zero
-        query = ClassifierScores(spec=spec, model=classifier.state_dict())
-        total = self.federation.total(dict.fromkeys(self.sites_with_holdout, query), zero)
-        self.site_tallies = total.by_client
-        return total.sum
+        # The last round's score and the final ones are of the same weights, and share an exchange.
+        weights = storable(classifier.state_dict())
+        digest = hashlib.sha256(safetensors.torch.save(weights)).digest()
+        if digest not in self._last_tally:
+            query = ClassifierScores(spec=spec, model=weights)
+            total = self.federation.total(dict.fromkeys(self.sites_with_holdout, query), zero)
+            self._last_tally, self.site_tallies = {digest: total.sum}, total.by_client
+        return self._last_tally[digest]
 
 
 def _nonempty(tally: Tally) -> Tally | None:

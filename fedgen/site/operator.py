@@ -25,6 +25,8 @@ class Operator(BaseModel):
     state_dir: Path
     min_count: PositiveInt = 5
     require_secure: bool = False
+    # The folder of the one backbone that the site will load.
+    backbone: str | None = None
     roster: str | None = None
     max_epsilon: PositiveFloat | None = None
     max_parameters: PositiveInt = 500_000_000

@@ -67,7 +67,7 @@ def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site
     settings = envelope.settings
     min_count = max(settings.data.min_count, operator.min_count, others_min_count)
     paths = {"path": operator.data_path, "test_path": None, "root": operator.state_dir}
-    settings = settings.changed("data", min_count=min_count, **paths)
+    settings = settings.changed("data", min_count=min_count, backbone=operator.backbone, **paths)
     settings = settings.changed(
         "runtime", threads=min(settings.runtime.threads, os.cpu_count() or 1)
     )

@@ -45,7 +45,7 @@ class Site:
     def schema(self) -> Schema:
         if self.envelope.agreed_schema is None:
             raise FedgenError("The sites have not agreed on a schema yet.")
-        return schema_from_json(self.envelope.agreed_schema)
+        return schema_from_json(self.envelope.agreed_schema).with_local_files(self.settings)
 
     @property
     def rows(self) -> SiteRows:

@@ -1,5 +1,6 @@
 """Equal parts at random, in which each client's images have their own rotation and noise."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -59,15 +60,27 @@ class AlteredImages:
 
     def fitted(self, shape: Shape, binarize: bool) -> tuple[Tensor, Tensor]:
         stored, rows = self.images.fitted(shape, False)
-        pixels = stored[rows]
+        pixels = self._altered(stored[rows])
+        return binarized(pixels) if binarize else pixels, torch.arange(len(pixels))
+
+    def stretched(self, shape: Shape) -> Tensor:
+        return self._altered(self.images.stretched(shape).clone())
+
+    def keys(self) -> list[bytes]:
+        each = (self.angles.tolist(), self.deviations.tolist(), self.seeds.tolist())
+        described = zip(self.images.keys(), *each, strict=True)
+        return [hashlib.sha256(repr(image).encode()).digest() for image in described]
+
+    def _altered(self, pixels: Tensor) -> Tensor:
+        """In place."""
         for angle in np.unique(self.angles[self.angles > 0]):
             for chunk in torch.from_numpy(np.flatnonzero(self.angles == angle)).split(_CHUNK):
                 pixels[chunk] = rotate(pixels[chunk], float(angle), InterpolationMode.BILINEAR)
         for row in np.flatnonzero(self.deviations):
-            noise = np.random.default_rng(self.seeds[row]).normal(size=shape)
+            noise = np.random.default_rng(self.seeds[row]).normal(size=pixels.shape[1:])
             noisy = pixels[row] + torch.from_numpy(255 * self.deviations[row] * noise)
             pixels[row] = noisy.round().clamp(0, 255)
-        return binarized(pixels) if binarize else pixels, torch.arange(len(pixels))
+        return pixels
 
 
 PARTITIONER = Features

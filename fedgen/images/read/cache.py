@@ -18,7 +18,7 @@ FORMAT_VERSION = 2
 class FolderCache:
     def __init__(self, root: Path, folder: Path, files: Sequence[str]) -> None:
         self._home = root / "image_cache" / _digest([os.fsencode(folder.resolve())])
-        stamps = (_stamp(file, len(str(folder))) for file in files)
+        stamps = (file_stamp(file, len(str(folder))) for file in files)
         self._state = f"v{FORMAT_VERSION}-{_digest(stamps)}"
 
     def array(
@@ -59,7 +59,8 @@ def _write(path: Path, rows: Iterable[np.ndarray]) -> None:
         os.fsync(file.fileno())
 
 
-def _stamp(file: str, prefix_length: int) -> bytes:
+def file_stamp(file: str, prefix_length: int = 0) -> bytes:
+    """Changes when the file does."""
     try:
         status = os.stat(file)  # noqa: PTH116 (a Path for each file would double the time)
     except OSError as error:

@@ -1,7 +1,7 @@
 """A folder of class folders, decoded to disk and never held in memory."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fedgen.errors import FedgenError
 from fedgen.images.read import pictures
-from fedgen.images.read.cache import FolderCache
+from fedgen.images.read.cache import FolderCache, file_stamp
 from fedgen.images.read.layout import list_images
 from fedgen.images.read.pictures import ImageInfo, Shape
 from fedgen.progress import log
@@ -47,7 +47,7 @@ class ImageFolder:
 
         def decode() -> Iterator[np.ndarray]:
             log.info("Decoding the images in %s to %s", self.path, name)
-            for image in self._each(lambda file: pictures.read(file, shape)):
+            for image in _each(self._listing.files, lambda file: pictures.read(file, shape)):
                 yield pictures.binarized(torch.tensor(image)).numpy() if binarize else image
 
         if name not in self._decoded:
@@ -56,6 +56,17 @@ class ImageFolder:
                 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
                 self._decoded[name] = torch.from_numpy(mapped)
         return self._decoded[name]
+
+    def read(self, rows: Tensor, shape: Shape) -> Tensor:
+        """A few images, straight from their files."""
+        read = _each(self._files(rows), lambda file: pictures.read(file, shape))
+        return torch.from_numpy(np.stack(list(read)))
+
+    def stamps(self, rows: Tensor) -> list[bytes]:
+        return [file_stamp(file) for file in self._files(rows)]
+
+    def _files(self, rows: Tensor) -> list[str]:
+        return [self._listing.files[row] for row in rows.tolist()]
 
     def _inspect_all(self) -> Iterator[np.ndarray]:
         log.info("Checking %d images in %s", len(self.labels), self.path)
@@ -66,7 +77,7 @@ class ImageFolder:
                 skipped[0],
             )
         dim = 0
-        for info in self._each(pictures.inspect):
+        for info in _each(self._listing.files, pictures.inspect):
             dim += info.is_dim_16_bit
             yield np.array(info)
         if dim:
@@ -77,29 +88,28 @@ class ImageFolder:
                 self.path,
             )
 
-    def _each(self, read: Callable[[Path], Result]) -> Iterator[Result]:
-        """In order. Goes on past an unreadable file, so that one error names several."""
 
-        def attempt(file: str) -> Result | FedgenError:
-            try:
-                return read(Path(file))
-            except FedgenError as error:
-                return error
+def _each(files: Sequence[str], read: Callable[[Path], Result]) -> Iterator[Result]:
+    """In order. Goes on past an unreadable file, so that one error names several."""
 
-        files, unreadable = self._listing.files, []
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for start in range(0, len(files), _CHUNK):
-                chunk = files[start : start + _CHUNK]
-                is_large = Path(chunk[0]).stat().st_size >= _MIN_BYTES_FOR_THREADS
-                for result in pool.map(attempt, chunk) if is_large else map(attempt, chunk):
-                    if isinstance(result, FedgenError):
-                        unreadable.append(str(result))
-                    else:
-                        yield result
-                if len(unreadable) > _MAX_NAMED:
-                    break
-        if unreadable:
-            named = unreadable[:_MAX_NAMED] + ["and more"] * (len(unreadable) > _MAX_NAMED)
-            raise FedgenError(
-                "\n  ".join(["Cannot read these images. Repair or remove them:", *named])
-            )
+    def attempt(file: str) -> Result | FedgenError:
+        try:
+            return read(Path(file))
+        except FedgenError as error:
+            return error
+
+    unreadable = []
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for start in range(0, len(files), _CHUNK):
+            chunk = files[start : start + _CHUNK]
+            is_large = Path(chunk[0]).stat().st_size >= _MIN_BYTES_FOR_THREADS
+            for result in pool.map(attempt, chunk) if is_large else map(attempt, chunk):
+                if isinstance(result, FedgenError):
+                    unreadable.append(str(result))
+                else:
+                    yield result
+            if len(unreadable) > _MAX_NAMED:
+                break
+    if unreadable:
+        named = unreadable[:_MAX_NAMED] + ["and more"] * (len(unreadable) > _MAX_NAMED)
+        raise FedgenError("\n  ".join(["Cannot read these images. Repair or remove them:", *named]))

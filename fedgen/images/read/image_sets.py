@@ -1,5 +1,6 @@
 """Labelled images: a named set in memory, or a user's files on disk."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -42,6 +43,15 @@ class ImageSet:
                 pixels.numpy()[number] = fitted(Image.fromarray(image), shape)
         return binarized(pixels) if binarize else pixels, torch.arange(len(self))
 
+    def stretched(self, shape: Shape) -> Tensor:
+        """These images alone, at any shape."""
+        return self.fitted(shape, False)[0]
+
+    def keys(self) -> list[bytes]:
+        """Images with the same key have the same pixels."""
+        shape = repr(tuple(self.pixels.shape[1:])).encode()
+        return [hashlib.sha256(shape + image.tobytes()).digest() for image in self.pixels.numpy()]
+
 
 @dataclass(frozen=True)
 class ImageFiles:
@@ -74,6 +84,12 @@ class ImageFiles:
     def fitted(self, shape: Shape, binarize: bool) -> tuple[Tensor, Tensor]:
         """The whole folder's pixels, mapped read-only from disk, and which of them are these."""
         return self.folder.pixels(shape, binarize), self.rows
+
+    def stretched(self, shape: Shape) -> Tensor:
+        return self.folder.read(self.rows, shape)
+
+    def keys(self) -> list[bytes]:
+        return [hashlib.sha256(stamp).digest() for stamp in self.folder.stamps(self.rows)]
 
 
 Images = ImageSet | ImageFiles

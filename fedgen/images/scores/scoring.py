@@ -21,6 +21,7 @@ from fedgen.scoring.evaluator import NO_REAL_ROWS, Evaluator
 from fedgen.scoring.findings import Findings
 
 _CNN = ModelSpec(role="downstream", kind="cnn")
+_LINEAR = ModelSpec(role="downstream", kind="linear")
 _MIN_SAMPLES = 5000
 _UNLABELLED = "The generator's samples have no labels."
 _NO_TRAINING_IMAGES = "It needs training images, and those stay at the sites."
@@ -28,6 +29,11 @@ _NO_HELD_OUT_IMAGES = "It needs held-out images, and too few sites have enough o
 
 
 def score(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
+    if generator.schema.backbone:  # The other scores need pixels.
+        with findings.attempt("generator.cas"):
+            cas = _cas(_LINEAR, _draw(generator, evaluator), evaluator)
+            findings.record("generator.cas", cas, NO_REAL_ROWS)
+        return
     findings.sections.append(_sample_section(generator, evaluator))
     _score_samples(generator, evaluator, findings)
     with findings.attempt("generator.nearer_train"):
@@ -51,7 +57,7 @@ def _score_samples(generator: ImageGenerator, evaluator: Evaluator, findings: Fi
     samples = cache(lambda: _draw(generator, evaluator))
     why_not = NO_REAL_ROWS if generator.labelled else _UNLABELLED
     with findings.attempt("generator.cas"):
-        cas = _cas(samples(), evaluator) if generator.labelled else None
+        cas = _cas(_CNN, samples(), evaluator) if generator.labelled else None
         findings.record("generator.cas", cas, why_not)
     with findings.attempt("generator.emd"):
         if not generator.labelled:
@@ -100,17 +106,17 @@ def _draw(generator: ImageGenerator, evaluator: Evaluator, count: int | None = N
         return generator.draw(count)
 
 
-def _train_cnn(examples: Examples, evaluator: Evaluator) -> Classifier:
+def _trained(spec: ModelSpec, examples: Examples, evaluator: Evaluator) -> Classifier:
     epochs = max(2, min(20, 30_000 // len(examples)))
-    with seeded(evaluator.settings.seed, "scores", "cnn"):
-        cnn = cast(Classifier, _CNN.build(evaluator.schema)).to(evaluator.device)
-        train(cnn, examples, Plan(epochs, 64, (2e-3, 0.0)))
-    return cnn
+    with seeded(evaluator.settings.seed, "scores", spec.kind):
+        classifier = cast(Classifier, spec.build(evaluator.schema)).to(evaluator.device)
+        train(classifier, examples, Plan(epochs, 64, (2e-3, 0.0)))
+    return classifier
 
 
-def _cas(samples: Examples, evaluator: Evaluator) -> float | None:
-    """The accuracy on real images of the small CNN, trained on synthetic images alone."""
-    tally = evaluator.tally(_CNN, _train_cnn(samples, evaluator))
+def _cas(spec: ModelSpec, samples: Examples, evaluator: Evaluator) -> float | None:
+    """The accuracy on real images of a classifier that is trained on samples alone."""
+    tally = evaluator.tally(spec, _trained(spec, samples, evaluator))
     return None if tally is None else tally.accuracy()
 
 
@@ -136,7 +142,7 @@ def _count_classes(generator: ImageGenerator, evaluator: Evaluator, findings: Fi
     if evaluator.train is None:
         findings.record("generator.samples_per_class", None, _NO_TRAINING_IMAGES)
         return
-    judge = _train_cnn(evaluator.train, evaluator)
+    judge = _trained(_CNN, evaluator.train, evaluator)
     predicted = judge.logits(_draw(generator, evaluator)).argmax(1)
     counts = predicted.bincount(minlength=len(evaluator.schema.labels))
     findings.metrics["generator.samples_per_class"] = counts.tolist()

@@ -1,0 +1,1 @@
+"""A frozen pretrained network, whose features take the place of pixels."""
