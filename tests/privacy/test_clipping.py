@@ -41,7 +41,7 @@ class EveryLayer(nn.Module):
 
 def build(kind):
     """A covered model with its private defaults, and six rows for it."""
-    role = "downstream" if kind in ("cnn", "mlp") else "generator"
+    role = "downstream" if kind in ("cnn", "linear", "mlp") else "generator"
     is_table = kind in ("autoregressive", "tvae", "mlp")
     data = ["data=adult", "data.target=income"] if is_table else []
     settings = compose([*data, f"{role}={kind}", "privacy=dp"])
