@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from fedgen.errors import FedgenError
 from fedgen.files import write_atomically
 
 if TYPE_CHECKING:
+    from fedgen.report.page import Section
     from fedgen.tables.read.reading import Source
     from fedgen.tables.scores.comparison import Comparison
 
@@ -19,30 +20,27 @@ _MIN_COUNT = 5
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`metrics` has the scores. One that cannot be computed is None, and `KEY.reason` says why."""
+    """`metrics` has the scores, and `verdict.fidelity` and `verdict.disclosure`.
+
+    `KEY.reason` explains a verdict, or why a score is None.
+    """
 
     metrics: dict[str, Any]
-    _tables: "Comparison" = field(repr=False, compare=False)
+    _subtitle: str = field(repr=False, compare=False)
+    _sections: "Sequence[Section]" = field(repr=False, compare=False)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write `metrics.json` and `report.html` into `folder`, and return the report's path."""
         from fedgen.report.page import write_page
         from fedgen.report.scores import scores_section
-        from fedgen.tables.scores.report import audit_section, column_section
+        from fedgen.report.verdict import verdicts_in
 
-        path, tables = Path(folder).expanduser(), self._tables
-        check_destination(path)
-        sizes = f"{len(tables.synthetic):,} synthetic rows against {len(tables.real):,} real rows"
-        if tables.holdout is None:
-            sizes += ". With no holdout, the scores flatter a generator that copies its rows."
-        else:
-            sizes += f" and a holdout of {len(tables.holdout):,}."
-        sections = [
-            scores_section(self.metrics),
-            audit_section(self.metrics),
-            column_section(tables, _MIN_COUNT),
-        ]
-        write_page(path / "report.html", "fedgen evaluation", sizes, sections)
+        check_destination(path := Path(folder).expanduser())
+        sections, verdicts = (
+            [*self._sections, scores_section(self.metrics)],
+            verdicts_in(self.metrics),
+        )
+        write_page(path / "report.html", "fedgen evaluation", self._subtitle, sections, verdicts)
         text = json.dumps(self.metrics, indent=2, allow_nan=False)
         write_atomically(path / "metrics.json", text + "\n")
         return path / "report.html"
@@ -67,7 +65,10 @@ def evaluate(
     from fedgen.progress import log
     from fedgen.tables.read import read_table
     from fedgen.tables.read.columns import MODELLED
+    from fedgen.tables.scores.closeness import is_copy
     from fedgen.tables.scores.comparison import compare
+    from fedgen.tables.scores.report import judge
+    from fedgen.tables.scores.review import Review
     from fedgen.tables.scores.suite import table_scores
 
     if isinstance(columns, str | os.PathLike):
@@ -76,12 +77,23 @@ def evaluate(
     kinds = {name: kind for name, kind in table.kinds.items() if kind in MODELLED}
     if kinds and (names := [name for name, kind in table.kinds.items() if kind == "id"]):
         log.info("Not scored, as identifiers, names or free text: %s", ", ".join(names))
-    fake = read_table(synthetic, columns, kinds, label="the synthetic table") if kinds else table
+    # Identifiers may be absent. Where they are there, they tell whose rows are whose.
+    read = {name: kind for name, kind in table.kinds.items() if name in kinds or kind == "id"}
+    fake = read_table(synthetic, columns, read, label="the synthetic table") if kinds else table
     unseen = None
     if kinds and holdout is not None:
         unseen = read_table(holdout, columns, kinds, label="the holdout")
     tables = compare(table, fake, unseen, target=None if target is None else str(target))
-    return Evaluation(table_scores(tables), tables)
+    review = Review.of_tables(table, fake, _MIN_COUNT, target and table.column(str(target)))
+    findings = judge(review, table_scores(tables), is_copy=is_copy(tables))
+    return Evaluation(findings.metrics, _sizes(tables), findings.sections)
+
+
+def _sizes(tables: "Comparison") -> str:
+    sizes = f"{len(tables.synthetic):,} synthetic rows against {len(tables.real):,} real rows"
+    if tables.holdout is None:
+        return f"{sizes}. With no holdout, the scores flatter a generator that copies its rows."
+    return f"{sizes} and a holdout of {len(tables.holdout):,}."
 
 
 def check_destination(folder: Path) -> None:

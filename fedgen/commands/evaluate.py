@@ -39,10 +39,10 @@ def execute(args: Namespace) -> None:
     report = evaluation.save(args.output)
 
     from fedgen.report.scores import scores_section
+    from fedgen.report.verdict import verdict_lines
 
     metrics = evaluation.metrics
     for key, value, meaning in scores_section(metrics).rows:
         print(f"{key:<26} {value}" + (f": {meaning}" if metrics[str(key)] is None else ""))
-    if metrics["membership_leak"]:
-        log.warning("The synthetic rows show which real rows were trained on.")
+    print(*verdict_lines(metrics), sep="\n", flush=True)
     log.info("Wrote %s", report)

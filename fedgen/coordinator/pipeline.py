@@ -22,7 +22,8 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.modality import find_modality, schema_from_json
 from fedgen.progress import log, stage
 from fedgen.protocol.federation import Federation
-from fedgen.report.run import warning_sections, write_report
+from fedgen.report.run import write_report
+from fedgen.report.verdict import no_verdicts
 from fedgen.runs.folder import SIMULATED_SITES, RunFolder
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
@@ -94,14 +95,25 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         findings.metrics["run.aggregation"] = settings.aggregation or "plain"
         findings.metrics["run.seconds"] = round(time.monotonic() - started, 1)
         findings.metrics |= shortfalls(run)
+        if generator is not None and "verdict.fidelity" not in findings.metrics:
+            findings.metrics |= no_verdicts(_why_no_verdicts(settings, findings))
         with stage("Writing the report"):
-            sections = [*findings.sections, *warning_sections(warnings.by_kind)]
-            split = evaluator.split_table()
-            write_report(folder, findings.metrics, sections, split, federation.absences)
+            split, absences = evaluator.split_table(), federation.absences
+            write_report(
+                folder, findings.metrics, findings.sections, split, absences, warnings.by_kind
+            )
         watchers.scored(findings.metrics)
         folder.finish(findings.metrics)
         # Simulated clients' state is of use only for resuming.
         shutil.rmtree(folder.path / SIMULATED_SITES, ignore_errors=True)
+
+
+def _why_no_verdicts(settings: Settings, findings: Findings) -> str:
+    if settings.data.modality == "images":
+        return "Only synthetic tables get verdicts."
+    if failure := findings.metrics.get("generator.scores.reason"):
+        return f"The scoring failed with {' '.join(failure.split())}"
+    return "With evaluation.generator=false, the samples are not scored."
 
 
 def _with_epochs(settings: Settings, rows: int) -> Settings:

@@ -9,8 +9,10 @@ import pandas as pd
 import yaml
 
 from fedgen.report import plots
+from fedgen.report.happened import happened_section
 from fedgen.report.page import Section, write_page
 from fedgen.report.scores import alerts, log_scores, scores_section
+from fedgen.report.verdict import verdicts_in
 from fedgen.runs.folder import RunFolder
 
 _BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed", "undone")
@@ -23,6 +25,7 @@ def write_report(
     extra: Sequence[Section],
     split: pd.DataFrame,
     absences: Sequence[tuple[str, str, str]] = (),
+    warnings: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     settings, history = folder.settings(), folder.history()
     curves = [
@@ -30,8 +33,9 @@ def write_report(
         for (stage, name), values in series(history).items()
     ]
     sections = [Section("Warning", alert) for alert in alerts(metrics)]
-    sections += [scores_section(metrics), *extra]
-    if not split.empty:
+    sections += [happened_section(folder, metrics, warnings), *extra]
+    sections += [*_warning_sections(warnings or {}), scores_section(metrics)]
+    if split.shape[1] > 1:
         sections.append(Section("Split", "What each client trains on.", [plots.heat_map(split)]))
     note = "Losses are the clients' mean. A classifier's round 0 is after pre-training."
     sections.append(Section("Rounds", note, curves))
@@ -50,10 +54,16 @@ def write_report(
     sections.append(Section("Settings", code=yaml.safe_dump(tree, allow_unicode=True)))
     chosen = ("data", "partition", "generator", "downstream")
     subtitle = "  ".join(f"{group}={(tree[group] or {'name': 'none'})['name']}" for group in chosen)
-    write_page(folder.report, "fedgen run", f"{subtitle}  seed={settings.seed}", sections)
+    write_page(
+        folder.report,
+        "fedgen run",
+        f"{subtitle}  seed={settings.seed}",
+        sections,
+        verdicts_in(metrics),
+    )
 
 
-def warning_sections(by_kind: Mapping[str, Sequence[str]]) -> list[Section]:
+def _warning_sections(by_kind: Mapping[str, Sequence[str]]) -> list[Section]:
     rows: list[tuple[object, str]] = []
     for texts in by_kind.values():
         rows += [(len(texts), texts[0]), *(("", text) for text in texts[1:_WARNINGS_OF_A_KIND])]

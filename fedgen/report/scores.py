@@ -6,6 +6,7 @@ from typing import Any
 from fedgen.progress import log
 from fedgen.report.glossary import meanings
 from fedgen.report.page import Section
+from fedgen.report.verdict import verdict_lines
 
 
 def formatted(value: Any, digits: int = 4) -> str:
@@ -21,8 +22,8 @@ def scores_section(metrics: Mapping[str, Any]) -> Section:
     rows = [
         (key, formatted(value), metrics.get(f"{key}.reason") or explained.get(key, ""))
         for key, value in metrics.items()
-        # A site's own scores have a section of their own.
-        if not key.endswith(".reason") and not key.startswith("site.")
+        # The verdicts, and a site's own scores, have places of their own.
+        if not key.endswith(".reason") and not key.startswith(("site.", "verdict."))
     ]
     return Section("Scores", header=("Score", "Value", "Meaning"), rows=rows)
 
@@ -30,6 +31,8 @@ def scores_section(metrics: Mapping[str, Any]) -> Section:
 def log_scores(metrics: Mapping[str, Any]) -> None:
     for key, value, _ in scores_section(metrics).rows:
         log.info("  %-32s %s", key, value)
+    for line in verdict_lines(metrics):
+        log.info("%s", line)
     for alert in alerts(metrics):
         log.warning("%s", alert)
 

@@ -27,7 +27,7 @@ def test_the_command_scores_files_that_were_saved_differently(cli, tmp_path):
     )
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert (code, metrics["exact_copies"], metrics["shape_error"]) == (0, 1, 0)
-    assert "tstr_auc" in printed
+    assert "tstr_auc" in printed and "Fidelity: pass" in printed and "Disclosure: fail" in printed
     assert metrics == evaluate(ROWS[:100], ROWS[:100], holdout=ROWS[100:], target="sick").metrics
     page = (tmp_path / "out/report.html").read_text()
     assert page.count('<img alt="Columns"') == 2

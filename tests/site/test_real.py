@@ -33,7 +33,7 @@ def test_a_secure_run_matches_its_simulation_and_keeps_each_sites_scores_there(t
         torch.testing.assert_close(*weights, rtol=0, atol=0)
     metrics, expected = real.metrics(), simulated.metrics
     assert metrics["run.aggregation"] == expected["run.aggregation"] == "secure"
-    for key in ("downstream.accuracy", "generator.shape_error"):
+    for key in ("downstream.accuracy", "generator.shape_error", "generator.worst_pair_error"):
         assert metrics[key] == expected[key] is not None
     assert metrics["run.exchanges"] <= 2 * expected["run.exchanges"]
 

@@ -23,9 +23,10 @@ from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_f
 from fedgen.tensors import Tensors, count_tensors
 
 _LEARNED = ("detection", "target", "utility")
-_DISCLOSURE = ("copies", "closest", "membership", "privacy")
+_DISCLOSURE = ("copies", "near copies", "closest", "membership", "privacy")
 _SHOWN = ("shape_error", "trend_error", "tstr_auc", "tstr_r2", "utility")
-LEAK = "membership_leak"
+# These count alike at every site, since a weight would show where a leak is.
+LEAK, COPIES = "membership_leak", "excess_copies"
 
 
 class SiteScores(Reply):
@@ -43,8 +44,7 @@ class SiteScores(Reply):
         return cls(shared=dict.fromkeys(SCORES, 0.0)).weighted(0).model_copy(update={"shared": {}})
 
     def weighted(self, rows: int) -> Self:
-        """A leak counts alike at every site, since a weight would show where it is."""
-        weights = {key: min(rows, 1) if key == LEAK else rows for key in self.shared}
+        weights = {key: min(rows, 1) if key in (LEAK, COPIES) else rows for key in self.shared}
         means = {key: torch.tensor(v, dtype=torch.float64) for key, v in self.shared.items()}
         return self.model_copy(update={"weights": count_tensors(weights), "means": means})
 

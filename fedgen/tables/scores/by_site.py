@@ -8,7 +8,7 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.progress import log
 from fedgen.protocol.messages import Client
 from fedgen.scoring.evaluator import Evaluator
-from fedgen.tables.queries.table_scores import LEAK, SiteScores, TableScores
+from fedgen.tables.queries.table_scores import COPIES, LEAK, SiteScores, TableScores
 from fedgen.tables.scores.glossary import SCORES
 from fedgen.tables.scores.suite import MAIN_KEYS, Scores, undefined, with_final
 
@@ -37,12 +37,13 @@ def ask_sites(
 
 
 def _means(total: SiteScores, why_not: str) -> Scores:
-    """A leak at any site is a leak."""
+    """A leak at any site is a leak, and the copies of all sites' rows add up."""
     scores: Scores = {}
     for key in SCORES:
         if total.weights.get(key) and key != "final":
             mean = float(total.means[key])
-            scores[key] = int(mean > 0) if key == LEAK else mean
+            special = {LEAK: int(mean > 0), COPIES: min(1.0, mean * int(total.weights[key]))}
+            scores[key] = special.get(key, mean)
         elif key in MAIN_KEYS:
             scores |= undefined([key], why_not)
     return with_final(scores)

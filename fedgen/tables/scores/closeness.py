@@ -1,17 +1,29 @@
 """Do synthetic rows lie closer to the training rows than other real rows do?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from fedgen.tables.scores.comparison import Comparison, row_keys, some_rows
+from fedgen.tables.scores.comparison import Comparison, Undefined, row_keys, some_rows
+from fedgen.tables.scores.gaps import is_surely_more
 
 MAX_REFERENCES = 100_000
 _MIN_QUERIES = 500
 # Cells that one search may compare, which bounds its time whatever the table's size.
 _BUDGET = 1_500_000_000
 _BLOCK = 2**16
+# A near copy is this many times nearer to one real row than to the next.
+_NEAR = 3
+_NEAR_QUERIES, _MIN_REAL_ROWS = 1_500, 10
+# Copies count if chance gives so many this rarely, and if they are this many times its share.
+_COPY_RISK, _COPY_RATIO = 1e-4, 1.25
+
+
+def is_copy(tables: Comparison) -> np.ndarray:
+    """For each synthetic row, whether it equals a real one."""
+    return np.isin(row_keys(tables.synthetic), row_keys(tables.real))
 
 
 def exact_copies(tables: Comparison) -> dict[str, float]:
@@ -38,8 +50,14 @@ class Space:
     holdout: np.ndarray
 
     @classmethod
-    def of(cls, tables: Comparison, rng: np.random.Generator) -> "Space":
-        parts = [tables.real, tables.synthetic, tables.unseen()]
+    def of(
+        cls, tables: Comparison, rng: np.random.Generator, *, needs_holdout: bool = True
+    ) -> "Space":
+        parts = [
+            tables.real,
+            tables.synthetic,
+            tables.unseen() if needs_holdout else tables.real[:0],
+        ]
         parts = [some_rows(rows, MAX_REFERENCES, rng) for rows in parts]
         rows, is_number = np.concatenate(parts), ~tables.is_category
         # A missing number is as far from the lowest as the lowest is from the median.
@@ -52,8 +70,25 @@ class Space:
 
     def nearest(self, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
         """Each query's distance to its closest reference."""
+        return np.concatenate(
+            [block.min(axis=1) for block in self._sums(queries, references)]
+        ) / len(self.is_category)
+
+    def is_near_copy(
+        self, queries: np.ndarray, references: np.ndarray, skip: int = 0
+    ) -> np.ndarray:
+        """`skip` is 1 for queries that are among the references themselves."""
+        nearest = [
+            np.sort(np.partition(block, skip + 1)[:, : skip + 2])[:, skip:]
+            for block in self._sums(queries, references)
+        ]
+        first, second = np.concatenate(nearest).T
+        return _NEAR * first < second
+
+    def _sums(self, queries: np.ndarray, references: np.ndarray) -> Iterator[np.ndarray]:
+        """Blocks of (queries, references), with the differences summed over the columns."""
         by_column = np.ascontiguousarray(references.T)
-        step, found = max(1, _BLOCK // len(references)), []
+        step = max(1, _BLOCK // len(references))
         for start in range(0, len(queries), step):
             block = queries[start : start + step].T[:, :, None]
             total = np.zeros((block.shape[1], len(references)), np.float32)
@@ -63,8 +98,35 @@ class Space:
                     mismatches += own != theirs
                 else:
                     total += np.abs(own - theirs)
-            found.append((total + mismatches).min(axis=1))
-        return np.concatenate(found) / len(self.is_category)
+            yield total + mismatches
+
+
+def near_copies(tables: Comparison) -> dict[str, float]:
+    """Synthetic rows that point to one real row, against how often another real row does.
+
+    A row that many people share points to nobody. Exact copies are sought among all rows.
+    """
+    if len(tables.real) < _MIN_REAL_ROWS:
+        raise Undefined(f"It needs {_MIN_REAL_ROWS} real rows.")
+    space = Space.of(tables, tables.rng("near copies"), needs_holdout=False)
+    count = space.affordable(_NEAR_QUERIES, space.real)
+    near = space.is_near_copy(space.synthetic[:count], space.real)
+    by_chance = space.is_near_copy(space.real[:count], space.real, skip=1)
+    keys, holders = np.unique(row_keys(tables.real), return_counts=True)
+    exact = np.isin(row_keys(tables.synthetic), keys[holders == 1])
+    return {
+        "near_copy_share": float(near.mean()),
+        "near_copy_chance": float(by_chance.mean()),
+        "excess_copies": max(
+            _excess(near, by_chance), _excess(exact, np.repeat(holders == 2, holders))
+        ),
+    }
+
+
+def _excess(hits: np.ndarray, by_chance: np.ndarray) -> float:
+    is_sure = is_surely_more(hits.sum(), by_chance.sum(), len(hits) / len(by_chance), _COPY_RISK)
+    is_large = hits.mean() >= _COPY_RATIO * by_chance.mean()
+    return float(hits.mean() - by_chance.mean()) if is_sure and is_large else 0.0
 
 
 def closest_records(tables: Comparison) -> dict[str, float]:

@@ -15,6 +15,10 @@ SCORES = {
     "trtr_r2": "The R2 after training on real rows: the mark to reach.",
     "exact_copies": "Share of synthetic rows that equal a training row.",
     "holdout_copies": "Share of holdout rows that do: what chance alone gives.",
+    "near_copy_share": "Share of synthetic rows three times nearer to one training row than to "
+    "any other.",
+    "near_copy_chance": "Share of training rows that are so near to another: what chance gives.",
+    "excess_copies": "Share of synthetic rows that are copies or near copies, beyond chance.",
     "dcr_synthetic": "Median distance from a synthetic row to the closest training row.",
     "dcr_holdout": "The same from a holdout row. A much smaller one above means memorising.",
     "dcr_nearer_train": "Share of synthetic rows nearer to the training rows than to the "
@@ -33,5 +37,13 @@ SCORES = {
     "final": "The mean of resemblance, discriminability, utility and privacy.",
 }
 
+# These come from the counts of all sites together.
+_WORST = {
+    "worst_column_error": "The largest error of any one column. 0 is best.",
+    "worst_pair_error": "The largest error of any pair of columns. 0 is best.",
+}
+
 # `fedgen evaluate` gives the keys as they are, and a run puts its stage before them.
-MEANINGS = SCORES | {f"generator.{key}": meaning for key, meaning in SCORES.items()}
+MEANINGS = {
+    stage + key: text for stage in ("", "generator.") for key, text in (SCORES | _WORST).items()
+}

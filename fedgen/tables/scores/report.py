@@ -1,27 +1,19 @@
-"""The parts of a report that are about a synthetic table.
+"""A synthetic table's verdicts, and the parts of a report that back them."""
 
-A report gets passed around, so no picture shows what fewer than `min_count` real rows hold.
-"""
-
-import io
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fedgen.report.page import Section
-from fedgen.report.plots import plot
 from fedgen.report.scores import formatted
-from fedgen.tables.schema.schema import TableSchema
-from fedgen.tables.scores.comparison import Column, Comparison
-from fedgen.tables.scores.fidelity import column_errors
+from fedgen.report.verdict import percent
+from fedgen.scoring.findings import Findings
+from fedgen.tables.scores import column_report
+from fedgen.tables.scores import disclosure_verdict as disclosure
+from fedgen.tables.scores import fidelity_verdict as fidelity
+from fedgen.tables.scores.review import Review, RuleCheck
 from fedgen.tables.scores.suite import Scores
 
-_MAX_PLOTS, _MAX_LEVELS, _BINS = 100, 12, 30
-_COLOURS = {"real": "#9aa5b4", "synthetic": "#d9631e"}
 # The heading of each score that a site compares, and its best value.
 _COMPARED = {
     "shape_error": ("Shape error", 0),
@@ -32,32 +24,94 @@ _COMPARED = {
     "utility": ("Utility", 100),
 }
 
-Samples = dict[str, np.ndarray]
 
-
-def audit_section(scores: Scores) -> Section:
-    if scores["membership_auc"] is None:
-        return Section("Membership audit", f"Not run. {scores['membership_auc.reason']}")
-    verdict = (
-        "LEAK: the synthetic rows show which real rows were trained on. Do not release them."
-        if scores["membership_leak"]
-        else "No leak found. This attack did no better than chance; that is not a guarantee."
-    )
-    labels = {"auc": "AUC over all rows", "precision": "Precision of the surest guesses"}
-    rows = [
-        [label, *(formatted(scores.get(f"membership_{key}{e}")) for e in ("", "_low", "_high"))]
-        for key, label in labels.items()
+def judge(
+    review: Review,
+    scores: Scores,
+    *,
+    prefix: str = "",
+    is_copy: np.ndarray | None = None,
+    why_no_audit: str | None = None,
+) -> Findings:
+    """`prefix` goes before each score's key. `is_copy` marks the rows that equal a real one."""
+    faults = fidelity.fidelity_faults(review)
+    on_disclosure = disclosure.disclosure_verdict(scores, review, why_no_audit)
+    metrics = fidelity.fidelity_verdict(review, faults).metrics("fidelity")
+    metrics |= on_disclosure.metrics("disclosure")
+    metrics |= {prefix + k: v for k, v in (fidelity.worst_errors(review) | scores).items()}
+    may_show = np.full(len(review.samples), on_disclosure.level in ("pass", None))
+    sections = [
+        column_report.column_section(review, faults),
+        *column_report.pair_sections(review, faults),
+        column_report.sample_section(review, may_show if is_copy is None else may_show & ~is_copy),
+        *rule_sections(review.rules),
+        *_attack_sections(scores),
+        threshold_section(),
     ]
-    header = ("Attack (0.5 is chance)", "Value", "99% interval from", "to")
-    return Section("Membership audit", verdict, header=header, rows=rows)
+    return Findings(metrics, sections)
 
 
-def rule_sections(schema: TableSchema) -> list[Section]:
-    rows = schema.rules.in_words(schema.column_kinds)
-    note = "Every sample keeps these. A rule that was found is no proof that it must always hold."
-    return (
-        [Section("Rules", note, header=("Rule", "In words", "Source"), rows=rows)] if rows else []
+def rule_sections(rules: Sequence[RuleCheck]) -> list[Section]:
+    note = "A rule that was found is no proof that it must always hold."
+    rows = [(*rule[:3], percent(rule.broken)) for rule in rules]
+    header = ("Rule", "In words", "Source", "Broken in samples")
+    return [Section("Rules", note, header=header, rows=rows)] if rows else []
+
+
+def threshold_section() -> Section:
+    lost = f"from {fidelity.LOST_FAIL:.0%} of the rows"
+    rows = [
+        (
+            "A column, its empty cells, or a pair is off",
+            *(f"{100 * level:g} points beyond chance" for level in (fidelity.WARN, fidelity.FAIL)),
+        ),
+        ("A column is emptied or constant, or lost categories or a tail", "beyond chance", lost),
+        ("A rule is broken", "in any row", f"from {fidelity.BROKEN_FAIL:.0%} of its rows"),
+        ("Copies and near copies", "beyond chance", f"from {disclosure.COPIES_FAIL:.0%} more"),
+        (
+            "The membership attack",
+            "beyond chance",
+            f"AUC surely {disclosure.AUC_FAIL}, or precision {disclosure.PRECISION_FAIL}",
+        ),
+        (
+            "Values that belong mostly to one person",
+            *(
+                f"from {level:.0%} of a column"
+                for level in (disclosure.DOMINATED_WARN, disclosure.DOMINATED_FAIL)
+            ),
+        ),
+    ]
+    note = (
+        "Chance is what a second real sample of the synthetic table's size stays under 99 times in "
+        "100. An error is the share of the rows that would have to move: total variation for "
+        "categories and pairs, and the Kolmogorov-Smirnov distance for numbers and dates."
     )
+    return Section("Thresholds", note, header=("Check", "Warns", "Fails"), rows=rows)
+
+
+def _attack_sections(scores: Scores) -> list[Section]:
+    copies = {
+        "Synthetic rows that equal a real row": ("exact_copies", "holdout_copies"),
+        "Synthetic rows far nearer to one real row than to any other": (
+            "near_copy_share",
+            "near_copy_chance",
+        ),
+    }
+    rows = [
+        (label, percent(scores[key]), percent(scores[chance]) if chance in scores else "unknown")
+        for label, (key, chance) in copies.items()
+        if scores.get(key) is not None
+    ]
+    attacks = {"auc": "AUC", "precision": "precision of the surest guesses"}
+    for key, label in attacks.items() if scores["membership_auc"] is not None else ():
+        value, low, high = (scores[f"membership_{key}{end}"] for end in ("", "_low", "_high"))
+        interval = f"{formatted(value, 2)} ({formatted(low, 2)} to {formatted(high, 2)})"
+        rows.append((f"Membership attack: {label}, with its 99% interval", interval, "0.5"))
+    note = "LEAK: the samples show which real rows were trained on." * bool(
+        scores["membership_leak"]
+    )
+    header = ("Test", "Result", "By chance")
+    return [Section("Disclosure tests", note, header=header, rows=rows)] if rows else []
 
 
 def site_sections(sites: Mapping[str, tuple[int, Mapping[str, Scores]]]) -> list[Section]:
@@ -73,7 +127,7 @@ def site_sections(sites: Mapping[str, tuple[int, Mapping[str, Scores]]]) -> list
         "holdout. A cell reads shared / alone, with a star on the better. The shared generator "
         "imitates all sites together, so where they differ it resembles any one of them less; "
         "the target and utility show whether it is of more use there. A small holdout gives "
-        "large errors for both. The scores above are the sites' mean, unless there is a test set."
+        "large errors for both. The run's scores are the sites' mean, unless there is a test set."
     )
     header = ("Site", "Holdout rows", *(_COMPARED[key][0] for key in keys), "Audit")
     return [Section("At each site", note, header=header, rows=rows)] if rows else []
@@ -85,102 +139,3 @@ def _versus(key: str, shared: float | None, alone: float | None) -> str:
         best = _COMPARED[key][1]
         texts[abs(alone - best) < abs(shared - best)] += "*"
     return " / ".join(texts)
-
-
-def column_section(
-    tables: Comparison, min_count: int, *, has_real: bool = True, agreed_only: bool = False
-) -> Section:
-    """With `agreed_only`, a category is named only if the generator knows it too."""
-    errors = column_errors(tables)
-    shown = sorted(np.argsort(-np.nan_to_num(errors), kind="stable")[:_MAX_PLOTS])
-    images = []
-    for index in shown:
-        column = tables.columns[index]
-        samples = {"real": tables.real[:, index]} if has_real else {}
-        samples["synthetic"] = tables.synthetic[:, index]
-        title = _short(column.name, 24)
-        if has_real and not np.isnan(errors[index]):
-            title += f" (error {errors[index]:.1%})"
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout")
-            with plot(png := io.BytesIO(), 3.3, 2.6) as axes:
-                if column.is_category:
-                    _bars(axes, column, samples, min_count, agreed_only)
-                else:
-                    _histogram(axes, column, samples, min_count)
-                axes.figure.suptitle(title, fontsize=9)
-        images.append(png.getvalue())
-    note = "Real rows are grey and synthetic ones orange. "
-    if not has_real:
-        note = "Synthetic rows only: the real ones stay at the sites. "
-    note += (
-        f"Identifiers, and values that fewer than {min_count} rows hold, are not shown. "
-        "A histogram's end bars include the tails."
-    )
-    if len(shown) < len(errors):
-        note += f" These are the {len(shown)} least faithful of {len(errors)} columns."
-    return Section("Columns", note, images)
-
-
-def _bars(axes: Axes, column: Column, samples: Samples, min_count: int, agreed_only: bool) -> None:
-    size = len(column.levels) + 1
-    counts = {k: np.bincount(v.astype(np.int64), minlength=size) for k, v in samples.items()}
-    first = next(iter(counts.values()))
-    may_show = (first >= min_count) & ((counts["synthetic"] > 0) | (not agreed_only))
-    named = [code for code in np.argsort(-first, kind="stable") if code and may_show[code]]
-    named = named[:_MAX_LEVELS]
-    bars = np.array([[*c[named], c[1:].sum() - c[named].sum(), c[0]] for c in counts.values()])
-    labels = [*(_short(column.levels[code - 1], 18) for code in named), "(other)", "(missing)"]
-    used = np.flatnonzero(bars.any(axis=0))
-    height = 0.8 / len(samples)
-    for number, (name, values) in enumerate(samples.items()):
-        places = np.arange(len(used)) - 0.4 + height * (number + 0.5)
-        axes.barh(places, bars[number, used] / len(values), height, color=_COLOURS[name])
-    axes.set_yticks(range(len(used)), [labels[place] for place in used], fontsize=7)
-    axes.invert_yaxis()
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-
-
-def _histogram(axes: Axes, column: Column, samples: Samples, min_count: int) -> None:
-    known = {name: values[~np.isnan(values)] for name, values in samples.items()}
-    if any(len(known[name]) < len(values) for name, values in samples.items()):
-        shares = (f"{np.isnan(values).mean():.1%} {name}" for name, values in samples.items())
-        axes.set_xlabel(f"missing: {', '.join(shares)}", fontsize=7)
-    first = np.sort(next(iter(known.values())))
-    if len(first) < 2 * min_count:
-        axes.text(0.5, 0.5, "too few values to show", ha="center")
-        axes.set(xticks=[], yticks=[])
-        return
-    tail = max(min_count - 1, len(first) // 200)
-    edges = _edges(first[tail], first[-1 - tail], column)
-    places = edges / 86_400 if column.kind == "date" else edges
-    for name, values in known.items():
-        counts = np.histogram(values.clip(edges[0], edges[-1]), edges)[0]
-        if name == "real":
-            counts[counts < min_count] = 0
-        shares_of_rows = counts / len(samples[name])
-        axes.stairs(shares_of_rows, places, fill=name == "real", color=_COLOURS[name], lw=1.3)
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    if column.kind == "date":
-        axes.set_xlim(max(places[0], -719_162), min(places[-1], 2_932_896))  # Years 1 to 9999.
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=column.kind == "integer"))
-
-
-def _edges(low: float, high: float, column: Column) -> np.ndarray:
-    """Round edges: they give away no row's value, and whole numbers fall evenly into the bins."""
-    unit = 86_400 if column.kind == "date" and high - low > _BINS * 86_400 else 1
-    is_whole = column.kind != "number"
-    low, high = (low - 1, high + 1) if low == high else (low / unit, high / unit)
-    locator = MaxNLocator(_BINS, steps=[1, 2, 5, 10], integer=is_whole)
-    ticks = np.asarray(locator.tick_values(low, high))
-    return unit * (np.append(ticks, 2 * ticks[-1] - ticks[-2]) - 0.5 * is_whole)
-
-
-def _short(text: str, length: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -7,21 +7,27 @@ from fedgen.data.source import source_of
 from fedgen.learning.model import Generator
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
-from fedgen.tables.read import read_table
+from fedgen.tables.read import Table, read_table
 from fedgen.tables.schema.schema import TableSchema
 from fedgen.tables.scores import by_site, report
+from fedgen.tables.scores.closeness import is_copy
 from fedgen.tables.scores.comparison import Comparison, compare
+from fedgen.tables.scores.review import Review
 from fedgen.tables.scores.samples import as_agreed, draw_frame, scored_target
 from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_final
 
 # What can be said with a test set and without the training rows.
 _AGAINST_TEST = ("shape", "trend", "detection", "target", "resemblance")
+_PRIVATE = (
+    "Under privacy=dp the sites return no scores. What protects their rows is the run's epsilon."
+)
 
 
 def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
-    settings, tables = evaluator.settings, _compare(generator, evaluator)
-    if evaluator.split is not None:
-        scores, sections = table_scores(tables), []
+    schema, samples = cast(TableSchema, evaluator.schema), _draw(generator, evaluator)
+    tables, split, sections = _compare(samples, evaluator), evaluator.split, []
+    if split is not None:
+        scores = table_scores(tables)
     else:
         scores, replies = by_site.ask_sites(generator, evaluator)
         if evaluator.test_rows is not None:
@@ -30,28 +36,37 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
         sections = report.site_sections(
             {c.name: (c.holdout_rows, dict(s)) for c, s in replies.items()}
         )
-    findings.metrics |= {f"generator.{key}": value for key, value in scores.items()}
-    findings.sections += [report.audit_section(scores), *sections]
-    findings.sections += report.rule_sections(cast(TableSchema, evaluator.schema))
-    has_real = evaluator.split is not None or evaluator.test_rows is not None
-    findings.sections.append(
-        report.column_section(tables, settings.data.min_count, has_real=has_real, agreed_only=True)
+    pooled, test = cast(Table, split and split.pooled().train), cast(Table, evaluator.test_rows)
+    review = Review.of_run(samples, schema, evaluator.federation, pooled=pooled, test=test)
+    is_private = evaluator.settings.privacy.name == "dp"
+    judged = report.judge(
+        review,
+        scores,
+        prefix="generator.",
+        is_copy=split and is_copy(tables),
+        why_no_audit=_PRIVATE if is_private and split is None else None,
     )
+    findings.metrics |= judged.metrics
+    findings.sections += [*judged.sections, *sections]
 
 
 def score_round(generator: Generator, evaluator: Evaluator) -> dict[str, float]:
     if evaluator.split is None and evaluator.test_rows is None:
         return {}
-    scores = table_scores(_compare(generator, evaluator), RESEMBLANCE)
+    scores = table_scores(_compare(_draw(generator, evaluator), evaluator), RESEMBLANCE)
     return {key: value for key, value in scores.items() if isinstance(value, float)}
 
 
-def _compare(generator: Generator, evaluator: Evaluator) -> Comparison:
-    """With the training rows if they are at hand, else the test set, else the samples alone."""
-    settings, schema = evaluator.settings, cast(TableSchema, evaluator.schema)
+def _draw(generator: Generator, evaluator: Evaluator) -> Table:
+    settings = evaluator.settings
     with seeded(settings.seed, "scores", "draw"):
         frame = draw_frame(generator, settings.evaluation.samples, evaluator.train_rows)
-    synthetic = read_table(frame, kinds=schema.column_kinds)
+    return read_table(frame, kinds=cast(TableSchema, evaluator.schema).column_kinds)
+
+
+def _compare(synthetic: Table, evaluator: Evaluator) -> Comparison:
+    """With the training rows if they are at hand, else the test set, else the samples alone."""
+    settings, schema = evaluator.settings, cast(TableSchema, evaluator.schema)
     real = unseen = evaluator.test_rows
     if evaluator.split is not None:
         pooled = evaluator.split.pooled()

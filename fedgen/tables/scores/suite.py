@@ -17,6 +17,7 @@ _MEASURES: dict[str, tuple[Callable[[Comparison], float | dict[str, float]], tup
     "detection": (detection.detection, ("detection_auc", "discriminability")),
     "target": (prediction.train_on_synthetic, ("tstr_auc",)),
     "copies": (closeness.exact_copies, ("exact_copies",)),
+    "near copies": (closeness.near_copies, ("excess_copies",)),
     "closest": (closeness.closest_records, ("dcr_synthetic", "dcr_holdout", "dcr_nearer_train")),
     "membership": (membership.membership_audit, ("membership_auc", "membership_leak")),
     "resemblance": (fidelity.resemblance, ("resemblance",)),

@@ -1,33 +1,29 @@
+import numpy as np
 import pandas as pd
 
 from fedgen.tables.read import read_table
-from fedgen.tables.scores.comparison import compare
-from fedgen.tables.scores.report import column_section, site_sections
+from fedgen.tables.scores.column_report import column_section, sample_section
+from fedgen.tables.scores.report import site_sections
+from fedgen.tables.scores.review import Review
 
 
-def pictures(values, synthetic, **options):
-    tables = compare(read_table(pd.DataFrame({"x": values})), pd.DataFrame({"x": synthetic}))
-    return column_section(tables, 5, **options).images
+def review(values, synthetic):
+    real = read_table(pd.DataFrame({"x": values}))
+    samples = read_table(pd.DataFrame({"x": synthetic}), kinds=real.kinds)
+    return Review.of_tables(real, samples, 5, None)
 
 
-def test_a_rare_category_leaves_no_trace_in_a_picture():
-    common = ["flu"] * 30
-    rare = [pictures([*common, *[name] * 4], [*common, name]) for name in ("kuru", "yaws")]
-    assert rare[0] == rare[1]
-    named = [pictures([*common, *[name] * 5], [*common, name]) for name in ("kuru", "yaws")]
-    assert named[0] != named[1]
+def test_a_rare_category_is_named_in_no_chart_and_no_sample_row():
+    for rows in (4, 5):
+        own = review(["flu"] * 30 + ["kuru"] * rows, ["kuru"] * 12 + ["flu"] * 20)
+        for section in (column_section(own, []), sample_section(own, np.ones(32, bool))):
+            assert ("kuru" in str(section)) == (rows == 5)
 
 
-def test_nor_does_one_that_the_sites_did_not_agree_on():
-    first, second = (
-        pictures(["flu"] * 30 + [name] * 9, ["flu"], agreed_only=True) for name in ("kuru", "yaws")
-    )
-    assert first == second
-
-
-def test_nor_does_an_outlier():
+def test_an_outlier_leaves_no_trace_in_a_chart():
     common = [1.5, 2.5, 4.0] * 20
-    assert pictures([*common, 1e3], common) == pictures([*common, 7e6], common)
+    first, second = (column_section(review([*common, far], common), []) for far in (1e3, 7e6))
+    assert first == second
 
 
 def test_each_site_sees_which_generator_did_better():

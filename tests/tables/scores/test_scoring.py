@@ -46,8 +46,11 @@ def test_sites_compare_the_shared_generator_with_their_own_and_send_only_scores(
         return reply
 
     run = run_with_mod(record, *QUICK, *BRIEF, f"data.path={sites}")
-    answer = replies[-1].fields["body"]
-    assert all(tensor.numel() == 1 for tensor in replies[-1].tensors.values())
+    scored = [reply for reply in replies if "shared" in reply.fields["body"]][-1]
+    answer = scored.fields["body"]
+    assert all(tensor.numel() == 1 for tensor in scored.tensors.values())
+    for name, counts in replies[-1].tensors.items():
+        assert "filled:" in name or not ((counts > 0) & (counts < 5)).any()
     assert set(answer) == {"shared", "alone"}
     for scores in answer.values():
         assert {"shape_error", "tstr_auc", "utility"} <= set(scores) <= set(SCORES)
@@ -56,7 +59,7 @@ def test_sites_compare_the_shared_generator_with_their_own_and_send_only_scores(
         own = run.metrics()[f"site.north.csv.shared.{key}"]
         assert run.metrics()[f"generator.{key}"] == pytest.approx(own)
     page = (run.path / "report.html").read_text()
-    assert "At each site" in page
+    assert "At each site" in page and "the summed histograms of 2 sites" in page
     assert "Person" not in page
 
 
@@ -69,6 +72,23 @@ def test_a_test_file_serves_where_no_site_keeps_a_holdout(sites, tmp_path):
     assert "generator.trtr_auc" not in metrics
     assert metrics["generator.membership_auc"] is None
     assert "holdout" in metrics["generator.membership_auc.reason"]
+    assert (
+        metrics["verdict.disclosure"] is None and "holdout" in metrics["verdict.disclosure.reason"]
+    )
+
+
+def test_a_private_run_owns_up_to_an_emptied_and_a_constant_column(tmp_path, cli):
+    (tmp_path / "sites").mkdir()
+    rows = patients(600, 0).drop(columns="name").assign(sex=["M"] * 597 + ["F"] * 3)
+    rows["outcome"] = np.where(rows.index < 6, rows.index + 0.5, np.nan)
+    rows.to_csv(tmp_path / "sites/north.csv", index=False)
+    job = [f"data.path={tmp_path / 'sites'}", "partition=files", f"output_dir={tmp_path / 'run'}"]
+    job += ["runtime=local", "generator.rounds=2"]
+    code, printed = cli("run", "data=table", "privacy=dp", *job)
+    last = printed[printed.index("Fidelity: ") :]
+    assert code == 0 and last.startswith("Fidelity: fail")
+    assert "'outcome' is empty" in last and "'sex' has one value" in last
+    assert "Disclosure: no verdict" in last
 
 
 def test_the_audit_flags_an_overfitted_generator(tmp_path):
@@ -83,6 +103,7 @@ def test_the_audit_flags_an_overfitted_generator(tmp_path):
     )
     assert run.metrics["generator.membership_leak"] == 1
     assert run.metrics["generator.exact_copies"] > 0.5
+    assert run.metrics["verdict.disclosure"] == "fail"
     assert "LEAK" in (run.path / "report.html").read_text()
     assert "shape_error" in (run.path / "history.jsonl").read_text()
 

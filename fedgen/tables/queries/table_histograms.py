@@ -1,0 +1,46 @@
+"""A site's rows, counted in the cells that the samples are compared in."""
+
+from pydantic import Field
+
+from fedgen.protocol.messages import Query, Reply
+from fedgen.site.site import Site
+from fedgen.tables.read import Kind, Table, column_key
+from fedgen.tables.scores.grid import Grid
+from fedgen.tables.scores.histograms import count, count_filled
+from fedgen.tables.site_table import table_of
+from fedgen.tensors import Tensors, count_tensors
+
+
+class Histograms(Reply):
+    counts: Tensors
+
+
+class TableHistograms(Query[Histograms]):
+    """A secure total needs every site. Else the schema's totals would show the missing part."""
+
+    purpose = "counting rows for the report"
+
+    grid: Grid
+    # The agreed kinds of the columns, those without an axis included.
+    kinds: dict[str, Kind] = Field(min_length=1)
+
+    def counts(self, rows: Table, min_count: int = 1) -> Tensors:
+        empty = [name for name, kind in self.kinds.items() if kind == "empty"]
+        counts = count(rows.as_kinds(self.kinds), self.grid, min_count)
+        return count_tensors(counts | count_filled(rows, empty))
+
+    def answer(self, site: Site) -> Histograms:
+        table = table_of(site)
+        counts = self.counts(table, 1 if site.policy.is_secure else site.policy.min_count)
+        # Nothing is told of the values in a column that holds identifiers here.
+        own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
+        for key, cells in counts.items():
+            part, _, name = key.partition(":")
+            if column_key(name) in own_ids and part != "filled":
+                cells.zero_()
+        is_id = [column_key(self.grid.axes[index].name) in own_ids for index in self.grid.paired]
+        counts["pairs"][[is_id[a] or is_id[b] for a, b in self.grid.pairs()]] = 0
+        return Histograms(counts=counts)
+
+
+QUERY = TableHistograms
