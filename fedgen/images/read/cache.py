@@ -12,7 +12,7 @@ from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 
 # Part of every entry's name. Raise it when a file would decode to other pixels.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class FolderCache:
@@ -31,6 +31,8 @@ class FolderCache:
         """Mapped from disk, read-only. Of several processes, one makes it and the rest wait."""
         path = self._home / f"{self._state}-{name}.raw"
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        if not size:  # An empty file cannot be mapped.
+            return np.empty(shape, dtype)
         try:
             self._home.parent.mkdir(parents=True, exist_ok=True)
             self._home.mkdir(mode=0o700, exist_ok=True)  # It holds copies of private images.

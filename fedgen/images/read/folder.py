@@ -8,12 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from fedgen.errors import FedgenError
 from fedgen.images.read import pictures
 from fedgen.images.read.cache import FolderCache, file_stamp
-from fedgen.images.read.layout import list_images
+from fedgen.images.read.layout import list_by_folder_names, list_images
 from fedgen.images.read.pictures import ImageInfo, Shape
 from fedgen.progress import log
 
@@ -26,16 +27,21 @@ _THREADS, _MIN_BYTES_FOR_THREADS = 4, 50_000
 
 
 class ImageFolder:
-    def __init__(self, path: Path, cache_root: Path) -> None:
-        self.path = path
-        self._listing = listing = list_images(path)
-        self.classes = tuple(sorted(set(listing.class_names)))
+    def __init__(self, path: Path, cache_root: Path, *, is_private: bool = False) -> None:
+        """With `is_private` no file can change the classes or fail the reading. Both would tell."""
+        self.path, self._is_private = path, is_private
+        self._listing = listing = list_by_folder_names(path) if is_private else list_images(path)
+        self.classes = listing.classes
         ids = {name: number for number, name in enumerate(self.classes)}
-        self.labels = torch.tensor([ids[name] for name in listing.class_names])
+        self.labels = torch.tensor([ids[name] for name in listing.class_names], dtype=torch.int64)
         self._cache = FolderCache(cache_root, path, listing.files)
-        shape = (len(self.labels), len(ImageInfo._fields))
-        self._infos = np.array(self._cache.array("looks", shape, np.int32, self._inspect_all))
+        name, fields = "private-looks" if is_private else "looks", len(ImageInfo._fields)
+        looks = self._cache.array(name, (len(self.labels), fields), np.int32, self._inspect_all)
+        self._infos = np.array(looks)
         self._decoded: dict[str, Tensor] = {}
+
+    def readable_rows(self) -> Tensor:
+        return torch.from_numpy(np.flatnonzero(self._infos[:, 0]))
 
     def shapes(self, rows: Tensor) -> Tensor:
         """Each image's own channels, height and width, (N, 3)."""
@@ -47,7 +53,7 @@ class ImageFolder:
 
         def decode() -> Iterator[np.ndarray]:
             log.info("Decoding the images in %s to %s", self.path, name)
-            for image in _each(self._listing.files, lambda file: pictures.read(file, shape)):
+            for image in self._read_each(self._listing.files, shape):
                 yield pictures.binarized(torch.tensor(image)).numpy() if binarize else image
 
         if name not in self._decoded:
@@ -59,14 +65,17 @@ class ImageFolder:
 
     def read(self, rows: Tensor, shape: Shape) -> Tensor:
         """A few images, straight from their files."""
-        read = _each(self._files(rows), lambda file: pictures.read(file, shape))
-        return torch.from_numpy(np.stack(list(read)))
+        return torch.from_numpy(np.stack(list(self._read_each(self._files(rows), shape))))
 
     def stamps(self, rows: Tensor) -> list[bytes]:
         return [file_stamp(file) for file in self._files(rows)]
 
     def _files(self, rows: Tensor) -> list[str]:
         return [self._listing.files[row] for row in rows.tolist()]
+
+    def _read_each(self, files: Sequence[str], shape: Shape) -> Iterator[np.ndarray]:
+        blank = np.zeros(shape, np.uint8) if self._is_private else None
+        return _each(files, lambda file: pictures.read(file, shape), blank)
 
     def _inspect_all(self) -> Iterator[np.ndarray]:
         log.info("Checking %d images in %s", len(self.labels), self.path)
@@ -76,8 +85,8 @@ class ImageFolder:
                 len(skipped),
                 skipped[0],
             )
-        dim = 0
-        for info in _each(self._listing.files, pictures.inspect):
+        dim, nothing = 0, ImageInfo(0, 0, False, False) if self._is_private else None
+        for info in _each(self._listing.files, pictures.inspect, nothing):
             dim += info.is_dim_16_bit
             yield np.array(info)
         if dim:
@@ -89,21 +98,29 @@ class ImageFolder:
             )
 
 
-def _each(files: Sequence[str], read: Callable[[Path], Result]) -> Iterator[Result]:
-    """In order. Goes on past an unreadable file, so that one error names several."""
+def _each(
+    files: Sequence[str], read: Callable[[Path], Result], instead: Result | None
+) -> Iterator[Result]:
+    """In order. An unreadable file gives `instead`, or else an error that names several."""
 
     def attempt(file: str) -> Result | FedgenError:
         try:
             return read(Path(file))
         except FedgenError as error:
-            return error
+            if instead is None:
+                return error
+            log.warning("Left out the unreadable image %s", error)
+            return instead
 
     unreadable = []
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(files), _CHUNK):
             chunk = files[start : start + _CHUNK]
             is_large = Path(chunk[0]).stat().st_size >= _MIN_BYTES_FOR_THREADS
-            for result in pool.map(attempt, chunk) if is_large else map(attempt, chunk):
+            # Pillow warns of large images. It refuses those that are too large.
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                results = list(pool.map(attempt, chunk) if is_large else map(attempt, chunk))
+            for result in results:
                 if isinstance(result, FedgenError):
                     unreadable.append(str(result))
                 else:

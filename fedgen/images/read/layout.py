@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,11 +22,12 @@ class Listing:
     files: list[str]  # sorted, so that a copy of the folder gives the same split
     class_names: list[str]  # one a file
     skipped: list[str]
+    classes: tuple[str, ...]
 
 
 def sub_folders(folder: Path) -> list[Path]:
     """Those with an image somewhere below them."""
-    children = (Path(entry.path) for entry in _entries(folder) if entry.is_dir())
+    children = _all_sub_folders(folder)
     return [child for child in children if any(map(_is_image, _files_below(child)))]
 
 
@@ -52,11 +53,26 @@ def list_images(folder: Path) -> Listing:
     if not classes:
         raise _no_classes(folder)
     _check_not_sites(folder, classes)
-    listing = Listing([], [], [entry.path for entry in _entries(folder) if not entry.is_dir()])
     warn_of_folders_without_images(folder, classes)
+    return _listing(folder, classes, _is_image)
+
+
+def list_by_folder_names(site: Path) -> Listing:
+    """For privacy: the folders alone decide the layout and the classes, and no file can."""
+    named = {child.name.lower(): child for child in _all_sub_folders(site)}
+    trains = (named[name] for name in TRAIN_NAMES if name in named)
+    folder = next((train for train in trains if _all_sub_folders(train)), site)
+    if not (classes := _all_sub_folders(folder)):
+        raise _no_classes(folder)
+    return _listing(folder, classes, lambda file: _is_image(file) and os.access(file, os.R_OK))
+
+
+def _listing(folder: Path, classes: list[Path], is_wanted: Callable[[str], bool]) -> Listing:
+    stray = [entry.path for entry in _entries(folder) if not entry.is_dir()]
+    listing = Listing([], [], stray, tuple(sorted({_text(child.name) for child in classes})))
     for child in classes:
         for file in _files_below(child):
-            if _is_image(file):
+            if is_wanted(file):
                 listing.files.append(file)
                 listing.class_names.append(_text(child.name))
             else:
@@ -64,9 +80,13 @@ def list_images(folder: Path) -> Listing:
     return listing
 
 
+def _all_sub_folders(folder: Path) -> list[Path]:
+    return [Path(entry.path) for entry in _entries(folder) if entry.is_dir()]
+
+
 def warn_of_folders_without_images(folder: Path, used: list[Path]) -> None:
     """A class or a site that has only DICOM files, say, must not vanish unnoticed."""
-    for child in (Path(entry.path) for entry in _entries(folder) if entry.is_dir()):
+    for child in _all_sub_folders(folder):
         if child not in used and (file := next(_files_below(child), None)):
             log.warning("%s is left out: it has no images, only files such as %s", child, file)
 

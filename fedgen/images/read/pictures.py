@@ -1,5 +1,6 @@
 """One image file to 8-bit pixels, as a viewer would show it."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,8 +22,8 @@ SUFFIXES = frozenset(s for s, name in Image.registered_extensions().items() if n
 _GREY_TOLERANCE = 3
 _WHITE_16_BIT = 65535
 _PHOTOMETRIC_TAG = 262
-# A JPEG is decoded at a half, a quarter or an eighth of its size, if that leaves both sides this.
-_DECODED_SIDE = 2048
+# A JPEG is decoded at a half, a quarter or an eighth of its size, if that leaves so many pixels.
+_DECODED_PIXELS = 2048**2
 
 
 class ImageInfo(NamedTuple):
@@ -87,7 +88,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         # Given a path, Pillow maps an uncompressed TIFF, and scrambles it if it is rotated.
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            image.draft(None, (_DECODED_SIDE, _DECODED_SIDE))
+            scale = (_DECODED_PIXELS / (image.width * image.height)) ** 0.5
+            image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
             yield image
     except Image.UnidentifiedImageError:
         raise FedgenError(f"{path} (it holds no image)") from None

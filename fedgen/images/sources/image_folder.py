@@ -24,6 +24,10 @@ class OwnImages(Source):
             )
         return self._load(train)
 
+    def load_each_row(self) -> ImageFiles:
+        folder = ImageFolder(_checked(self.data.path, "data.path"), self.root, is_private=True)
+        return ImageFiles(folder, folder.readable_rows())
+
     def load_test(self) -> ImageFiles | None:
         if self.data.test_path is None:
             _, test = layout.split_parts(_checked(self.data.path, "data.path"))

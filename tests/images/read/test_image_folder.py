@@ -12,6 +12,7 @@ from fedgen.data.source import source_of
 from fedgen.errors import FedgenError
 from fedgen.images.agreement import agree
 from fedgen.images.read import pictures
+from fedgen.images.schema import ImageSchema
 
 
 def fill(folder, shade=0, count=2, size=(8, 8)):
@@ -201,3 +202,19 @@ def test_folders_named_by_numbers_are_classes_like_any_other(data):
     assert schema.classes == ("0", "01", "1")
     assert type(schema).model_validate(schema.model_dump(mode="json")) == schema
     assert schema.encode(images).labels.tolist() == [0, 0, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("others", [0, 2])
+@pytest.mark.parametrize("extra", ["nothing", "image", "damaged", "broken link"])
+def test_under_privacy_no_file_decides_a_class_or_fails_the_site(data, others, extra):
+    fill(data.path / "train" / "cat", 10, count=others)
+    fill(rare := data.path / "train" / "rare", 20, count=int(extra == "image"))
+    if extra == "damaged":
+        (rare / "0.png").write_bytes(b"no image")
+    elif extra == "broken link":
+        (rare / "0.png").symlink_to(rare / "gone")
+    images = source_of(data).load_each_row()
+    assert images.classes == ("cat", "rare") and len(images.shapes()) == len(images)
+    examples = ImageSchema(shape=(1, 4, 4), classes=images.classes, binarize=False).encode(images)
+    expected = [10] * others + [20] * (extra == "image")
+    assert examples.features[examples.rows][:, 0, 0, 0].tolist() == expected

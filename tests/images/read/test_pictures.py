@@ -71,7 +71,7 @@ def test_values_with_no_known_white_are_refused(tmp_path):
 
 
 def test_a_huge_jpeg_is_decoded_at_reduced_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "_DECODED_SIDE", 50)
+    monkeypatch.setattr(pictures, "_DECODED_PIXELS", 5000)
     Image.new("RGB", (800, 400), (200, 100, 0)).save(tmp_path / "a.jpg")
     assert pictures.inspect(tmp_path / "a.jpg") == (50, 100, True, False)
     assert np.allclose(pictures.read(tmp_path / "a.jpg", (3, 8, 8)).T, (200, 100, 0), atol=2)
