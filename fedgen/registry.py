@@ -117,10 +117,12 @@ def module_names(package: str) -> list[str]:
 
 
 def _of_each_modality(package: str) -> tuple[str, ...]:
-    return tuple(f"fedgen.{modality}.{package}" for modality in MODALITIES)
+    """`related` has no models of its own."""
+    modalities = MODALITIES if package in ("queries", "sources") else MODALITIES[:2]
+    return tuple(f"fedgen.{modality}.{package}" for modality in modalities)
 
 
-MODALITIES = ("images", "tables")
+MODALITIES = ("images", "tables", "related")
 # By the model's role in a run.
 MODELS = {
     role: Registry(

@@ -1,6 +1,8 @@
 modality: tables
 target: null
 columns: null
+person: null
+order: null
 holdout: 0.0
 validation: 0.0
 min_count: 5

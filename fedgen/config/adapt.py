@@ -33,7 +33,7 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
         if data.get("backbone") is not None:
             choices |= MODELS_OF_FEATURES
     else:
-        downstream = "mlp" if data["target"] is not None else "none"
+        downstream = "none" if data["target"] is None or _has_people(data) else "mlp"
         choices = {"partition": "iid", "generator": "autoregressive", "downstream": downstream}
         if "partition.by" in typed_keys:
             choices["partition"] = "shard"
@@ -48,12 +48,19 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
 
 def _is_folder_of_sites(data: Tree, typed_keys: Set[str]) -> bool:
     is_folder = bool(data.get("path")) and Path(data["path"]).expanduser().is_dir()
+    if is_folder and data["name"] == "tables":  # It may hold the tables themselves.
+        is_folder = any(Path(data["path"]).expanduser().glob("[!._]*/"))
     return is_folder and not any(key.startswith("partition.") for key in typed_keys)
+
+
+def _has_people(data: Tree) -> bool:
+    return data["modality"] == "related" or data.get("person") is not None
 
 
 def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
     """`pinned` keys have their values from the privacy settings."""
     adapt_to_backbone(tree)
+    _adapt_to_people(tree)
     for stage in ROLES:
         if tree[stage]["name"] == "none":
             if typed := sorted(key for key in explicit if key.startswith(f"{stage}.")):
@@ -89,6 +96,24 @@ def _check_suits_modality(tree: Tree) -> None:
         raise FedgenError("On tables, attack.name=label_flip needs a classifier to attack.")
     if tree["device"] == "mps" and (is_tables or tree["privacy"]["name"] == "dp"):
         raise FedgenError("device=mps has no float64, which tables and privacy=dp need.")
+
+
+def _adapt_to_people(tree: Tree) -> None:
+    data = tree["data"]
+    if not _has_people(data):
+        if data.get("order") is not None:
+            raise FedgenError("data.order is the order of a person's rows. Add data.person=COLUMN.")
+        return
+    data["modality"] = "related"
+    if tree["downstream"]["name"] != "none":
+        raise FedgenError(
+            "No classifier is trained on people or related tables. Set downstream=none."
+        )
+    if data.get("test_path") or data["validation"]:
+        raise FedgenError(
+            "People and related tables are scored on data.holdout, "
+            "not on data.test_path or data.validation."
+        )
 
 
 def _set_unless_typed(tree: Tree, explicit: Set[str], group: str, key: str, value: object) -> None:

@@ -43,7 +43,9 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "data.backbone", ("generator.model.waves", *_under("downstream", *pretraining))
     if not evaluation.generator and not evaluation.every:
         yield "evaluation.generator=false", ("evaluation.samples", "evaluation.judge")
-    if settings.data.modality == "tables":
+    if settings.data.modality == "related":
+        yield "people or related tables", ("data.target",)
+    if settings.data.modality != "images":
         yield "tables", ("evaluation.judge", "downstream.noise")
     if settings.runtime.name == "local":
         yield "runtime=local", ("runtime.timeout", "runtime.join_timeout")

@@ -21,6 +21,8 @@ TEXT_KEYS = frozenset(
         "data.target",
         "data.columns",
         "data.rules",
+        "data.person",
+        "data.order",
         "partition.by",
         "generator.load",
         "downstream.load",
@@ -58,7 +60,8 @@ class Override:
 
     @property
     def is_text(self) -> bool:
-        return self.key in TEXT_KEYS and not (self.key == "data.columns" and self.text[:1] == "{")
+        is_mapping = self.key in ("data.columns", "data.order") and self.text[:1] == "{"
+        return self.key in TEXT_KEYS and not is_mapping
 
     def value(self) -> object:
         if self.is_text:

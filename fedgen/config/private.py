@@ -55,6 +55,8 @@ def check_private(settings: Settings) -> None:
 
 
 def _problems(settings: Settings) -> Iterator[str]:
+    if settings.data.modality == "related":
+        yield "data.person or related tables: one person could move many rows' gradients."
     if settings.partition.name == "files" and settings.data.holdout:
         yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
     for role in ROLES:

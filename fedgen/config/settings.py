@@ -22,7 +22,7 @@ from pydantic import (
 from fedgen.errors import FedgenError
 from fedgen.registry import SOURCES
 
-Modality = Literal["images", "tables"]
+Modality = Literal["images", "tables", "related"]
 # The two models of a run, in the order of their training.
 ROLES = ("generator", "downstream")
 # Absolute, because Ray workers and Flower's processes have other working directories.
@@ -71,13 +71,17 @@ class DataSettings(OpenSection):
     hide_tails: bool = True  # As in the stored runs that lack the key.
     rules: tuple[str, ...] | None = None
     find_rules: bool = False  # As in the stored runs that lack the key.
+    person: str | None = None
+    # A column, or for related tables one for each.
+    order: str | dict[str, str] | None = None
+    keys: dict[str, str | None] | None = None
     binarize: bool = False
     image_size: PositiveInt | None = None
     backbone: str | None = None
 
     @property
     def is_users_own(self) -> bool:
-        own = self.name in ("table", "image_folder", "arrays")
+        own = self.name in ("table", "tables", "image_folder", "arrays")
         return own or (self.name not in SOURCES.built_in)
 
 

@@ -42,4 +42,5 @@ class Source(ABC):
 
 
 def source_of(data: DataSettings) -> Source:
-    return SOURCES.find(data.name)(data)
+    """With `data.person`, the source of related tables reads through the one that is named."""
+    return SOURCES.find("tables" if data.modality == "related" else data.name)(data)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fedgen.config.settings import Settings
 from fedgen.learning.examples import Examples
+from fedgen.learning.model import Model
 
 
 class Schema(BaseModel):
@@ -25,6 +26,9 @@ class Schema(BaseModel):
     def with_local_files(self, settings: Settings) -> Self:
         """Told this machine's own paths, if it needs any to encode rows."""
         return self
+
+    def build(self, model_type: type[Model], options: Any) -> Model:
+        return model_type(self, options)
 
     @abstractmethod
     def encode(self, rows: Any) -> Examples:

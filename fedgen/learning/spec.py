@@ -46,6 +46,11 @@ class ModelSpec(Section):
 
     def check(self, modality: str) -> None:
         model_type = self.model_type
+        if modality == "related" and modality not in model_type.modalities:
+            raise FedgenError(
+                f"{self.role}={self.kind} cannot learn people or related tables. "
+                "Use generator=autoregressive."
+            )
         if modality not in model_type.modalities:
             raise FedgenError(
                 f"{self.role}={self.kind} is for {model_type.modalities[0]}, "
@@ -65,4 +70,4 @@ class ModelSpec(Section):
         self.check(schema.modality)
         if self.class_experts:
             return ClassExperts(schema, self.parsed_options(), self.model_type)
-        return self.model_type(schema, self.parsed_options())
+        return schema.build(self.model_type, self.parsed_options())

@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
-from fedgen.tables.agree.headers import Agreed, agree_kinds
+from fedgen.tables.agree.headers import Agreed, agree_kinds, warn_of_repeated_identifiers
 from fedgen.tables.agree.noisy import estimate as noisy
 from fedgen.tables.agree.styles import with_input_style
 from fedgen.tables.agree.values import with_value_recodings
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
-from fedgen.tables.read.columns import column_key, find_column
+from fedgen.tables.read.columns import Kind, column_key, find_column
 from fedgen.tables.read.mismatches import listed
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.recodings.tag_set import TagSet
 from fedgen.tables.rules.declared import read_declared, with_headers
 from fedgen.tables.rules.findings import Findings
+from fedgen.tables.rules.language import Rule
 from fedgen.tables.rules.search.exchanges import search_rules
 from fedgen.tables.schema.columns import Column
 from fedgen.tables.schema.schema import TableSchema
@@ -28,29 +29,59 @@ _PROBLEMS_SHOWN = 10
 def agree(federation: Federation) -> TableSchema:
     settings = federation.settings
     declared = read_declared(settings)
-    replies = federation.each(ColumnHeaders(), everyone=True)
-    headers = {client.name: reply for client, reply in replies.items()}
-    names = _common_names(headers)
+    headers, names = _headers(federation)
     target = settings.data.target
     target = target and find_column(target, names, "data.target: the shared table")
-    recodings: list[AnyRecoding] = []
+    if settings.privacy.name != "dp":
+        warn_of_repeated_identifiers(headers)
+        return agree_table(federation, agree_kinds(headers, names), declared, target)
     rules = Findings(with_headers(declared, names))
-    if settings.privacy.name == "dp":
-        columns = noisy.estimate_columns(federation, headers, names, target)
-    else:
-        agreed = agree_kinds(headers, names)
-        rules = search_rules(federation, agreed, rules.declared, target)
-        recodings = with_value_recodings(federation, agreed, rules.recodings, target)
-        columns = _estimate(federation, agreed, recodings, target)
-    removed = {name for recoding in recodings for name in recoding.removed}
+    columns = noisy.estimate_columns(federation, headers, names, target)
+    return rules.added_to(TableSchema(columns=tuple(columns), target=target), settings.data)
+
+
+def agree_columns(federation: Federation) -> dict[str, Agreed]:
+    return agree_kinds(*_headers(federation))
+
+
+def agree_table(
+    federation: Federation,
+    agreed: Mapping[str, Agreed],
+    declared: Sequence[Rule],
+    target: str | None = None,
+    given: Mapping[str, Column | str] = {},
+) -> TableSchema:
+    """Rules may use the `given` columns too, which the model never draws.
+
+    Each comes with a column that has the same bins, or with the name of one of `agreed`.
+    """
+    given_kinds = {
+        name: (agreed[like] if isinstance(like, str) else like).kind for name, like in given.items()
+    }
+    declared = with_headers(declared, [*agreed, *given])
+    rules = search_rules(federation, agreed, declared, target, given_kinds)
+    recodings = with_value_recodings(federation, agreed, rules.recodings, target)
+    columns = {
+        own.name: own for own in _estimate(federation, agreed, recodings, target, given_kinds)
+    }
+    for name, like in given.items():
+        like = columns[like] if isinstance(like, str) else like
+        columns[name] = like.model_copy(update={"name": name})
+    removed = {*given, *(name for recoding in recodings for name in recoding.removed)}
     schema = TableSchema(
-        columns=tuple(column for column in columns if column.name not in removed),
+        columns=tuple(column for name, column in columns.items() if name not in removed),
         target=target,
         recodings=tuple(recodings),
-        removed=tuple(column for column in columns if column.name in removed),
-        header=tuple(names) if recodings else (),
+        removed=tuple(column for name, column in columns.items() if name in removed),
+        header=tuple(agreed) if recodings else (),
     )
-    return rules.added_to(schema, settings.data)
+    return rules.added_to(schema, federation.settings.data)
+
+
+def _headers(federation: Federation) -> tuple[dict[str, Headers], list[str]]:
+    replies = federation.each(ColumnHeaders(), everyone=True)
+    headers = {client.name: reply for client, reply in replies.items()}
+    return headers, common_names({site: own.columns for site, own in headers.items()})
 
 
 def _estimate(
@@ -58,24 +89,26 @@ def _estimate(
     agreed: Mapping[str, Agreed],
     recodings: Sequence[AnyRecoding],
     target: str | None,
+    given: Mapping[str, Kind],
 ) -> list[Column]:
     """The user's columns and the added ones, all in the same exchanges."""
     user_kinds = {name: own.kind for name, own in agreed.items()}
     sets = {own.column: own for own in recodings if isinstance(own, TagSet)}
     kinds = {n: kind for n, kind in all_kinds(user_kinds, recodings).items() if n not in sets}
-    selection = ColumnSelection(kinds=kinds, recodings=tuple(recodings), source_kinds=user_kinds)
+    sources = {**given, **user_kinds}
+    selection = ColumnSelection(kinds=kinds, recodings=tuple(recodings), source_kinds=sources)
     asked = {name: agreed.get(name) or Agreed(kind, None, False) for name, kind in kinds.items()}
     columns = {own.name: own for own in estimate_columns(federation, selection, asked, target)}
     of_sets = [own.user_column(columns) for own in sets.values()]
     return with_input_style(federation, [*columns.values(), *of_sets], agreed)
 
 
-def _common_names(headers: Mapping[str, Headers]) -> list[str]:
+def common_names(headers: Mapping[str, Sequence[str]]) -> list[str]:
     """The columns, spelled and ordered as at the first site. Every site must have them all."""
     names: dict[str, str] = {}
     sites_with: dict[str, list[str]] = {}
     for site, header in headers.items():
-        for name in header.columns:
+        for name in header:
             names.setdefault(column_key(name), name)
             sites_with.setdefault(column_key(name), []).append(site)
     problems = [

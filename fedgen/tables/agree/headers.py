@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fedgen.errors import FedgenError
+from fedgen.progress import log
 from fedgen.tables.queries.column_headers import Headers
 from fedgen.tables.read import Kind, column_key
 from fedgen.tables.read.columns import ORDERED
@@ -45,6 +46,16 @@ def agree_kinds(sites: Mapping[str, Headers], names: list[str]) -> dict[str, Agr
     if problems:
         raise FedgenError("\n".join(problems[:10]))
     return agreed
+
+
+def warn_of_repeated_identifiers(sites: Mapping[str, Headers]) -> None:
+    readings = (pair for headers in sites.values() for pair in headers.readings.items())
+    if names := list(dict.fromkeys(name for name, reading in readings if reading.repeats)):
+        log.warning(
+            "These identifiers repeat: %s. If rows with one value are one person's, set "
+            "data.person=%s. Without it, one person with many rows passes data.min_count alone.",
+            *(", ".join(names), names[0]),
+        )
 
 
 def _agreed(kind: Kind, sites: list[tuple[Reading, str | None]]) -> Agreed:

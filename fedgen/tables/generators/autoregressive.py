@@ -13,6 +13,8 @@ from fedgen.tables.schema.schema import TableSchema
 
 
 class Autoregressive(SequentialGenerator):
+    modalities = ("tables", "related")
+
     class Options(Section):
         hidden: PositiveInt
         shrinkage: NonNegativeFloat

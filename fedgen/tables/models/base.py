@@ -1,6 +1,7 @@
 """What the table models share."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ SMALL_TABLE, _LARGE_TABLE = 5_000, 25_000
 
 
 class TableGenerator(Generator):
-    modalities = ("tables",)
+    modalities: ClassVar[tuple[str, ...]] = ("tables",)
     schema: TableSchema
 
     @abstractmethod

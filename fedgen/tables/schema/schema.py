@@ -124,7 +124,8 @@ class TableSchema(Schema):
 
     def _source_kinds(self, columns: Sequence[Column]) -> dict[str, Kind]:
         sources, _ = needed_for((column.name for column in columns), self.recodings)
-        return {name: kind for name, kind in self.column_kinds.items() if name in sources}
+        kinds = self.column_kinds | {name: self.by_name[name].kind for name in self.rules.given}
+        return {name: kind for name, kind in kinds.items() if name in sources}
 
     def _features(self, rows: Table, columns: Sequence[Column]) -> Tensor:
         _, steps = needed_for((column.name for column in columns), self.recodings)

@@ -1,0 +1,105 @@
+"""The sites agree on how their tables hang together, and then on each table as on any other."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.protocol.federation import Federation
+from fedgen.related.layout import ROWS, Layout, before
+from fedgen.related.recount import with_row_counts
+from fedgen.related.schema import RelatedSchema
+from fedgen.related.shared_layout import agree_layout, in_words
+from fedgen.tables.agree.agreement import agree_columns, agree_table
+from fedgen.tables.agree.headers import Agreed
+from fedgen.tables.read import column_key
+from fedgen.tables.read.columns import ORDERED, find_column
+from fedgen.tables.rules.expressions import quoted, with_names
+from fedgen.tables.rules.language import Order, Rule, parse_rules
+from fedgen.tables.schema.schema import TableSchema
+
+
+def agree(federation: Federation) -> RelatedSchema:
+    layout, agreed = agree_layout(federation), {}
+    for name in layout.tree:
+        with _about(federation, layout, name):
+            agreed[name] = agree_columns(federation)
+    kinds = {name: {column: own.kind for column, own in agreed[name].items()} for name in agreed}
+    layout = layout.changed(kinds=kinds, order=_order(federation, layout, agreed))
+    log.info("%s", " ".join(in_words(layout)))
+    rules = _rules(layout, federation.settings.data.rules or ())
+    tables: dict[str, TableSchema] = {}
+    for name in layout.tree:
+        given = {
+            new: old if table == name else tables[table].by_name[old]
+            for new, (table, old) in layout.given_columns(name).items()
+        }
+        with _about(federation, layout, name):
+            tables[name] = agree_table(federation, agreed[name], rules[name], given=given)
+    return with_row_counts(federation, RelatedSchema(layout=layout, tables=tables))
+
+
+@contextmanager
+def _about(federation: Federation, layout: Layout, table: str) -> Iterator[None]:
+    """Inside the block, sites answer the queries of `tables` from this table."""
+    federation.view = {"layout": layout.model_dump(mode="json"), "table": table}
+    try:
+        yield
+    except FedgenError as error:
+        raise error if layout.is_one_table else FedgenError(f"In {table}: {error}") from None
+    finally:
+        federation.view = None
+
+
+def _order(
+    federation: Federation, layout: Layout, agreed: Mapping[str, Mapping[str, Agreed]]
+) -> dict[str, str]:
+    """`data.order`, or else a table's first column of dates."""
+    declared = federation.settings.data.order or {}
+    if isinstance(declared, str) != layout.is_one_table and declared:
+        form = "COLUMN" if layout.is_one_table else "{TABLE: COLUMN}"
+        raise FedgenError(f"For these data, write data.order={form}.")
+    stated = {ROWS: declared} if isinstance(declared, str) else declared
+    if odd := stated.keys() - layout.tree[1:]:
+        raise FedgenError(
+            f"data.order names {min(odd)}, but the tables that have a parent are: "
+            f"{', '.join(layout.tree[1:])}."
+        )
+    order = {}
+    for name in layout.tree[1:]:
+        kinds = {column: agreed[name][column].kind for column in layout.data_columns(name)}
+        column = stated.get(name, next((c for c, kind in kinds.items() if kind == "date"), None))
+        if column is not None:
+            order[name] = find_column(column, kinds, f"data.order: the table {name}")
+            if kinds[order[name]] not in ORDERED:
+                raise FedgenError(
+                    f"data.order: {column!r} holds no numbers or dates. Give it a `kind` in "
+                    "data.columns, or leave data.order out to keep the order of the file."
+                )
+    return order
+
+
+def _rules(layout: Layout, declared: tuple[str, ...]) -> dict[str, list[Rule]]:
+    """A declared rule holds in each table that has all its columns, itself or in its ancestors."""
+    rules = {
+        name: [rule for text in declared for rule in _applying(layout, name, text)]
+        for name in layout.tree
+    }
+    for text in declared:
+        if not any(_applying(layout, name, text) for name in layout.tree):
+            raise FedgenError(
+                f"No table has all the columns of the rule {text!r}. A rule takes one table's "
+                "columns, and its ancestors' numbers and dates as TABLE.COLUMN."
+            )
+    for name, column in layout.order.items():
+        rules[name].append(Order(before(column), column, False))
+    return rules
+
+
+def _applying(layout: Layout, table: str, text: str) -> list[Rule]:
+    own = set(map(column_key, layout.kinds[table]))
+    known = own | set(map(column_key, layout.given_columns(table)))
+    prefix = "" if layout.is_one_table else f"{table}."
+    rules = parse_rules(with_names(text, lambda name: quoted(name.removeprefix(prefix))))
+    used = [set(map(column_key, rule.columns)) for rule in rules]
+    return [rule for rule, names in zip(rules, used, strict=True) if names & own and names <= known]

@@ -1,0 +1,92 @@
+"""What a table's network is given beside a row: its ancestors, its place, and the rows before it.
+
+All of it is in the encoding of `tables/schema/columns.py`, and reuses those columns' bins.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedgen.related.joined import Places
+from fedgen.related.layout import MAX_CHILDREN
+from fedgen.tables.schema.columns import Column, NumberColumn
+
+# The first row of each bin of a place: 0, 1, 2, 3, 4, 6, 8, 11, ...
+_PLACES = np.unique(np.r_[0, np.geomspace(1, MAX_CHILDREN, 21)[:-1].round()])
+
+
+class Past(NamedTuple):
+    """For each row, what its parent's earlier rows held. Each tensor is (rows, columns)."""
+
+    previous: Tensor
+    # Of the filled cells.
+    sums: Tensor
+    counts: Tensor
+
+
+class Context:
+    def __init__(self, ancestors: Sequence[Column], own: Sequence[Column], rows: float) -> None:
+        self._missing = torch.tensor([own.missing for own in own], dtype=torch.float64)
+        self._above, self._previous = _telling(ancestors), _telling(own)
+        self._averaged = [i for i in self._previous if isinstance(own[i], NumberColumn)]
+        self._place = NumberColumn(
+            name="place",
+            kind="integer",
+            lows=tuple(_PLACES),
+            highs=(*(_PLACES[1:] - 1), MAX_CHILDREN),
+            step=1,
+            counts=(*(1 / (1 + _PLACES) ** 0.5), 0),
+        )
+        # The previous row comes last, so that the network takes it as the one to repeat.
+        copied = [
+            *(ancestors[i] for i in self._above),
+            *[self._place] * 2,
+            *(own[i] for i in (*self._averaged, *self._previous)),
+        ]
+        self.columns = [
+            _copy(column, f"context {i}", rows, may_shrink=column is not self._place)
+            for i, column in enumerate(copied)
+        ]
+
+    def of(self, ancestors: Tensor, places: Places, past: Past) -> Tensor:
+        """(rows, context columns)."""
+        place = np.stack([self._place.positions(own + 0.0) for own in places[1:]], axis=1)
+        means = (past.sums / past.counts).where(past.counts > 0, self._missing)
+        parts = ancestors[:, self._above], torch.from_numpy(place)
+        return torch.cat([*parts, means[:, self._averaged], past.previous[:, self._previous]], 1)
+
+    def no_past(self, rows: int) -> Past:
+        zeros = torch.zeros(rows, len(self._missing), dtype=torch.float64)
+        return Past(zeros + self._missing, zeros, zeros.clone())
+
+    def after(self, past: Past, rows: Tensor) -> Past:
+        """The past of the rows that follow these."""
+        is_filled = rows < self._missing
+        return Past(rows, past.sums + rows * is_filled, past.counts + is_filled)
+
+    def past_of(self, rows: Tensor, places: Places) -> Past:
+        """What `after` would give one row at a time, for a whole table at once."""
+        is_filled, before = rows < self._missing, torch.from_numpy(places.before)
+        first = torch.arange(len(rows)) - before
+        totals = (own.cumsum(0) - own for own in (rows * is_filled, is_filled.double()))
+        previous = rows.roll(1, 0).where(before[:, None] > 0, self._missing)
+        return Past(previous, *(total - total[first] for total in totals))
+
+
+def _telling(columns: Sequence[Column]) -> list[int]:
+    return [i for i, column in enumerate(columns) if np.count_nonzero(column.counts) > 1]
+
+
+def _copy(column: Column, name: str, rows: float, *, may_shrink: bool) -> Column:
+    """Its counts add up to at most the table's rows, by which the network sizes its detail.
+
+    Those of a smaller ancestor stay small, so that a few people are not told apart by heart.
+    """
+    total = sum(column.counts)
+    scale = min(1, rows / total) if may_shrink else rows / total
+    return column.model_copy(
+        update={"name": name, "counts": tuple(scale * np.array(column.counts))}
+    )

@@ -1,0 +1,71 @@
+"""Finds the foreign keys between a site's tables."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from fedgen.errors import FedgenError
+from fedgen.related.layout import Link
+from fedgen.tables.read import Table, column_key
+from fedgen.tables.read.identifiers import header_words
+
+_KEY_HEADER = re.compile(r".+(id|key| code| no| nr|nbr| num|number)")
+# A key with this share of distinct values was meant to be unique.
+_NEARLY_UNIQUE = 0.9
+
+
+def key_cells(table: Table, column: str) -> pd.Series:
+    """As text, so that a key matches however each table's reader took it."""
+    return table.as_kinds({column: "id"}).frame[column]
+
+
+def find_links(tables: Mapping[str, Table], declared: Mapping[str, str | None]) -> list[Link]:
+    """`declared` is `data.keys`, in which null says that a column is no foreign key."""
+    stated = {_column(tables, child): parent for child, parent in declared.items()}
+    links = [_link(child, _column(tables, parent)) for child, parent in stated.items() if parent]
+    # A declared key may run the other way than its namesakes would.
+    taken = {*stated, *((link.parent, link.parent_column) for link in links)}
+    links += [link for link in _namesakes(tables) if (link.table, link.column) not in taken]
+    for parent, column in dict.fromkeys((link.parent, link.parent_column) for link in links):
+        if repeats := int(key_cells(tables[parent], column).dropna().duplicated().sum()):
+            raise FedgenError(
+                f"{parent}.{column} is a key, but {repeats:,} of its rows repeat another's value. "
+                f"Remove the duplicates from {tables[parent].origin}, or correct data.keys."
+            )
+    return links
+
+
+def _namesakes(tables: Mapping[str, Table]) -> Iterator[Link]:
+    """From each column to the one of its name that is unique, in another table."""
+    places: dict[str, list[tuple[str, str]]] = {}
+    for name, table in tables.items():
+        for column, kind in table.kinds.items():
+            if kind not in ("drop", "number"):
+                places.setdefault(column_key(column), []).append((name, column))
+    for shared in (shared for shared in places.values() if len(shared) > 1):
+        cells = {place: key_cells(tables[place[0]], place[1]).dropna() for place in shared}
+        is_key = _KEY_HEADER.fullmatch(header_words(shared[0][1])) is not None
+        unique = [place for place, own in cells.items() if len(own) and own.is_unique]
+        if is_key and not unique:
+            unique = [p for p, own in cells.items() if own.nunique() > _NEARLY_UNIQUE * len(own)]
+        if not unique or (len(unique) > 1 and not is_key):
+            continue
+        # At a small site, each parent may happen to have one child.
+        parent = max(unique, key=lambda p: (len(cells[p]), -len(tables[p[0]].kinds)))
+        for place, own in cells.items():
+            if place != parent and (is_key or own.isin(cells[parent]).mean() > 0.5):
+                yield _link(place, parent)
+
+
+def _link(child: tuple[str, str], parent: tuple[str, str]) -> Link:
+    return Link(table=child[0], column=child[1], parent=parent[0], parent_column=parent[1])
+
+
+def _column(tables: Mapping[str, Table], text: str) -> tuple[str, str]:
+    for name in sorted(tables, key=len, reverse=True):
+        if text.casefold().startswith(f"{name.casefold()}."):
+            return name, tables[name].column(text[len(name) + 1 :])
+    raise FedgenError(
+        f"data.keys: {text!r} is not TABLE.COLUMN. The tables are: {', '.join(tables)}."
+    )

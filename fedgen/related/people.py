@@ -1,0 +1,82 @@
+"""A site's people, each with all their rows. Splits and holdouts deal them out whole."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fedgen.data.rows import Strata
+from fedgen.errors import FedgenError, Refusal
+from fedgen.related.joined import Joined, parent_rows
+from fedgen.related.keys import key_cells
+from fedgen.related.layout import PEOPLE, ROWS, Layout, Link
+from fedgen.related.tree import header_of
+from fedgen.tables.read import Table
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    tables: dict[str, Table]
+    # As found in these tables. Queries bring the layout that all sites share.
+    layout: Layout
+    # For each table of the tree, the person of each row. Orphans are shared out, to be counted.
+    owners: dict[str, np.ndarray]
+    _joined: list[Joined] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(cls, tables: dict[str, Table], layout: Layout) -> Self:
+        count = len(tables[layout.top])
+        owners = {layout.top: np.arange(count)}
+        for link in layout.links:
+            rows = parent_rows(tables, link)
+            strays = np.arange(len(rows)) % count
+            owners[link.table] = np.where(rows < 0, strays, owners[link.parent][rows])
+        return cls(tables, layout, owners)
+
+    @classmethod
+    def of_one_table(cls, table: Table, person: str) -> Self:
+        column = table.column(person)
+        keys = key_cells(table, column)
+        if not keys.count():
+            raise FedgenError(f"data.person={person}: that column is empty in {table.origin}.")
+        link = Link(table=ROWS, column=column, parent=PEOPLE, parent_column=column)
+        headers = {PEOPLE: (column,), ROWS: header_of(table)}
+        first_rows = table.take(np.flatnonzero(keys.notna() & ~keys.duplicated()))
+        layout = Layout(top=PEOPLE, headers=headers, links=(link,))
+        return cls.of({PEOPLE: first_rows, ROWS: table}, layout)
+
+    def __len__(self) -> int:
+        return len(self.tables[self.layout.top])
+
+    @property
+    def row_count(self) -> int:
+        return sum(map(len, self.owners.values()))
+
+    def take(self, indices: np.ndarray) -> Self:
+        new_owner = pd.Index(indices).get_indexer
+        tables, owners = dict(self.tables), {}
+        for name, old in self.owners.items():
+            new = new_owner(old)
+            rows = indices if name == self.layout.top else np.flatnonzero(new >= 0)
+            tables[name], owners[name] = self.tables[name].take(rows), new[rows]
+        return replace(self, tables=tables, owners=owners, _joined=[])
+
+    def strata(self, by: str | None, rng: np.random.Generator) -> Strata:
+        return self.tables[self.layout.top].strata(by, rng)
+
+    def joined(self, layout: Layout) -> Joined:
+        """The latest is kept, since one exchange after another asks for the same."""
+        if not self._joined or self._joined[0].layout != layout:
+            self._joined[:] = [Joined(self.tables, layout)]
+        return self._joined[0]
+
+    def view(self, spec: dict[str, Any]) -> Table:
+        """What the queries of `tables` see: one table, with the columns that are given for it."""
+        return self.joined(Layout.model_validate(spec["layout"])).view(spec["table"])
+
+
+def as_people(rows: object) -> People:
+    if not isinstance(rows, People):
+        raise Refusal("This site holds no related tables.")
+    return rows

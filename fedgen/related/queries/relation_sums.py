@@ -1,0 +1,43 @@
+"""Sums for the scores: how a site's rows relate, and how near its people lie to synthetic ones."""
+
+from typing import Self, cast
+
+from fedgen.protocol.messages import Query, Reply
+from fedgen.related.people import as_people
+from fedgen.related.schema import RelatedSchema
+from fedgen.related.scores.summary import Summary, nearness
+from fedgen.site.site import Site
+from fedgen.tensors import Tensors
+
+
+class Relations(Reply):
+    moments: Tensors
+    # `nearness` of the training people, and of the holdout. Zeros from a site without one.
+    distances: Tensors
+
+    @classmethod
+    def of(cls, train: Summary, holdout: Summary, synthetic: Tensors, min_count: int) -> Self:
+        seen, unseen = train.profiles(), holdout.profiles()
+        distances = {
+            "train": nearness(seen, seen, synthetic["profiles"]) * (len(seen) >= min_count),
+            "holdout": nearness(unseen, seen, synthetic["profiles"]) * (len(unseen) >= min_count),
+        }
+        return cls(moments=train.moments(min_count), distances=distances)
+
+
+class RelationSums(Query[Relations]):
+    purpose = "scores"
+    may_lack_sites = True
+
+    synthetic: Tensors
+
+    def answer(self, site: Site) -> Relations:
+        schema = cast(RelatedSchema, site.schema)
+        train, holdout = (
+            Summary(schema, as_people(rows).joined(schema.layout))
+            for rows in (site.rows.train, site.rows.holdout)
+        )
+        return Relations.of(train, holdout, self.synthetic, site.policy.min_count)
+
+
+QUERY = RelationSums

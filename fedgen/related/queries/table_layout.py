@@ -1,0 +1,18 @@
+"""The names of a site's tables and columns, and the keys that it finds between them. No value."""
+
+from fedgen.protocol.messages import Query, Reply
+from fedgen.related.layout import Layout
+from fedgen.related.people import as_people
+from fedgen.site.site import Site
+
+
+class OwnLayout(Reply):
+    layout: Layout
+
+
+class TableLayout(Query[OwnLayout]):
+    def answer(self, site: Site) -> OwnLayout:
+        return OwnLayout(layout=as_people(site.rows.train).layout)
+
+
+QUERY = TableLayout

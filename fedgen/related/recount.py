@@ -1,0 +1,39 @@
+"""The last step of the agreement: each code's rows, and the codes that end a parent's rows."""
+
+import numpy as np
+
+from fedgen.protocol.federation import Federation
+from fedgen.related.queries.code_counts import CodeCounts, key_of
+from fedgen.related.schema import RelatedSchema
+from fedgen.tables.schema.columns import Column
+
+# A code is an ending if chance would put all its rows last less than once in e^this times.
+_EVIDENCE = 12
+# The share of its rows that others may follow all the same, as typing errors do.
+_TOLERANCE = 0.005
+
+
+def with_row_counts(federation: Federation, draft: RelatedSchema) -> RelatedSchema:
+    query = CodeCounts(draft=draft)
+    counts = federation.total(query, query.zero(), everyone=True).sum.counts
+    tables, endings = {}, {}
+    for name, table in draft.tables.items():
+        own = [(c, counts[key_of(name, i)].numpy()) for i, c in enumerate(table.columns)]
+        columns = tuple(_recounted(column, rows[0]) for column, rows in own)
+        tables[name] = table.model_copy(update={"columns": columns})
+        if name in draft.layout.order:
+            endings[name] = {c.name: codes for c, rows in own if (codes := _endings(*rows))}
+    return RelatedSchema(layout=draft.layout, tables=tables, endings=endings)
+
+
+def _recounted(column: Column, rows: np.ndarray) -> Column:
+    """The rows whose codes the sites withheld are shared out as the people were."""
+    people = np.array(column.counts)
+    counts = np.where(people > 0, (rows[:-1] + rows[-1] * people / people.sum()).clip(min=0.1), 0)
+    return column.model_copy(update={"counts": tuple(counts.round(1).tolist())})
+
+
+def _endings(rows: np.ndarray, followed: np.ndarray) -> tuple[int, ...]:
+    chance_of_last = 1 - followed.sum() / max(1, rows.sum())
+    is_ending = (followed <= _TOLERANCE * rows) & (rows * -np.log(chance_of_last) >= _EVIDENCE)
+    return tuple(np.flatnonzero(is_ending[:-1]).tolist())

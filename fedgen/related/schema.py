@@ -1,0 +1,90 @@
+"""The agreed tables of a tree, and people's rows as tensors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from fedgen.errors import FedgenError
+from fedgen.learning.examples import Examples
+from fedgen.learning.model import Model
+from fedgen.learning.schema import Schema
+from fedgen.related.context import Context
+from fedgen.related.joined import Joined
+from fedgen.related.layout import Layout
+from fedgen.related.people import People
+from fedgen.tables.schema.schema import TableSchema
+
+
+@dataclass(frozen=True)
+class TableExamples(Examples):
+    """The top table's examples, and with them those of every table."""
+
+    by_table: Mapping[str, Examples]
+
+
+class RelatedSchema(Schema):
+    modality: str = "related"
+    layout: Layout
+    # For each table of the tree, its `Joined.own` columns.
+    tables: dict[str, TableSchema]
+    # By table and column, the codes after which a parent has no further row, such as a death's.
+    endings: dict[str, dict[str, tuple[int, ...]]] = {}
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        return ()
+
+    @cached_property
+    def contexts(self) -> dict[str, Context]:
+        """Of the tables below the top."""
+        return {
+            name: Context(
+                [c for above in self.layout.ancestors(name) for c in self.tables[above].columns],
+                self.tables[name].columns,
+                self.tables[name].row_count,
+            )
+            for name in self.layout.tree[1:]
+        }
+
+    def build(self, model_type: type[Model], options: Any) -> Model:
+        from fedgen.related.model import RelatedModel
+
+        return RelatedModel(self, options, model_type)
+
+    def own_features(self, joined: Joined) -> dict[str, Tensor]:
+        return {name: own.encode(joined.view(name)).features for name, own in self.tables.items()}
+
+    def features_above(self, joined: Joined, features: Mapping[str, Tensor], name: str) -> Tensor:
+        """For each row of the table, its ancestors' encoded cells."""
+        above = self.layout.ancestors(name)
+        return torch.cat([features[own][joined.rows_above(name, own)] for own in above], dim=1)
+
+    def encode(self, rows: People) -> TableExamples:
+        joined = rows.joined(self.layout)
+        own = self.own_features(joined)
+        whole = dict(own)
+        for name, context in self.contexts.items():
+            places, above = joined.places[name], self.features_above(joined, own, name)
+            given = context.of(above, places, context.past_of(own[name], places))
+            whole[name] = torch.cat([given, own[name]], dim=1)
+        by_table = {
+            name: Examples.of(features, torch.zeros(len(features), dtype=torch.int64))
+            for name, features in whole.items()
+        }
+        top = by_table[self.layout.top]
+        return TableExamples(top.features, top.labels, top.rows, by_table)
+
+    def encode_inputs(self, inputs: Any) -> Tensor:
+        raise FedgenError("No classifier is trained on people or related tables.")
+
+    def check_serves(self, agreed: Self) -> None:
+        if self.layout.changed(kinds={}) != agreed.layout.changed(kinds={}):
+            raise FedgenError(
+                "The loaded model and this run's data differ in their tables or keys."
+            )
+        for name, table in self.tables.items():
+            table.check_serves(agreed.tables[name])

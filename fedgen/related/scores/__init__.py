@@ -1,0 +1,1 @@
+"""How well samples keep what relates rows to one another."""

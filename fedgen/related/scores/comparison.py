@@ -1,0 +1,102 @@
+"""The scores, from the real side's sums and the synthetic people."""
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from fedgen.related.layout import count_of
+from fedgen.related.queries.relation_sums import Relations
+from fedgen.related.scores.summary import Summary, correlations
+from fedgen.related.shared_layout import in_words
+from fedgen.report.page import Section
+from fedgen.scoring.findings import Findings
+from fedgen.tables.schema.columns import Column, NumberColumn
+
+_NO_HOLDOUT = "No site has a holdout, which takes 50 people."
+
+
+class TableErrors(NamedTuple):
+    """In percent. The top table has only the first."""
+
+    column_error: float | None
+    children_error: float | None = None
+    ancestor_error: float | None = None
+    succession_error: float | None = None
+
+
+def compare(real: Relations, synthetic: Summary) -> Findings:
+    layout, findings = synthetic.schema.layout, Findings()
+    errors = _by_table(real, synthetic)
+    findings.record("orphans", sum(left.orphans for left in synthetic.joined.left_out.values()))
+    for key, values in zip(TableErrors._fields, zip(*errors.values(), strict=True), strict=True):
+        known = [value for value in values if value is not None]
+        summed_up = max if key == "children_error" else np.mean
+        findings.record(key, float(summed_up(known)) if known else None, "Too few rows show it.")
+    _record_nearness(findings, *(real.distances[part].numpy() for part in ("train", "holdout")))
+    rows = [
+        (name or "people", *("" if value is None else f"{value:.1f}" for value in own))
+        for name, own in errors.items()
+    ]
+    header: tuple[str, ...] = ("Table", "Columns", "Rows a parent", "With ancestors", "Succession")
+    note = " ".join([*in_words(layout), "These are each table's errors, in percent."])
+    findings.sections.append(Section("People and their rows", note, header=header, rows=rows))
+    if rules := [
+        (name or "people", *rule)
+        for name, table in synthetic.schema.tables.items()
+        for rule in table.rules.in_words({k: own.kind for k, own in table.by_name.items()})
+    ]:
+        header = ("Table", "Rule", "In words", "Source")
+        findings.sections.append(Section("Rules", header=header, rows=rules))
+    return findings
+
+
+def _by_table(real: Relations, synthetic: Summary) -> dict[str, TableErrors]:
+    schema, moments = synthetic.schema, synthetic.moments()
+    gaps = {
+        name: {
+            column.name: _gap(column, cells)
+            for column, cells in zip(table.columns, synthetic.encoded[name].T, strict=True)
+            if column.kind not in ("id", "empty")
+        }
+        for name, table in schema.tables.items()
+    }
+    children = {k.table: gaps[k.parent].pop(count_of(k.table), None) for k in schema.layout.links}
+    errors = {}
+    for name, own in gaps.items():
+        keys = [key for key in (f"ancestor:{name}", f"succession:{name}") if key in moments]
+        errors[name] = TableErrors(
+            float(np.mean(list(own.values()))) if own else None,
+            children.get(name),
+            *(_correlation_error(real.moments[key], moments[key]) for key in keys),
+        )
+    return errors
+
+
+def _gap(column: Column, encoded: Tensor) -> float:
+    """Kolmogorov-Smirnov for numbers, and total variation for the categories that are known."""
+    size = column.missing + 1
+    counts = np.array(column.counts), np.bincount(encoded.long(), minlength=size)
+    real, synthetic = (own[:size] / max(1e-9, own[:size].sum()) for own in counts)
+    if isinstance(column, NumberColumn):
+        return float(100 * abs((real - synthetic).cumsum()).max())
+    return float(50 * abs(real - synthetic).sum())
+
+
+def _correlation_error(real: Tensor, synthetic: Tensor) -> float | None:
+    """Most pairs are unrelated, so each counts by the square of its larger correlation."""
+    expected, found = correlations(real), correlations(synthetic)
+    weights = expected.square().maximum(found.square())
+    if not expected.any():
+        return None
+    return float(100 * (weights * (expected - found).abs()).sum() / weights.sum())
+
+
+def _record_nearness(findings: Findings, train: np.ndarray, holdout: np.ndarray) -> None:
+    seen, unseen = train[:-1], holdout[:-1]
+    pairs = seen.sum() * unseen.sum()
+    nearer = (seen * (unseen.sum() - unseen.cumsum() + unseen / 2)).sum()
+    findings.record("person_membership_auc", float(nearer / pairs) if pairs else None, _NO_HOLDOUT)
+    for key, own in (("near_copies", train), ("near_copies_holdout", holdout)):
+        share = float(own[-1] / own[:-1].sum()) if own.any() else None
+        findings.record(key, share, _NO_HOLDOUT if own is holdout else "There are too few people.")

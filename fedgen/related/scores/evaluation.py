@@ -1,0 +1,42 @@
+"""`fedgen.evaluate` for people and related tables, which are all at hand."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fedgen.config.compose import compose
+from fedgen.errors import FedgenError
+from fedgen.related.agreement import agree
+from fedgen.related.people import People
+from fedgen.related.queries.relation_sums import Relations
+from fedgen.related.scores.comparison import compare
+from fedgen.related.scores.scoring import read_like
+from fedgen.related.scores.summary import Summary
+from fedgen.related.sources.tables import read_people
+from fedgen.scoring.findings import Findings
+from fedgen.site.in_process import InProcess
+from fedgen.site.policy import ReleasePolicy
+from fedgen.tables.read import read_table
+
+
+def evaluate_people(real: Any, synthetic: Any, holdout: Any, **data: Any) -> Findings:
+    """`data` has the values of `data.columns`, `data.person`, `data.order` and `data.keys`."""
+    for other in (synthetic, holdout):
+        is_same = isinstance(other, Mapping) and isinstance(real, Mapping) and {*other} == {*real}
+        if other is not None and not is_same and any(isinstance(t, Mapping) for t in (real, other)):
+            raise FedgenError("The real, synthetic and held-out data must have the same tables.")
+    if isinstance(real, Mapping):
+        people = read_people(real, data["columns"], data["keys"], data["person"])
+    else:
+        people = People.of_one_table(read_table(real, data["columns"]), data["person"])
+    # Nothing leaves here, so no value is too rare to compare.
+    settings = compose(["data=tables"]).changed("data", min_count=1, find_rules=False, **data)
+    schema = agree(InProcess({"real": people}, ReleasePolicy(settings)).federation())
+    layout = schema.layout
+    fake = Summary(schema, read_like(layout, synthetic, data["columns"]))
+    unseen = people.take(np.arange(0)).joined(layout)
+    if holdout is not None:
+        unseen = read_like(layout, holdout, data["columns"])
+    summaries = Summary(schema, people.joined(layout)), Summary(schema, unseen)
+    return compare(Relations.of(*summaries, {"profiles": fake.profiles()}, 1), fake)

@@ -1,0 +1,54 @@
+"""Scores of a run's generator. The real side comes from the sites' sums alone."""
+
+from typing import Any
+
+from fedgen.compute import derive_seed
+from fedgen.learning.spec import ModelSpec
+from fedgen.related.joined import Joined
+from fedgen.related.layout import Layout
+from fedgen.related.model import RelatedModel
+from fedgen.related.people import People
+from fedgen.related.queries.relation_sums import Relations, RelationSums
+from fedgen.related.scores.comparison import compare
+from fedgen.related.scores.summary import Summary
+from fedgen.related.sources.tables import read_tables
+from fedgen.related.synthesizer import PeopleSynthesizer
+from fedgen.scoring.evaluator import Evaluator
+from fedgen.scoring.findings import Findings
+from fedgen.tables.read import read_table
+from fedgen.tensors import zeros_like
+
+_MAX_ROWS = 50_000
+
+
+def score(generator: RelatedModel, evaluator: Evaluator, findings: Findings) -> None:
+    scores = _scores(generator, evaluator)
+    findings.metrics |= {f"generator.{key}": value for key, value in scores.metrics.items()}
+    findings.sections += scores.sections
+
+
+def score_round(generator: RelatedModel, evaluator: Evaluator) -> dict[str, float]:
+    metrics = _scores(generator, evaluator).metrics
+    return {key: value for key, value in metrics.items() if isinstance(value, float)}
+
+
+def read_like(layout: Layout, source: Any, columns: Any = None) -> Joined:
+    """A table, or a mapping of related ones, that has this layout."""
+    if layout.is_one_table:
+        table = read_table(source, columns)
+        return People.of_one_table(table, layout.links[0].column).joined(layout)
+    return Joined(read_tables(source, columns), layout)
+
+
+def _scores(generator: RelatedModel, evaluator: Evaluator) -> Findings:
+    settings, schema = evaluator.settings, generator.schema
+    people = schema.tables[schema.layout.top].row_count * min(1, _MAX_ROWS / evaluator.train_rows)
+    sample = PeopleSynthesizer(ModelSpec.of(settings.stage("generator")), generator).sample(
+        settings.evaluation.samples or max(1, round(people)),
+        seed=derive_seed(settings.seed, "scores"),
+    )
+    synthetic = Summary(schema, read_like(schema.layout, sample))
+    query = RelationSums(synthetic={"profiles": synthetic.profiles()})
+    own = Relations.of(synthetic, synthetic, query.synthetic, 1)
+    zero = own.with_tensors(zeros_like(own.tensors()))
+    return compare(evaluator.federation.total(query, zero).sum, synthetic)

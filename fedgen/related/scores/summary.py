@@ -1,0 +1,91 @@
+"""People's rows as plain numbers, and the sums over them that the scores come from."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedgen.related.joined import Joined
+from fedgen.related.schema import RelatedSchema
+from fedgen.tables.models.base import number_features
+from fedgen.tables.schema.columns import Column, NumberColumn
+from fedgen.tensors import Tensors
+
+# The commonest categories of a column that get an indicator each.
+_CATEGORIES = 3
+# The people of one site, and the synthetic ones, that are compared with one another.
+MAX_PROFILES = 2_000
+_DISTANCES = torch.logspace(-3, 1, 399, dtype=torch.float64)
+_NEAR = 3
+
+
+class Summary:
+    def __init__(self, schema: RelatedSchema, joined: Joined) -> None:
+        self.schema, self.joined = schema, joined
+        self.encoded = schema.own_features(joined)
+        # By table, (rows, features): a number's normal score, and indicators of codes.
+        self._features = {
+            name: torch.cat(list(map(_features, table.columns, self.encoded[name].T)), dim=1)
+            for name, table in schema.tables.items()
+        }
+
+    def moments(self, min_count: int = 1) -> Tensors:
+        """For each table below the top, the sums behind its rows' correlations with others."""
+        moments = {}
+        for name in self.schema.layout.tree[1:]:
+            own, places = self._features[name], self.joined.places[name]
+            above = self.schema.features_above(self.joined, self._features, name)
+            later = np.flatnonzero(places.before)
+            pairs = {"ancestor": (slice(None), above), "succession": (later, own[later - 1])}
+            for relation, (rows, others) in pairs.items():
+                has_enough = len(np.unique(self.joined.people[name][rows])) >= min_count
+                moments[f"{relation}:{name}"] = _moments(own[rows], others) * has_enough
+        return moments
+
+    def profiles(self) -> Tensor:
+        """For each of the first people, the mean of their rows in each table."""
+        count, means = len(self.joined.people[self.schema.layout.top]), []
+        for name, features in self._features.items():
+            people = torch.from_numpy(self.joined.people[name])
+            sums = features.new_zeros(count, features.shape[1]).index_add_(0, people, features)
+            means.append(sums / people.bincount(minlength=count).clamp(min=1)[:, None])
+        return torch.cat(means, dim=1)[:MAX_PROFILES]
+
+
+def nearness(own: Tensor, train: Tensor, synthetic: Tensor) -> Tensor:
+    """A histogram of the distances from `own` to the nearest synthetic profile, then near copies.
+
+    `own` is `train`, or the holdout.
+    """
+    counts = torch.zeros(len(_DISTANCES) + 2, dtype=torch.int64)
+    if len(own) and len(train) > 1:
+        to_synthetic = torch.cdist(own, synthetic.to(own)).amin(1)
+        to_real = torch.cdist(own, train).kthvalue(2 if own is train else 1, dim=1).values
+        cells = torch.bucketize(to_synthetic / own.shape[1] ** 0.5, _DISTANCES)
+        counts += cells.bincount(minlength=len(counts))
+        counts[-1] = (_NEAR * to_synthetic + 1e-6 < to_real).sum()
+    return counts
+
+
+def correlations(moments: Tensor) -> Tensor:
+    """(own features, the others'), from a total of `Summary.moments`."""
+    (products, own_squares, other_squares), rows = moments, moments[0, 0, 0].clamp(min=1)
+    own, others = products[1:, :1] / rows, products[:1, 1:] / rows
+    variances = (own_squares[1:, :1] / rows - own**2) * (other_squares[:1, 1:] / rows - others**2)
+    covariances = products[1:, 1:] / rows - own * others
+    return (covariances / variances.sqrt()).where(variances > 1e-8, 0).clamp(-1, 1)
+
+
+def _moments(own: Tensor, others: Tensor) -> Tensor:
+    own, others = (torch.nn.functional.pad(some, (1, 0), value=1) for some in (own, others))
+    sums = own.T @ others, own.square().sum(0)[:, None], others.square().sum(0)[None]
+    return torch.stack(torch.broadcast_tensors(*sums))
+
+
+def _features(column: Column, encoded: Tensor) -> Tensor:
+    codes, counts = encoded.long(), torch.tensor(column.counts)
+    if isinstance(column, NumberColumn):
+        score, is_missing = number_features(column)[codes, 1:2], codes[:, None] == column.missing
+        return (torch.cat([score, is_missing], 1) if counts[-1] else score).double()
+    known = counts[: column.missing + 1]
+    commonest = known.argsort(descending=True, stable=True)[: int((known > 0).sum()) - 1]
+    return (codes[:, None] == commonest[:_CATEGORIES]).double()

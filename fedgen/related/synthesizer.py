@@ -1,0 +1,94 @@
+"""Sampling whole people."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from fedgen.compute import derive_seed, seeded
+from fedgen.errors import FedgenError
+from fedgen.files import atomic_path
+from fedgen.related.layout import ROWS
+from fedgen.related.output import one_row_a_code, user_schema, user_tables
+from fedgen.related.sampling import draw_descendants
+from fedgen.runs.trained import Synthesizer, Where, checked_request
+from fedgen.tables.read import column_key
+from fedgen.tables.sample.synthesizer import TableSynthesizer
+from fedgen.tables.sample.where import read_where
+from fedgen.tables.sample.writers import writer_for
+
+Tables = dict[str, pd.DataFrame]
+
+
+class PeopleSynthesizer(Synthesizer):
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """Those that every sample keeps. For related tables, each begins with its table."""
+        schema = self._model.schema
+        return tuple(
+            rule if schema.layout.is_one_table else f"{name}: {rule}"
+            for name, table in schema.tables.items()
+            for rule in table.rules.texts
+        )
+
+    def sample(
+        self, n: int, *, where: Where = None, seed: int | None = None
+    ) -> pd.DataFrame | Tables:
+        """The rows of `n` people: one table, or a dict of related ones.
+
+        `where` takes the top table's columns, or those that are fixed within a person.
+        """
+        tables = self._tables(n, where, seed)
+        return tables[ROWS] if self._model.schema.layout.is_one_table else tables
+
+    def _write_samples(self, path: Path, n: int, where: Where, seed: int | None) -> None:
+        schema = self._model.schema
+        if schema.layout.is_one_table:
+            writer_for(path, n)
+            rows = self._tables(n, where, seed, as_text=True)[ROWS]
+            with atomic_path(path) as scratch:
+                writer_for(path, len(rows))(scratch, user_schema(schema, ROWS), [rows])
+            return
+        if path.suffix or (path.exists() and (not path.is_dir() or any(path.iterdir()))):
+            raise FedgenError(f"Related tables go to a new or empty folder, and {path} is none.")
+        with atomic_path(path) as scratch:
+            scratch.mkdir()
+            for name, frame in self._tables(n, where, seed, as_text=True).items():
+                file = scratch / f"{name}.csv"
+                writer_for(file, len(frame))(file, user_schema(schema, name), [frame])
+
+    def _tables(self, n: int, where: Where, seed: int | None, *, as_text: bool = False) -> Tables:
+        n, seed = checked_request(n, seed)
+        layout, chunks = self._model.schema.layout, list(self._chunks(n, where, seed, as_text))
+        tables = {
+            name: pd.concat([chunk[name] for chunk in chunks], ignore_index=True)
+            for name in chunks[0]
+        }
+        lookups = {link.parent for link in layout.lookups}
+        return tables | {name: one_row_a_code(layout, name, tables[name]) for name in lookups}
+
+    def _chunks(self, n: int, where: Where, seed: int, as_text: bool) -> Iterator[Tables]:
+        model, layout = self._model, self._model.schema.layout
+        self._check_on_top(where or ())
+        top = TableSynthesizer(self._spec, model.network(layout.top))
+        demands = read_where(model.schema.tables[layout.top], where, as_text=as_text)
+        for number, people in enumerate(top._frames(n, demands, seed)):
+            prefixes = {
+                name: f"fake-{derive_seed(seed, 'keys', name, number) % 16**8:08x}"
+                for name in layout.tree
+            }
+            with seeded(seed, "descendants", number), torch.inference_mode():
+                drawn = draw_descendants(model, people, prefixes)
+            yield user_tables(layout, drawn, prefixes)
+
+    def _check_on_top(self, names: Iterable[str]) -> None:
+        layout = self._model.schema.layout
+        allowed = layout.data_columns(layout.top)
+        for name in names:
+            if column_key(name) not in map(column_key, allowed):
+                which = "are fixed within a person" if layout.is_one_table else f"{layout.top} has"
+                raise FedgenError(
+                    f"`where` cannot take {name!r}. It takes the columns that {which}: "
+                    f"{', '.join(allowed) or 'there are none'}."
+                )

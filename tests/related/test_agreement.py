@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hospital import hospital, visits
+
+from fedgen.config.compose import compose
+from fedgen.errors import FedgenError
+from fedgen.related.agreement import agree
+from fedgen.related.people import People
+from fedgen.related.sources.tables import read_people
+from fedgen.site.in_process import InProcess
+from fedgen.site.policy import ReleasePolicy
+from fedgen.tables.read import read_table
+
+
+def sites_of(sites, *overrides):
+    is_one = isinstance(sites[0], pd.DataFrame)
+    job = ["data=table", "data.person=patient_id"] if is_one else ["data=tables"]
+    people = {
+        f"site {i}": People.of_one_table(read_table(own), "patient_id")
+        if is_one
+        else read_people(own, None, None, None)
+        for i, own in enumerate(sites)
+    }
+    settings = compose([*job, "data.find_rules=false", *overrides])
+    return InProcess(people, ReleasePolicy(settings))
+
+
+def agreed(sites, *overrides):
+    return agree(sites_of(sites, *overrides).federation())
+
+
+@pytest.mark.parametrize("aggregation", ["plain", "secure"])
+def test_nothing_that_one_person_holds_in_many_rows_is_learned(aggregation):
+    sites = [visits(60, seed) for seed in (1, 2, 3)]
+    rare = (
+        sites[0][:1]
+        .loc[[0] * 40]
+        .assign(outcome="abducted", weight=[777.7] * 20 + [*range(900, 920)])
+    )
+    asked = sites_of([pd.concat([sites[0], rare]), *sites[1:]], f"aggregation={aggregation}")
+    columns = agree(asked.federation()).tables["rows"].by_name
+    assert columns["outcome"].values == ("died", "home")
+    assert columns["weight"].highs[-1] < 200
+    said = " ".join(said.reply.to_payload().fields.__repr__() for said in asked.transcript)
+    assert "abducted" not in said and "777.7" not in said
+
+
+def test_fixed_columns_the_order_and_last_events_are_found():
+    sites = [visits(100, seed) for seed in (1, 2)]
+    schema = agreed(sites)
+    assert schema.layout.data_columns("") == ["age", "sex"]
+    assert schema.layout.order == {"rows": "admitted"}
+    assert schema.endings["rows"]["outcome"] == (0,)
+    outcomes = pd.concat(sites).outcome.value_counts().sort_index()
+    assert schema.tables["rows"].by_name["outcome"].counts[:2] == tuple(outcomes)
+
+
+def test_the_past_is_the_same_in_training_and_in_sampling():
+    schema, people = agreed([hospital(60, 1)]), read_people(hospital(60, 1), None, None, None)
+    joined, context = people.joined(schema.layout), schema.contexts["stays"]
+    rows, places = schema.own_features(joined)["stays"], joined.places["stays"]
+    at_once = context.past_of(rows, places)
+    for row in range(len(rows)):
+        if not places.before[row]:
+            past = context.no_past(1)
+        for expected, found in zip(past, at_once, strict=True):
+            assert torch.allclose(expected[0], found[row])
+        past = context.after(past, rows[[row]])
+
+
+def test_a_small_site_follows_the_keys_of_the_largest():
+    small = hospital(30, 2)
+    small["stays"] = small["stays"].drop_duplicates("patient_id")
+    small["doses"] = small["doses"][small["doses"].stay_id.isin(small["stays"].stay_id)]
+    small["doses"] = small["doses"].drop_duplicates("stay_id")
+    assert agreed([small, hospital(60, 1)]).layout.tree == ["patients", "stays", "doses"]
+
+
+def test_orphans_are_counted_in_a_warning_and_most_rows_as_orphans_stop_the_run(caplog):
+    tables = hospital(60, 1)
+    tables["doses"].loc[:2, "stay_id"] = [np.nan, 7, 7]
+    tables["doses"].loc[3, "patient_id"] = 7
+    agreed([tables])
+    assert f"4 of the {len(tables['doses'])} rows of doses are orphans" in caplog.text
+    tables["doses"]["stay_id"] += 100
+    tables["doses"].loc[0, "stay_id"] = tables["doses"].stay_id[5]
+    with pytest.raises(FedgenError, match=r"orphans.*right key"):
+        agreed([tables])
+
+
+def test_a_table_or_column_that_one_site_lacks_is_named():
+    whole, other = hospital(30, 1), hospital(30, 2)
+    with pytest.raises(FedgenError, match="table drugs is missing at site 1"):
+        agreed([whole, {name: other[name] for name in other.keys() - {"drugs"}}])
+    with pytest.raises(FedgenError, match="In stays: The column 'weight' is at site 0"):
+        agreed([whole, other | {"stays": other["stays"].drop(columns="weight")}])
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("data.order={stays: outcome}", "holds no numbers or dates"),
+        ("data.order={patients: age}", "tables that have a parent"),
+        ("data.order=admitted", "write data.order={TABLE: COLUMN}"),
+        ("data.rules=['stays.weight <= nothing']", "No table has all the columns"),
+    ],
+)
+def test_an_order_or_rule_that_does_not_fit_is_refused(override, message):
+    with pytest.raises(FedgenError, match=message):
+        agreed([hospital(30, 1)], override)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["data=table", "data.order=day"], "Add data.person"),
+        (["data=tables", "downstream=mlp"], "No classifier"),
+        (["data=tables", "privacy=dp"], "privacy=dp cannot cover"),
+    ],
+)
+def test_settings_that_people_rule_out(overrides, message):
+    with pytest.raises(FedgenError, match=message):
+        compose(overrides)
