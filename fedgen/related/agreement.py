@@ -3,10 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
+
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.related.layout import ROWS, Layout, before
+from fedgen.related.queries.interval_counts import IntervalCounts
 from fedgen.related.recount import with_row_counts
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.shared_layout import agree_layout, in_words
@@ -14,9 +17,13 @@ from fedgen.tables.agree.agreement import agree_columns, agree_table
 from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.read import column_key
 from fedgen.tables.read.columns import ORDERED, find_column
+from fedgen.tables.recodings.within import Within
 from fedgen.tables.rules.expressions import quoted, with_names
 from fedgen.tables.rules.language import Order, Rule, parse_rules
 from fedgen.tables.schema.schema import TableSchema
+
+# The share of a table's rows from which an interval of their parent is said to hold them.
+_MOSTLY = 0.5
 
 
 def agree(federation: Federation) -> RelatedSchema:
@@ -29,13 +36,16 @@ def agree(federation: Federation) -> RelatedSchema:
     log.info("%s", " ".join(in_words(layout)))
     rules = _rules(layout, federation.settings.data.rules or ())
     tables: dict[str, TableSchema] = {}
+    intervals = _intervals(federation, layout)
     for name in layout.tree:
         given = {
             new: old if table == name else tables[table].by_name[old]
             for new, (table, old) in layout.given_columns(name).items()
         }
         with _about(federation, layout, name):
-            tables[name] = agree_table(federation, agreed[name], rules[name], given=given)
+            tables[name] = agree_table(
+                federation, agreed[name], rules[name], given=given, within=intervals.get(name)
+            )
     return with_row_counts(federation, RelatedSchema(layout=layout, tables=tables))
 
 
@@ -77,6 +87,23 @@ def _order(
                     "data.columns, or leave data.order out to keep the order of the file."
                 )
     return order
+
+
+def _intervals(federation: Federation, layout: Layout) -> dict[str, Within]:
+    """For each table, the shortest interval of its parent in which most of its rows lie."""
+    query, found = IntervalCounts(layout=layout), dict[str, Within]()
+    if not query.parent_dates:
+        return found
+    counts = federation.total(query, query.zero(), everyone=True).sum.counts
+    for table, names in query.parent_dates.items():
+        rows, inside, lengths = counts[table].numpy()
+        holds = (inside > _MOSTLY * rows) & ~np.eye(len(names), dtype=bool)
+        if holds.any():
+            best = np.where(holds, lengths / inside.clip(min=1), np.inf).argmin()
+            start, end = (names[index] for index in divmod(int(best), len(names)))
+            column = layout.order[table]
+            found[table] = Within(column=column, start=start, end=end, previous=before(column))
+    return found
 
 
 def _rules(layout: Layout, declared: tuple[str, ...]) -> dict[str, list[Rule]]:

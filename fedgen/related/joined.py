@@ -67,8 +67,14 @@ class Joined:
             return self.own(name)
         rows = {above: self.rows_above(name, above) for above in self.layout.ancestors(name)}
         rows[name] = self.places[name].previous
-        sources = {source: (self.own(source), own) for source, own in rows.items()}
-        return with_columns(self.own(name), *given_cells(self.layout, name, sources))
+        sources = {source: (self._as_agreed(source), own) for source, own in rows.items()}
+        kinds = {
+            k: self.layout.kinds[t][old] for k, (t, old) in self.layout.given_columns(name).items()
+        }
+        return with_columns(self.own(name), given_cells(self.layout, name, sources), kinds)
+
+    def _as_agreed(self, name: str) -> pd.DataFrame:
+        return self.own(name).as_kinds(self.layout.kinds[name]).frame
 
     def rows_above(self, name: str, ancestor: str) -> np.ndarray:
         """For each row, the row of that ancestor."""
@@ -143,14 +149,13 @@ def parent_rows(tables: Mapping[str, Table], link: Link) -> np.ndarray:
 
 
 def given_cells(
-    layout: Layout, name: str, sources: Mapping[str, tuple[Table, np.ndarray]]
-) -> tuple[dict[str, pd.Series], dict[str, Kind]]:
+    layout: Layout, name: str, sources: Mapping[str, tuple[pd.DataFrame, np.ndarray]]
+) -> dict[str, pd.Series]:
     """`sources` has each ancestor with a row of it for each row, and under `name` those before."""
-    cells, kinds = {}, {}
-    for given, (source, column) in layout.given_columns(name).items():
-        (table, rows), kinds[given] = sources[source], layout.kinds[source][column]
-        cells[given] = cells_at(table.as_kinds({column: kinds[given]}).frame[column], rows)
-    return cells, kinds
+    return {
+        given: cells_at(sources[source][0][column], sources[source][1])
+        for given, (source, column) in layout.given_columns(name).items()
+    }
 
 
 def cells_at(cells: pd.Series, rows: np.ndarray) -> pd.Series:

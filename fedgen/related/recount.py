@@ -8,7 +8,7 @@ from fedgen.related.schema import RelatedSchema
 from fedgen.tables.schema.columns import Column
 
 # A code is an ending if chance would put all its rows last less than once in e^this times.
-_EVIDENCE = 12
+_EVIDENCE = 9
 # The share of its rows that others may follow all the same, as typing errors do.
 _TOLERANCE = 0.005
 

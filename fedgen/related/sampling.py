@@ -1,6 +1,6 @@
 """Draws the rows below given people: every parent's first row, then every second row, and so on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,40 +9,23 @@ import torch
 from torch import Tensor
 
 from fedgen.related.context import Past
-from fedgen.related.joined import Places, given_cells, with_columns
+from fedgen.related.joined import Places, given_cells
 from fedgen.related.layout import MAX_CHILDREN, count_of
 from fedgen.related.model import RelatedModel
 from fedgen.tables.models.base import BLOCK_ROWS
-from fedgen.tables.read import Table, read_table
-from fedgen.tables.recodings.base import with_cells
+from fedgen.tables.read import read_table
+from fedgen.tables.schema.columns import as_numbers
 from fedgen.tables.schema.schema import TableSchema
 
 
 class Drawn(NamedTuple):
-    """A table's own columns as users get them, as a site would read them, and encoded."""
+    """A table's own columns: as users get them, as `Table.frame` holds them, and encoded."""
 
     frame: pd.DataFrame
-    table: Table
+    cells: pd.DataFrame
     features: Tensor
     # Each row's parent, as a row of the table above.
     parents: np.ndarray
-
-    @classmethod
-    def of(
-        cls, schema: TableSchema, frame: pd.DataFrame, given: Table | None, parents: np.ndarray
-    ) -> "Drawn":
-        """It is encoded anew, since rules may have changed the cells that the network drew."""
-        if len(frame):
-            table = read_table(frame, kinds=schema.column_kinds)
-        else:
-            table = Table(frame, schema.column_kinds)
-        whole = (
-            table if given is None else with_columns(table, dict(given.frame.items()), given.kinds)
-        )
-        features = (
-            schema.encode(whole).features if len(frame) else torch.zeros(0, len(schema.columns))
-        )
-        return cls(frame, table, features.double(), parents)
 
 
 def draw_descendants(
@@ -50,56 +33,68 @@ def draw_descendants(
 ) -> dict[str, Drawn]:
     """`people` are rows of the top table. `prefixes` begin each table's placeholders."""
     layout = model.schema.layout
-    top = Drawn.of(model.schema.tables[layout.top], people, None, np.arange(len(people)))
-    drawn = {layout.top: top}
+    schema = model.schema.tables[layout.top]
+    top = read_table(people, kinds=schema.column_kinds)
+    features = schema.encode(top).features
+    drawn = {layout.top: Drawn(people, top.frame, features, np.arange(len(people)))}
     for name in layout.tree[1:]:
-        drawn[name] = _draw_table(model, name, drawn, prefixes[name])
+        steps = list(_steps(model, name, drawn, prefixes[name]))
+        parents, features, frames = zip(*steps, strict=True)
+        rows = np.concatenate(parents)
+        order = np.argsort(rows, kind="stable")
+        cells = pd.concat(frames, ignore_index=True).take(order).reset_index(drop=True)
+        frame = model.schema.tables[name].finished(cells, prefix=prefixes[name])
+        drawn[name] = Drawn(frame, cells, torch.cat(features)[order], rows[order])
     return drawn
 
 
-def _draw_table(model: RelatedModel, name: str, drawn: Mapping[str, Drawn], prefix: str) -> Drawn:
-    layout, schema, context = (
-        model.schema.layout,
-        model.schema.tables[name],
+def _steps(
+    model: RelatedModel, name: str, drawn: Mapping[str, Drawn], seed: str
+) -> Iterator[tuple[np.ndarray, Tensor, pd.DataFrame]]:
+    """For each place among a parent's rows: the parents that reach it, and their rows there."""
+    layout, schema = model.schema.layout, model.schema.tables[name]
+    context, ancestors, solver = (
         model.schema.contexts[name],
+        layout.ancestors(name),
+        schema.solver(),
     )
-    ancestors = layout.ancestors(name)
-    wanted = pd.to_numeric(drawn[ancestors[0]].frame[count_of(name)]).fillna(0)
-    sizes = wanted.to_numpy(np.int64).clip(0, MAX_CHILDREN)
-    # Shuffled, since quasi-random draws for the same row of two steps would be related.
-    parents = np.flatnonzero(sizes)[torch.randperm(np.count_nonzero(sizes)).numpy()]
-    blank = schema.finished(schema.drafted(torch.zeros(1, len(schema.columns))))
-    past, steps = context.no_past(len(parents)), list[Drawn]()
-    previous = read_table(blank, kinds=schema.column_kinds), np.full(len(parents), -1)
-    while len(parents):
-        sources, rows = {name: previous}, parents
+    wanted = np.nan_to_num(as_numbers(drawn[ancestors[0]].cells[count_of(name)]))
+    sizes = wanted.clip(0, MAX_CHILDREN).astype(np.int64)
+    parents = _shuffled(np.flatnonzero(sizes))
+    past, cells = context.no_past(len(parents)), _no_rows(schema)
+    previous = np.full(len(parents), -1)
+    if not len(parents):
+        yield parents, past.previous, cells
+    for place in range(MAX_CHILDREN):
+        if not len(parents):
+            return
+        sources, rows = {name: (cells, previous)}, parents
         for above in ancestors:
-            sources[above], rows = (drawn[above].table, rows), drawn[above].parents[rows]
-        place = np.full(len(parents), len(steps))
-        places = Places(parents, place, sizes[parents] - 1 - place)
+            sources[above], rows = (drawn[above].cells, rows), drawn[above].parents[rows]
+        places = Places(parents, np.full(len(parents), place), sizes[parents] - 1 - place)
         known = torch.cat([drawn[above].features[sources[above][1]] for above in ancestors], dim=1)
-        encoded = _generate(model, name, context.of(known, places, past))
-        cells, kinds = given_cells(layout, name, sources)
-        given = Table(pd.DataFrame(cells, index=range(len(parents))), kinds)
-        done = sum(len(step.frame) for step in steps)
-        drafted = with_cells(schema.drafted(encoded), dict(given.frame.items()))
-        settled = schema.solver().settle(drafted, f"{prefix}-{done}").frame
-        frame = schema.finished(settled, prefix=prefix, first=done)
-        steps.append(step := Drawn.of(schema, frame, given, parents))
-        goes_on = np.flatnonzero((places.after > 0) & ~_is_ending(model, name, step.features))
-        goes_on = goes_on[torch.randperm(len(goes_on)).numpy()]
-        past = Past(*(tensor[goes_on] for tensor in context.after(past, step.features)))
-        parents, previous = parents[goes_on], (step.table, goes_on)
-    if not steps:
-        return Drawn.of(schema, blank[:0], None, parents)
-    parents = np.concatenate([step.parents for step in steps])
-    order = np.argsort(parents, kind="stable")
-    frame, cells_read = (
-        pd.concat(frames, ignore_index=True).take(order).reset_index(drop=True)
-        for frames in zip(*((step.frame, step.table.frame) for step in steps), strict=True)
-    )
-    features = torch.cat([step.features for step in steps])[order]
-    return Drawn(frame, Table(cells_read, schema.column_kinds), features, parents[order])
+        features = _generate(model, name, context.of(known, places, past))
+        drafted = schema.drafted(features, given=given_cells(layout, name, sources))
+        cells = solver.settle(drafted, f"{seed}-{place}").frame
+        # Later rows go on from what the rules made of the drawn cells.
+        for index, column in enumerate(schema.columns if schema.rules.texts else ()):
+            if column.name in layout.kinds[name]:
+                features[:, index] = torch.from_numpy(column.encode(cells[column.name]))
+        yield parents, features, cells
+        is_last = (places.after == 0) | _is_ending(model, name, features)
+        previous = _shuffled(np.flatnonzero(~is_last))
+        past = Past(*(tensor[previous] for tensor in context.after(past, features)))
+        parents = parents[previous]
+
+
+def _no_rows(schema: TableSchema) -> pd.DataFrame:
+    cells = {name: column.decode(np.zeros(0)) for name, column in schema.by_name.items()}
+    return pd.DataFrame(cells)
+
+
+def _shuffled(rows: np.ndarray) -> np.ndarray:
+    """Or the quasi-random draws for the same row of two steps would be related."""
+    return rows[torch.randperm(len(rows)).numpy()]
 
 
 def _generate(model: RelatedModel, name: str, context: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from fedgen.tables.read.mismatches import listed
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.recodings.tag_set import TagSet
+from fedgen.tables.recodings.within import Within
 from fedgen.tables.rules.declared import read_declared, with_headers
 from fedgen.tables.rules.findings import Findings
 from fedgen.tables.rules.language import Rule
@@ -50,17 +51,21 @@ def agree_table(
     declared: Sequence[Rule],
     target: str | None = None,
     given: Mapping[str, Column | str] = {},
+    within: Within | None = None,
 ) -> TableSchema:
     """Rules may use the `given` columns too, which the model never draws.
 
     Each comes with a column that has the same bins, or with the name of one of `agreed`.
+    `within` places one column before the rules, which then take that one as given too.
     """
     given_kinds = {
         name: (agreed[like] if isinstance(like, str) else like).kind for name, like in given.items()
     }
     declared = with_headers(declared, [*agreed, *given])
-    rules = search_rules(federation, agreed, declared, target, given_kinds)
-    recodings = with_value_recodings(federation, agreed, rules.recodings, target)
+    placed: dict[str, Kind] = {within.column: "date"} if within else {}
+    rules = search_rules(federation, agreed, declared, target, given_kinds | placed)
+    own = [*rules.recodings, *([within] if within else [])]
+    recodings = with_value_recodings(federation, agreed, own, target)
     columns = {
         own.name: own for own in _estimate(federation, agreed, recodings, target, given_kinds)
     }

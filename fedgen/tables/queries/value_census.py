@@ -17,6 +17,8 @@ from fedgen.tables.schema.rounding import STEPS
 from fedgen.tables.site_table import ColumnSelection, SiteColumn
 from fedgen.tensors import Tensors, count_tensors
 
+_MANY_ROWS, _NEARLY_ALL = 100, 0.9
+
 
 class PooledQuery(Query[AnyReply], Generic[AnyReply]):
     """Its reply takes no heed of `min_count`, so it leaves only inside a masked total."""
@@ -34,7 +36,10 @@ class PooledQuery(Query[AnyReply], Generic[AnyReply]):
         if column.is_identifier:
             return {}
         if self.selection.kinds[name] not in ORDERED:
-            return {str(text): rows for text, rows in column.cells.value_counts().items() if rows}
+            texts = {str(text): rows for text, rows in column.cells.value_counts().items() if rows}
+            # Names stay at the site even if the run calls them categories.
+            are_names = len(texts) >= max(_MANY_ROWS, _NEARLY_ALL * sum(texts.values()))
+            return {} if are_names else texts
         values, rows = np.unique(column.sorted_numbers() + 0.0, return_counts=True)
         commonest = np.argsort(-rows, kind="stable")[: self.max_numbers]
         return dict(zip(values[commonest].tolist(), rows[commonest].tolist(), strict=True))

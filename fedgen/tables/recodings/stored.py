@@ -10,7 +10,9 @@ from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.recodings.last_digits import LastDigits
 from fedgen.tables.recodings.marks import Marks
 from fedgen.tables.recodings.tag_set import TagSet
+from fedgen.tables.recodings.within import Within
 
 AnyRecoding = Annotated[
-    Calendar | Combination | Difference | LastDigits | Marks | TagSet, Field(discriminator="kind")
+    Calendar | Combination | Difference | LastDigits | Marks | TagSet | Within,
+    Field(discriminator="kind"),
 ]

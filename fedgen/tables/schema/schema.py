@@ -142,10 +142,13 @@ class TableSchema(Schema):
         return self.finished(settled.frame, prefix=prefix, first=first)
 
     def drafted(
-        self, features: Tensor, narrowed: Mapping[str, Column] | None = None
+        self,
+        features: Tensor,
+        narrowed: Mapping[str, Column] | None = None,
+        given: Mapping[str, pd.Series] = {},
     ) -> pd.DataFrame:
         """Every column, as `Table.frame` would hold it. Numbers stay within `narrowed` bins."""
-        series = {}
+        series = dict(given)
         for column, encoded in zip(self.columns, features.cpu().numpy().T, strict=True):
             if isinstance(column, PlaceholderColumn):
                 cells = np.array([PRESENT, None])[encoded.astype(np.int64)]

@@ -1,5 +1,6 @@
 """A numeric column's histogram over all sites, which is made finer where its rows lie."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,8 +48,11 @@ class Histogram:
         cells = self._bounding_cells()
         return cells is None or cells[1] - cells[0] > 1
 
-    def finer_edges(self) -> np.ndarray:
-        """The outermost rows' cells are never split, and no cell narrows to a single value."""
+    def finer_edges(self, agreed: Iterable[float] = ()) -> np.ndarray:
+        """The outermost rows' cells are never split, and no cell narrows to a single value.
+
+        The `agreed` values are left out of the next counts, so they do not widen a cell.
+        """
         edges = self.edges
         if (cells := self._bounding_cells()) is not None:
             (first, last), widths = cells, np.diff(edges)
@@ -65,7 +69,20 @@ class Histogram:
                 np.linspace(*edges[i : i + 2], int(pieces[i]) + 1) for i in is_split.nonzero()[0]
             )
             edges = np.concatenate([edges, *cuts])
-        return np.unique(on_grid(edges, self.step))
+        edges = np.unique(on_grid(edges, self.step))
+        return self._without_lone_values(edges, sorted(agreed)) if self.step else edges
+
+    def _without_lone_values(self, edges: np.ndarray, agreed: list[float]) -> np.ndarray:
+        """The present edges all stay, or two histograms would differ by a narrow cell."""
+        others_below = (edges / self.step).round() - np.searchsorted(agreed, edges, side="right")
+        present = np.flatnonzero(np.isin(edges, on_grid(self.edges, self.step))).tolist()
+        kept = present[:1]
+        for end in present[1:]:
+            for edge in range(kept[-1] + 1, end):
+                if 1 not in np.diff(others_below[[kept[-1], edge, end]]):
+                    kept.append(edge)
+            kept.append(end)
+        return edges[kept]
 
     def bounds(self, with_tails: bool) -> tuple[float, float] | None:
         """At least `min_count` rows lie at or beyond each bound.

@@ -54,7 +54,9 @@ class PooledSurvey:
 
     def other_rows(self, drafts: list[Draft]) -> dict[str, OtherRows]:
         asked, rows = {draft.name: draft for draft in drafts}, dict[str, int]()
-        edges = {name: histogram.finer_edges() for name, histogram in self._histograms.items()}
+        edges = {
+            name: own.finer_edges(asked[name].values) for name, own in self._histograms.items()
+        }
         refinements = 0
         for _ in range(_MAX_EXCHANGES):
             columns = {
@@ -68,7 +70,10 @@ class PooledSurvey:
             for name, counts in total.histograms.items():
                 step, min_count = asked[name].step, self._federation.min_count
                 self._histograms[name] = Histogram(edges[name], counts.numpy(), step, min_count)
-            finer = {name: self._histograms[name].finer_edges() for name in total.histograms}
+            finer = {
+                name: self._histograms[name].finer_edges(asked[name].values)
+                for name in total.histograms
+            }
             edges = {name: cuts for name, cuts in finer.items() if len(cuts) > len(edges[name])}
             asked = {name: asked[name] for name in edges}
             refinements += all(self._histograms[name].is_located for name in asked)
