@@ -62,7 +62,7 @@ def agree(*frames, answers=None, aggregation="plain", **settings):
     tables = {f"site {n}": read_table(frame, data.columns) for n, frame in enumerate(frames, 1)}
     sites = in_process(tables, data, aggregation)
     schema = agreement.agree(sites.federation())
-    for number, (site, _, reply) in enumerate(sites.transcript if answers is not None else ()):
+    for number, (site, _, reply, _) in enumerate(sites.transcript if answers is not None else ()):
         if number % len(tables) == 0:
             answers.append({})
         counts = {name: tensor.tolist() for name, tensor in reply.tensors().items()}

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from fedgen.api.runs import load, run
-from fedgen.api.sites import ImageSite, TableSite, as_list
+from fedgen.api.sites import ImageSite, RelatedSite, TableSite, as_list
 from fedgen.errors import FedgenError
 
 if TYPE_CHECKING:
     from fedgen.images.sample import ImageSynthesizer
+    from fedgen.related.synthesizer import PeopleSynthesizer
     from fedgen.tables.sample.synthesizer import TableSynthesizer
 
 # With no folder to keep them in, scores and a classifier would be thrown away.
@@ -27,6 +28,15 @@ def fit(
 
 @overload
 def fit(
+    sites: "Sequence[RelatedSite]",
+    *overrides: str,
+    seed: int = 0,
+    plugins: Mapping[str, type] | None = None,
+) -> "PeopleSynthesizer": ...
+
+
+@overload
+def fit(
     sites: "Sequence[ImageSite]",
     *overrides: str,
     seed: int = 0,
@@ -36,10 +46,11 @@ def fit(
 
 def fit(
     sites: Sequence[Any], *overrides: str, seed: int = 0, plugins: Mapping[str, type] | None = None
-) -> "TableSynthesizer | ImageSynthesizer":
+) -> "TableSynthesizer | PeopleSynthesizer | ImageSynthesizer":
     """Train one synthesizer on several sites' data, and return it.
 
-    A site is a DataFrame or a path, or for images `(images, labels)` or a torch `Dataset`.
+    A site is a DataFrame or a path, or a dict of them for related tables. For images it is
+    `(images, labels)` or a torch `Dataset`.
 
     >>> fedgen.fit([north, south], "generator=tvae", seed=0).sample(1000)
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedgen.api.sites import ImageSite, PathLike, TableSite, as_list, staged
+from fedgen.api.sites import ImageSite, PathLike, RelatedSite, TableSite, as_list, staged
 from fedgen.errors import FedgenError
 from fedgen.registry import passing
 
 if TYPE_CHECKING:
     from fedgen.images.sample import ImageSynthesizer
+    from fedgen.related.synthesizer import PeopleSynthesizer
     from fedgen.runs.trained import Predictor
     from fedgen.tables.sample.synthesizer import TableSynthesizer
 
@@ -24,7 +25,7 @@ class RunResult:
 
 def run(
     *overrides: str,
-    sites: "Sequence[TableSite | ImageSite] | None" = None,
+    sites: "Sequence[TableSite | RelatedSite | ImageSite] | None" = None,
     test: "TableSite | ImageSite | None" = None,
     plugins: Mapping[str, type] | None = None,
     callback: Callable[[dict[str, Any]], object] | None = None,
@@ -57,7 +58,7 @@ def run(
 
 def load(
     path: PathLike, *, plugins: Mapping[str, type] | None = None
-) -> "TableSynthesizer | ImageSynthesizer | Predictor":
+) -> "TableSynthesizer | PeopleSynthesizer | ImageSynthesizer | Predictor":
     """Open a model file, or a run folder's generator.
 
     A generator has `sample`, a classifier has `predict`, and both have `save`. A model that was

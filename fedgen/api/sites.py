@@ -1,9 +1,10 @@
 """Data that a program holds in memory, written where a run's sites find it."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 TableSite: TypeAlias = "pd.DataFrame | PathLike"
+RelatedSite: TypeAlias = "Mapping[str, TableSite]"
 ImageSite: TypeAlias = "tuple[ArrayLike, ArrayLike] | Dataset[Any]"
 
 
@@ -34,10 +36,12 @@ def as_list(sites: Any) -> list[Any]:
 def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Iterator[list[str]]:
     """The overrides of a run on these sites. With `pooled`, one set is to be partitioned."""
     given = sites if test is None else [*sites, test]
-    if len(kinds := set(map(_holds_images, given))) > 1:
-        raise FedgenError("The sites and the test set must be all tables or all images.")
-    has_images = kinds.pop()
-    place = _place_images if has_images else _place
+    if len(sources := set(map(_source_of, given))) > 1:
+        raise FedgenError(
+            "The sites and the test set must be all tables or all images, or all dicts of tables."
+        )
+    source = sources.pop()
+    place = {"arrays": _place_images, "table": _place, "tables": _place_related}[source]
     with tempfile.TemporaryDirectory(prefix="fedgen-") as scratch:
         folder = Path(scratch, "sites")
         folder.mkdir()
@@ -45,7 +49,7 @@ def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Itera
             place(site, folder / f"site {number:0{len(str(len(sites)))}}")
             for number, site in enumerate(sites, start=1)
         )
-        overrides = [f"data={'arrays' if has_images else 'table'}"]
+        overrides = [f"data={source}"]
         if pooled:
             overrides.append(f"data.path={folder / next(iter(labels))}")
         else:
@@ -63,14 +67,25 @@ def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Itera
             raise FedgenError(message) from None
 
 
-def _holds_images(site: Any) -> bool:
+def _source_of(site: Any) -> str:
     from torch.utils.data import Dataset
 
     from fedgen.images.read.arrays import is_pair
 
     if isinstance(site, str | os.PathLike):
-        return Path(site).suffix.lower() == ".npz"
-    return is_pair(site) or isinstance(site, Dataset)
+        return "arrays" if Path(site).suffix.lower() == ".npz" else "table"
+    if isinstance(site, Mapping):
+        return "tables"
+    return "arrays" if is_pair(site) or isinstance(site, Dataset) else "table"
+
+
+def _place_related(site: Mapping[str, Any], stem: Path) -> tuple[str, str]:
+    stem.mkdir()
+    for name, table in site.items():
+        if not re.fullmatch(r"[^\W_][\w -]*", str(name)):
+            raise FedgenError(f"{name!r} cannot name a table. Use letters, digits, _ and -.")
+        _place(table, stem / name)
+    return stem.name, stem.name
 
 
 def _place_images(site: Any, stem: Path) -> tuple[str, str]:

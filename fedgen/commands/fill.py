@@ -22,7 +22,9 @@ def configure(parser: ArgumentParser) -> None:
 def execute(args: Namespace) -> None:
     model, table, output = load(args.model), args.table.expanduser(), args.output.expanduser()
     if not hasattr(model, "fill"):
-        raise FedgenError(f"{args.model} holds no generator of tables, which fill needs.")
+        raise FedgenError(
+            f"{args.model} holds no generator of tables with one row a person, which fill needs."
+        )
     if output.resolve() == table.resolve():
         raise FedgenError("Write to another file, or the drawn cells cannot be told from the real.")
     model._write_filled(table, output, args.seed)

@@ -21,7 +21,8 @@ def configure(parser: ArgumentParser) -> None:
         type=Path,
         required=True,
         metavar="OUT",
-        help="tables: .csv, .parquet or .xlsx; images: .npz, a .png grid or a folder",
+        help="tables: .csv, .parquet or .xlsx; related tables: a folder; "
+        "images: .npz, a .png grid or a folder",
     )
     parser.add_argument("--seed", type=int, help="the same seed gives the same samples")
     parser.add_argument(

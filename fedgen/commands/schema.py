@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from fedgen.errors import FedgenError
 
@@ -44,42 +45,55 @@ def execute(args: Namespace) -> None:
 
     settings = compose(["data=table", f"data.path={args.path}", *args.overrides])
     data = settings.data
-    if data.name != "table" or data.path is None:
-        raise FedgenError("fedgen schema is for your own tables, so data= cannot be set.")
+    if data.name not in ("table", "tables") or data.path is None:
+        raise FedgenError("fedgen schema is for your own tables, so data= cannot be set to that.")
     if settings.privacy.name == "dp":
         print(_UNDER_PRIVACY)
 
     from fedgen.coordinator.preflight import with_aggregation
     from fedgen.data.source import source_of
     from fedgen.data.split import read_site
+    from fedgen.modality import find_modality
     from fedgen.site.in_process import InProcess
     from fedgen.site.policy import ReleasePolicy
-    from fedgen.tables.agree.agreement import agree
     from fedgen.tables.agree.transcript import describe_columns, describe_replies
 
     settings = settings.changed("privacy", name="none").changed("data", holdout=0.0)
-    paths = source_of(data).site_paths() if data.path.is_dir() else [args.path]
+    has_sites = data.path.is_dir() and (data.name == "table" or settings.partition.name == "files")
+    paths = source_of(data).site_paths() if has_sites else [args.path]
     tables = {path.name: read_site(settings.data, path, 0, 0).train for path in paths}
     settings = with_aggregation(settings.changed("partition", name="files", num_clients=len(paths)))
     sites = InProcess(tables, ReleasePolicy(settings))
-    federation = sites.federation()
+    federation, unit = sites.federation(), "people" if data.modality == "related" else "rows"
     try:
-        schema = agree(federation)
+        schema: Any = find_modality(data.modality).agree(federation)
     finally:  # Where sites disagree, how each was read shows why.
         for name, table in tables.items():
-            print(f"{name}: {len(table):,} rows, data.min_count={data.min_count}")
-            said = [said for said in sites.transcript if said.site == name]
-            for lines in describe_replies(said[:1] if federation.is_secure else said):
-                print(*lines, sep="\n    ")
+            print(f"{name}: {len(table):,} {unit}, data.min_count={data.min_count}")
+            own = [said for said in sites.transcript if said.site == name]
+            for about in dict.fromkeys(said.table for said in own):
+                said = [said for said in own if said.table == about]
+                if described := describe_replies(said[:1] if federation.is_secure else said):
+                    print(
+                        *_heading(about), *("\n    ".join(lines) for lines in described), sep="\n"
+                    )
+    agreed = schema.tables if data.modality == "related" else {None: schema}
     if federation.is_secure:
         print(_TOTALS)
-        for lines in describe_columns(schema):
-            print(*lines, sep="\n    ")
-    if rules := schema.rules.in_words(schema.column_kinds):
-        print(_RULES)
-        for text, sentence, source in rules:
-            print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
+        for about, table in agreed.items():
+            print(
+                *_heading(about), *("\n    ".join(own) for own in describe_columns(table)), sep="\n"
+            )
+    for about, table in agreed.items():
+        if rules := table.rules.in_words({name: own.kind for name, own in table.by_name.items()}):
+            print(_RULES, *_heading(about), sep="\n")
+            for text, sentence, source in rules:
+                print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
     print(_CLOSING)
+
+
+def _heading(table: str | None) -> list[str]:
+    return [] if table is None else [f" In {_printable(table or 'the people')}:"]
 
 
 def _printable(text: str) -> str:

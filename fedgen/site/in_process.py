@@ -21,6 +21,8 @@ class Said(NamedTuple):
     site: str
     query: Query
     reply: Reply
+    # Of related tables, the one that it is about.
+    table: str | None
 
 
 class InProcess:
@@ -48,5 +50,6 @@ class InProcess:
         rows = self._rows[client.name]
         read = partial(SiteRows, rows, rows.take(np.arange(0)))
         site = Site(client.index, client.name, envelope, self._policy, SiteStore(Path()), read)
-        self.transcript.append(Said(client.name, query, self._policy.release(query, site)))
+        about = None if envelope.view is None else envelope.view["table"]
+        self.transcript.append(Said(client.name, query, self._policy.release(query, site), about))
         return reply_payload(self.transcript[-1].reply, self._policy.epsilon_spent)

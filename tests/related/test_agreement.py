@@ -80,6 +80,7 @@ def test_a_small_site_follows_the_keys_of_the_largest():
 
 def test_orphans_are_counted_in_a_warning_and_most_rows_as_orphans_stop_the_run(caplog):
     tables = hospital(60, 1)
+    tables["doses"] = tables["doses"].astype({"stay_id": float})
     tables["doses"].loc[:2, "stay_id"] = [np.nan, 7, 7]
     tables["doses"].loc[3, "patient_id"] = 7
     agreed([tables])

@@ -8,6 +8,9 @@ from fedgen.data.split import MIN_ROWS_FOR_HOLDOUT
 from fedgen.errors import FedgenError
 from fedgen.images.read.layout import sub_folders
 from fedgen.progress import log
+from fedgen.tables.read import column_key, read_table, table_files
+
+_UNITS = {"images": "images", "tables": "rows", "related": "people"}
 
 
 def check_data(path: Path, state: Path) -> str:
@@ -17,19 +20,26 @@ def check_data(path: Path, state: Path) -> str:
     name = "image_folder" if path.is_dir() and sub_folders(path) else "table"
     if path.suffix.lower() == ".npz":
         name = "arrays"
-    has_images = name != "table"
-    modality: Modality = "images" if has_images else "tables"
-    data = DataSettings(name=name, modality=modality, path=path, root=state)
+    modality: Modality = "tables" if name == "table" else "images"
     try:
+        if name == "table" and path.is_dir() and _are_related(path):
+            name, modality = "tables", "related"
+        data = DataSettings(name=name, modality=modality, path=path, root=state)
         count = len(source_of(data).load_train())
     except FedgenError as error:
-        # That setting comes with each run, so refusing to join would rule out the cure.
-        if "data.columns" not in str(error):
+        # Those settings come with each run, so refusing to join would rule out the cure.
+        if "data.columns" not in str(error) and "data.keys" not in str(error):
             raise
         log.warning("%s", error)
         log.warning("Runs fail here until the file is changed or the coordinator sets that.")
         return name
-    log.info("Read %d %s from %s.", count, "images" if has_images else "rows", path)
+    log.info("Read %d %s from %s.", count, _UNITS[modality], path)
     if count < MIN_ROWS_FOR_HOLDOUT:
         log.warning("With fewer than %d, this site gets no scores.", MIN_ROWS_FOR_HOLDOUT)
     return name
+
+
+def _are_related(folder: Path) -> bool:
+    """The parts of one table share most of their columns, even if one has a misspelled header."""
+    headers = [set(map(column_key, read_table(file).kinds)) for file in table_files(folder)]
+    return 2 * len(set.intersection(*headers)) < len(set.union(*headers))

@@ -25,7 +25,7 @@ from fedgen.tensors import under
 def describe_replies(transcript: Iterable[Said]) -> list[list[str]]:
     """The lines about each column."""
     lines: dict[str, list[str]] = {}
-    for _, query, reply in transcript:
+    for _, query, reply, _ in transcript:
         if isinstance(reply, Headers):
             lines = {column_key(name): [_header(reply, name)] for name in reply.readings}
         elif describe := _DESCRIBERS.get(type(query)):

@@ -69,7 +69,7 @@ def test_five_rows_at_five_sites_keep_a_value_and_four_never_show_it():
     assert column.counts[column.suppressed] == 4
     # Even before masking, it is in no message. The same search finds the value that is common.
     said = b""
-    for message in (message for _, *pair in sites.transcript for message in pair):
+    for message in (message for said in sites.transcript for message in (said.query, said.reply)):
         said += json.dumps(message.to_payload().fields).encode()
         for tensor in message.tensors().values():
             for rows in range(1, 11):
@@ -136,3 +136,22 @@ def test_spellings_are_merged_unless_a_site_tells_them_apart():
     assert values(["TRUE"], [True], [True]) == ("True",)
     assert values(["TRUE"], ["TRUE"], ["TRUE"]) == ("TRUE",)
     assert values(["250", "250.0"], ["250"], ["250"]) == ("250", "250.0")
+
+
+def test_no_cell_of_a_histogram_holds_just_one_possible_value():
+    ages = [age for age in range(20, 60) for _ in range(1 if age == 41 else 12)]
+    tables = {
+        str(i): read_table(own) for i, own in enumerate(dealt(pd.DataFrame({"age": ages}), 3))
+    }
+    sites = in_process(tables, SETTINGS.data.model_copy(update={"hide_tails": False}), "secure")
+    agreement.agree(sites.federation())
+    asked = [
+        said.query.columns["age"]
+        for said in sites.transcript
+        if said.query.name() == "remaining_rows"
+    ]
+    assert asked
+    for column in asked:
+        cell = np.searchsorted(column.edges, 41)
+        low, high = column.edges[cell - 1 : cell + 1]
+        assert len(set(range(int(low) + 1, int(high) + 1)) - set(column.values)) > 1
