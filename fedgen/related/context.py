@@ -85,8 +85,8 @@ def _copy(column: Column, name: str, rows: float, *, may_shrink: bool) -> Column
 
     Those of a smaller ancestor stay small, so that a few people are not told apart by heart.
     """
-    total = sum(column.counts)
+    total = float(sum(column.counts))
     scale = min(1, rows / total) if may_shrink else rows / total
     return column.model_copy(
-        update={"name": name, "counts": tuple(scale * np.array(column.counts))}
+        update={"name": name, "counts": tuple(scale * count for count in column.counts)}
     )

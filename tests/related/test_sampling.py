@@ -9,13 +9,19 @@ import fedgen
 from fedgen.runtimes.deploy.site_data import check_data
 
 pytestmark = pytest.mark.slow
+DEEP = [
+    "generator.strategy.name=soap",
+    "generator.model.depth=2",
+    "generator.learning_rate=0.05",
+    "generator.model.hidden=32",
+]
 SITES = [hospital(150, seed) for seed in (1, 2)]
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("related")
-    fedgen.fit(SITES, f"output_dir={folder}", "generator.rounds=20")
+    fedgen.fit(SITES, f"output_dir={folder}", "generator.rounds=20", *DEEP)
     return folder
 
 
@@ -40,7 +46,8 @@ def test_rows_follow_their_ancestors_and_one_another(sample):
     by_patient = stays.groupby("patient_id")
     sizes = by_patient.size().groupby(by_patient.age.first() > 55).mean()
     assert sizes[True] > sizes[False] + 1.5
-    assert (by_patient.admitted.diff().dropna() > pd.Timedelta(0)).all()
+    gaps = by_patient.admitted.diff().dropna().dt.days
+    assert gaps.min() >= 0 and gaps.between(20, 60).mean() > 0.9
     assert by_patient.weight.diff().std() < 5 < stays.weight.std()
     assert not (stays.outcome.eq("died") & stays.patient_id.duplicated(keep="last")).any()
     doses = sample["doses"].merge(stays, on="stay_id")
