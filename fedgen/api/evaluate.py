@@ -47,21 +47,45 @@ class Evaluation:
 
 
 def evaluate(
-    real: "Source",
-    synthetic: "Source",
+    real: "Source | Mapping[str, Source]",
+    synthetic: "Source | Mapping[str, Source]",
     *,
-    holdout: "Source | None" = None,
+    holdout: "Source | Mapping[str, Source] | None" = None,
     target: str | None = None,
     columns: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    person: str | None = None,
+    order: str | Mapping[str, str] | None = None,
+    keys: Mapping[str, str | None] | None = None,
 ) -> Evaluation:
     """Score a synthetic table. Each table is a DataFrame, a file or a folder of files.
 
     `real` is what the generator trained on, and `holdout` real rows that it never saw. `target`
     is a column to predict. `columns` overrides how columns are read, as `data.columns` does.
+    Related tables are dicts of tables. `person`, `order` and `keys` are those of `data`.
 
     >>> fedgen.evaluate(train, model.sample(len(train)), holdout=test, target="income").metrics
     """
     from fedgen.config.columns_file import read_columns_file
+
+    if isinstance(columns, str | os.PathLike):
+        columns = read_columns_file(Path(columns))
+    if person is None and not any(isinstance(own, Mapping) for own in (real, synthetic, holdout)):
+        if order or keys:
+            raise FedgenError("`order` and `keys` need `person`, or dicts of related tables.")
+        return _evaluate_rows(real, synthetic, holdout, target, columns)
+    if target is not None:
+        raise FedgenError("People and related tables are scored without a `target`.")
+
+    from fedgen.related.scores.evaluation import evaluate_people
+
+    reading = {"columns": columns, "person": person, "order": order, "keys": keys}
+    findings = evaluate_people(real, synthetic, holdout, _MIN_COUNT, **reading)
+    return Evaluation(findings.metrics, "Synthetic people against real ones.", findings.sections)
+
+
+def _evaluate_rows(
+    real: Any, synthetic: Any, holdout: Any, target: str | None, columns: Mapping[str, Any] | None
+) -> Evaluation:
     from fedgen.progress import log
     from fedgen.tables.read import read_table
     from fedgen.tables.read.columns import MODELLED
@@ -71,8 +95,6 @@ def evaluate(
     from fedgen.tables.scores.review import Review
     from fedgen.tables.scores.suite import table_scores
 
-    if isinstance(columns, str | os.PathLike):
-        columns = read_columns_file(Path(columns))
     table = read_table(real, columns, label="the real table")
     kinds = {name: kind for name, kind in table.kinds.items() if kind in MODELLED}
     if kinds and (names := [name for name, kind in table.kinds.items() if kind == "id"]):

@@ -22,6 +22,12 @@ def configure(parser: ArgumentParser) -> None:
         "--columns", metavar="FILE", help="YAML that overrides how columns are read"
     )
     parser.add_argument(
+        "--tables", action="store_true", help="each FILE is a folder of related tables"
+    )
+    parser.add_argument("--person", metavar="COLUMN", help="as data.person")
+    parser.add_argument("--order", metavar="COLUMN", help="as data.order, or {TABLE: COLUMN}")
+    parser.add_argument("--keys", metavar="MAPPING", help="as data.keys")
+    parser.add_argument(
         "-o",
         dest="output",
         type=Path,
@@ -33,8 +39,19 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(args: Namespace) -> None:
     check_destination(args.output.expanduser())
+    real, synthetic, holdout = args.real, args.synthetic, args.holdout
+    people = {"person": args.person, "order": args.order, "keys": args.keys}
+    if args.tables:
+        from fedgen.config.compose import compose
+        from fedgen.related.sources.tables import table_paths
+
+        real, synthetic, holdout = (
+            path and table_paths(Path(path).expanduser()) for path in (real, synthetic, holdout)
+        )
+        data = compose(["data=tables", *(f"data.{k}={v}" for k, v in people.items() if v)]).data
+        people = {name: getattr(data, name) for name in people}
     evaluation = evaluate(
-        args.real, args.synthetic, holdout=args.holdout, target=args.target, columns=args.columns
+        real, synthetic, holdout=holdout, target=args.target, columns=args.columns, **people
     )
     report = evaluation.save(args.output)
 

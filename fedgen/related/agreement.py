@@ -29,7 +29,7 @@ _MOSTLY = 0.5
 def agree(federation: Federation) -> RelatedSchema:
     layout, agreed = agree_layout(federation), {}
     for name in layout.tree:
-        with _about(federation, layout, name):
+        with about_table(federation, layout, name):
             agreed[name] = agree_columns(federation)
     kinds = {name: {column: own.kind for column, own in agreed[name].items()} for name in agreed}
     layout = layout.changed(kinds=kinds, order=_order(federation, layout, agreed))
@@ -42,7 +42,7 @@ def agree(federation: Federation) -> RelatedSchema:
             new: old if table == name else tables[table].by_name[old]
             for new, (table, old) in layout.given_columns(name).items()
         }
-        with _about(federation, layout, name):
+        with about_table(federation, layout, name):
             tables[name] = agree_table(
                 federation, agreed[name], rules[name], given=given, within=intervals.get(name)
             )
@@ -50,7 +50,7 @@ def agree(federation: Federation) -> RelatedSchema:
 
 
 @contextmanager
-def _about(federation: Federation, layout: Layout, table: str) -> Iterator[None]:
+def about_table(federation: Federation, layout: Layout, table: str) -> Iterator[None]:
     """Inside the block, sites answer the queries of `tables` from this table."""
     federation.view = {"layout": layout.model_dump(mode="json"), "table": table}
     try:

@@ -60,6 +60,7 @@ def test_a_run_scores_the_relations(run):
     assert metrics["generator.orphans"] == 0
     assert metrics["generator.children_error"] < 10
     assert 0.3 < metrics["generator.person_membership_auc"] < 0.7
+    assert metrics["verdict.disclosure"] == "pass" and metrics["verdict.fidelity"]
     assert "Rows of doses belong to stays by stay_id" in (run / "report.html").read_text()
 
 

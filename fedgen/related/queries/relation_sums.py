@@ -24,6 +24,12 @@ class Relations(Reply):
         }
         return cls(moments=train.moments(min_count), distances=distances)
 
+    @property
+    def people(self) -> tuple[int, int]:
+        """How many training people, and how many held-out ones, the distances count."""
+        seen, unseen = (int(self.distances[part][:-1].sum()) for part in ("train", "holdout"))
+        return seen, unseen
+
 
 class RelationSums(Query[Relations]):
     purpose = "scores"

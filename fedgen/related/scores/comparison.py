@@ -13,7 +13,7 @@ from fedgen.report.page import Section
 from fedgen.scoring.findings import Findings
 from fedgen.tables.schema.columns import Column, NumberColumn
 
-_NO_HOLDOUT = "No site has a holdout, which takes 50 people."
+_NO_HOLDOUT = "There is no holdout. A site keeps one if it has 50 people."
 
 
 class TableErrors(NamedTuple):
@@ -41,13 +41,6 @@ def compare(real: Relations, synthetic: Summary) -> Findings:
     header: tuple[str, ...] = ("Table", "Columns", "Rows a parent", "With ancestors", "Succession")
     note = " ".join([*in_words(layout), "These are each table's errors, in percent."])
     findings.sections.append(Section("People and their rows", note, header=header, rows=rows))
-    if rules := [
-        (name or "people", *rule)
-        for name, table in synthetic.schema.tables.items()
-        for rule in table.rules.in_words({k: own.kind for k, own in table.by_name.items()})
-    ]:
-        header = ("Table", "Rule", "In words", "Source")
-        findings.sections.append(Section("Rules", header=header, rows=rules))
     return findings
 
 

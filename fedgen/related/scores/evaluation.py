@@ -13,14 +13,18 @@ from fedgen.related.queries.relation_sums import Relations
 from fedgen.related.scores.comparison import compare
 from fedgen.related.scores.scoring import read_like
 from fedgen.related.scores.summary import Summary
+from fedgen.related.scores.verdicts import judge
 from fedgen.related.sources.tables import read_people
 from fedgen.scoring.findings import Findings
 from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
 from fedgen.tables.read import read_table
+from fedgen.tables.scores.review import Review
 
 
-def evaluate_people(real: Any, synthetic: Any, holdout: Any, **data: Any) -> Findings:
+def evaluate_people(
+    real: Any, synthetic: Any, holdout: Any, min_count: int, **data: Any
+) -> Findings:
     """`data` has the values of `data.columns`, `data.person`, `data.order` and `data.keys`."""
     for other in (synthetic, holdout):
         is_same = isinstance(other, Mapping) and isinstance(real, Mapping) and {*other} == {*real}
@@ -39,4 +43,11 @@ def evaluate_people(real: Any, synthetic: Any, holdout: Any, **data: Any) -> Fin
     if holdout is not None:
         unseen = read_like(layout, holdout, data["columns"])
     summaries = Summary(schema, people.joined(layout)), Summary(schema, unseen)
-    return compare(Relations.of(*summaries, {"profiles": fake.profiles()}, 1), fake)
+    relations = Relations.of(*summaries, {"profiles": fake.profiles()}, 1)
+    reviews = {
+        name: Review.of_tables(summaries[0].table(name), fake.table(name), min_count, None)
+        for name in layout.tree
+    }
+    scores = compare(relations, fake)
+    judged = judge(layout, reviews, scores, relations.people)
+    return Findings(judged.metrics | scores.metrics, judged.sections)

@@ -4,6 +4,7 @@ from typing import Any
 
 from fedgen.compute import derive_seed
 from fedgen.learning.spec import ModelSpec
+from fedgen.related.agreement import about_table
 from fedgen.related.joined import Joined
 from fedgen.related.layout import Layout
 from fedgen.related.model import RelatedModel
@@ -11,24 +12,32 @@ from fedgen.related.people import People
 from fedgen.related.queries.relation_sums import Relations, RelationSums
 from fedgen.related.scores.comparison import compare
 from fedgen.related.scores.summary import Summary
+from fedgen.related.scores.verdicts import judge
 from fedgen.related.sources.tables import read_tables
 from fedgen.related.synthesizer import PeopleSynthesizer
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
 from fedgen.tables.read import read_table
+from fedgen.tables.scores.review import Review
 from fedgen.tensors import zeros_like
 
 _MAX_ROWS = 50_000
 
 
 def score(generator: RelatedModel, evaluator: Evaluator, findings: Findings) -> None:
-    scores = _scores(generator, evaluator)
-    findings.metrics |= {f"generator.{key}": value for key, value in scores.metrics.items()}
-    findings.sections += scores.sections
+    schema, federation, reviews = generator.schema, evaluator.federation, {}
+    real, synthetic = _sides(generator, evaluator)
+    for name, table in schema.tables.items():
+        with about_table(federation, schema.layout, name):
+            reviews[name] = Review.of_run(synthetic.table(name), table, federation)
+    scores = compare(real, synthetic)
+    judged = judge(schema.layout, reviews, scores, real.people)
+    findings.metrics |= judged.metrics | {f"generator.{k}": v for k, v in scores.metrics.items()}
+    findings.sections += judged.sections
 
 
 def score_round(generator: RelatedModel, evaluator: Evaluator) -> dict[str, float]:
-    metrics = _scores(generator, evaluator).metrics
+    metrics = compare(*_sides(generator, evaluator)).metrics
     return {key: value for key, value in metrics.items() if isinstance(value, float)}
 
 
@@ -40,7 +49,7 @@ def read_like(layout: Layout, source: Any, columns: Any = None) -> Joined:
     return Joined(read_tables(source, columns), layout)
 
 
-def _scores(generator: RelatedModel, evaluator: Evaluator) -> Findings:
+def _sides(generator: RelatedModel, evaluator: Evaluator) -> tuple[Relations, Summary]:
     settings, schema = evaluator.settings, generator.schema
     people = schema.tables[schema.layout.top].row_count * min(1, _MAX_ROWS / evaluator.train_rows)
     sample = PeopleSynthesizer(ModelSpec.of(settings.stage("generator")), generator).sample(
@@ -51,4 +60,4 @@ def _scores(generator: RelatedModel, evaluator: Evaluator) -> Findings:
     query = RelationSums(synthetic={"profiles": synthetic.profiles()})
     own = Relations.of(synthetic, synthetic, query.synthetic, 1)
     zero = own.with_tensors(zeros_like(own.tensors()))
-    return compare(evaluator.federation.total(query, zero).sum, synthetic)
+    return evaluator.federation.total(query, zero).sum, synthetic

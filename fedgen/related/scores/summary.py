@@ -7,6 +7,7 @@ from torch import Tensor
 from fedgen.related.joined import Joined
 from fedgen.related.schema import RelatedSchema
 from fedgen.tables.models.base import number_features
+from fedgen.tables.read import Table
 from fedgen.tables.schema.columns import Column, NumberColumn
 from fedgen.tensors import Tensors
 
@@ -40,6 +41,12 @@ class Summary:
                 has_enough = len(np.unique(self.joined.people[name][rows])) >= min_count
                 moments[f"{relation}:{name}"] = _moments(own[rows], others) * has_enough
         return moments
+
+    def table(self, name: str) -> Table:
+        """With its given columns, and in the agreed kinds."""
+        schema, given = self.schema.tables[name], self.schema.layout.given_columns(name)
+        view = self.joined.view(name)
+        return view.as_kinds({own: view.kinds[own] for own in given} | schema.column_kinds)
 
     def profiles(self) -> Tensor:
         """For each of the first people, the mean of their rows in each table."""

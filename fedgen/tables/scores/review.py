@@ -70,7 +70,7 @@ class Review:
         known = frequent_levels(samples, min_count)
         known |= {c.name: list(c.values) for c in categories if not c.form}
         grid = Grid.of(samples, known, rows, min_count=min_count, sites=sites)
-        query = TableHistograms(grid=grid, kinds=schema.column_kinds)
+        query = TableHistograms(grid=grid, kinds=samples.kinds)
         own = query.counts(samples)
         if pooled:
             real, source = _arrays(query.counts(pooled)), "the training rows"

@@ -1,0 +1,105 @@
+"""The two verdicts on people, from the checks of a single table and two attacks on whole people.
+
+A table is checked with its ancestors' and its previous row's numbers beside each row. So the
+checks of pairs reach across tables, and from one row to the next.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fedgen.related.layout import Layout
+from fedgen.report.page import Section
+from fedgen.report.verdict import Fault, Verdict, percent
+from fedgen.scoring.findings import Findings
+from fedgen.tables.scores import column_report, gaps
+from fedgen.tables.scores import disclosure_verdict as disclosure
+from fedgen.tables.scores import fidelity_verdict as fidelity
+from fedgen.tables.scores.report import rule_sections, threshold_section
+from fedgen.tables.scores.review import Review
+
+# The chance of a false alarm in each attack, and the normal score that goes with it.
+_RISK, _NORMAL_SCORE = 0.005, 2.576
+
+
+def judge(
+    layout: Layout, reviews: Mapping[str, Review], scores: Findings, people: tuple[int, int]
+) -> Findings:
+    """`people` are the training and the held-out people that the attacks tried."""
+    faults, exposed = list[Fault](), list(_attacks(scores.metrics, *people))
+    sections: list[Section] = []
+    for name, review in reviews.items():
+        given, label = layout.given_columns(name).keys(), name or "people"
+        own = _own(fidelity.fidelity_faults(review), layout, name)
+        faults += _named(own, layout, name)
+        exposed += _named(
+            _own(list(disclosure.dominated_values(review)), layout, name), layout, name
+        )
+        columns = column_report.column_section(review, own)
+        columns = replace(columns, charts=[c for c in columns.charts if c.title not in given])
+        parts = [columns, *column_report.pair_sections(review, own), *rule_sections(review.rules)]
+        sections += [replace(part, title=f"{part.title}: {label}") for part in parts]
+    if orphans := scores.metrics["orphans"]:
+        faults.append(Fault("fail", 1, f"{orphans:,} synthetic rows have no parent."))
+    untested = next(filter(None, map(fidelity.untested, reviews.values())), None)
+    tested = (
+        "No column, pair of columns or number of rows a parent is much further from the real "
+        "people's than chance explains.\nPairs include a row's numbers and dates with those of its "
+        "ancestors and of the row before it.\nEvery row has its parent, and the samples keep every "
+        "rule."
+    )
+    metrics = Verdict.of(faults, tested, untested).metrics("fidelity")
+    metrics |= _disclosure(exposed, scores.metrics).metrics("disclosure")
+    return Findings(metrics, [*scores.sections, *sections, threshold_section()])
+
+
+def _own(faults: list[Fault], layout: Layout, table: str) -> list[Fault]:
+    """A given column is judged in its own table."""
+    given = layout.given_columns(table).keys()
+    return [fault for fault in faults if not fault.columns or fault.columns - given]
+
+
+def _named(faults: list[Fault], layout: Layout, table: str) -> list[Fault]:
+    prefix = "" if layout.is_one_table else f"{table}: "
+    return [fault._replace(sentence=prefix + fault.sentence) for fault in faults]
+
+
+def _attacks(scores: Mapping[str, float], seen: int, unseen: int) -> Iterator[Fault]:
+    if not seen or not unseen:
+        return
+    auc = scores["person_membership_auc"]
+    lowest = auc - _NORMAL_SCORE * np.sqrt((seen + unseen + 1) / (12 * seen * unseen))
+    if lowest > 0.5:
+        sentence = (
+            "An attack told which real people were trained on better than chance. Its AUC was "
+            f"{auc:.2f}, where 0.5 is chance."
+        )
+        yield Fault("fail" if lowest >= disclosure.AUC_FAIL else "warn", 2 * auc - 1, sentence)
+    share, chance = scores["near_copies"], scores["near_copies_holdout"]
+    if gaps.is_surely_more(round(share * seen), round(chance * unseen), seen / unseen, _RISK):
+        sentence = (
+            f"A synthetic person nearly copies {percent(share)} of the training people, against "
+            f"{percent(chance)} of the held-out ones."
+        )
+        level = "fail" if share - chance >= disclosure.COPIES_FAIL else "warn"
+        yield Fault(level, share - chance, sentence)
+
+
+def _disclosure(faults: list[Fault], scores: Mapping[str, float | None]) -> Verdict:
+    if (auc := scores["person_membership_auc"]) is None:
+        untested = f"The attacks on people did not run. {scores['person_membership_auc.reason']}"
+        if (share := scores["near_copies"]) is not None:
+            untested += (
+                f"\nA synthetic person nearly copies {percent(share)} of the training people. "
+                "Only a holdout can tell how much of that is chance."
+            )
+        return Verdict.of(faults, "", untested)
+    tested = (
+        "Synthetic people nearly copy real ones no more than chance explains.",
+        "No column is filled with values that belong mostly to one person.",
+        f"An attack could not tell which real people were trained on. Its AUC was {auc:.2f}, "
+        "where 0.5 is chance.",
+        disclosure.NO_GUARANTEE,
+    )
+    return Verdict.of(faults, "\n".join(tested))
