@@ -1,21 +1,25 @@
 """Counts from which the coordinator sees which rules might hold. They name no value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Generic
 
 import numpy as np
 import pandas as pd
 
 from fedgen.compute import generator_for
+from fedgen.errors import FedgenError
 from fedgen.protocol.messages import AnyReply, Query, Reply
 from fedgen.site.site import Site
 from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import ORDERED
+from fedgen.tables.rules.expressions import quoted, with_names
+from fedgen.tables.rules.language import Rule, parse_rules
 from fedgen.tables.rules.search.checks import measured
 from fedgen.tables.rules.search.dependencies import Grid, count_dependencies
 from fedgen.tables.rules.search.formulas import propose
 from fedgen.tables.rules.search.pairs import PairCounts, count_pairs
-from fedgen.tables.rules.search.text_sums import empty_table, table_of_texts
+from fedgen.tables.rules.search.text_sums import empty_table, table_of_texts, texts_in
 from fedgen.tables.site_table import ColumnSelection
 from fedgen.tensors import Tensors, count_tensors
 
@@ -72,16 +76,25 @@ class RuleCandidates(RuleQuery[Candidates]):
             formulas=count_tensors({"": empty_table()}),
         )
 
+    def formulas(self, total: Candidates) -> Iterator[Rule]:
+        """They travel with numbers in place of the columns' names, which keeps them short."""
+        names = {f"c{place}": quoted(name) for place, name in enumerate(self.ordered)}
+        for text in texts_in(total.formulas[""].numpy()):
+            with suppress(FedgenError, KeyError):  # A site may propose anything.
+                yield parse_rules(with_names(text, names.__getitem__))[0]
+
     def answer(self, site: Site) -> Candidates:
         frame, ordered = self.shuffled_rows(site)[:_MAX_ROWS], self.ordered
         numbers = {name: measured(frame, name, kind) for name, kind in ordered.items()}
         cells = np.array(list(numbers.values())).reshape(len(numbers), len(frame)).T
         is_date = np.array([kind == "date" for kind in ordered.values()], bool)
-        formulas = propose(numbers, ordered, site.policy.min_count) if self.find else []
+        found = propose(numbers, ordered, site.policy.min_count) if self.find else []
+        short = {name: f"c{place}" for place, name in enumerate(ordered)}
+        formulas = [with_names(str(formula), short.__getitem__) for formula in found]
         return Candidates(
             orders=count_tensors({"": count_pairs(np.ascontiguousarray(cells), is_date)}),
             dependencies=count_tensors(count_dependencies(self.grid, frame)),
-            formulas=count_tensors({"": table_of_texts(map(str, formulas))}),
+            formulas=count_tensors({"": table_of_texts(formulas)}),
         )
 
 

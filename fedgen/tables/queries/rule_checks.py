@@ -5,7 +5,7 @@ import numpy as np
 from fedgen.protocol.messages import Reply
 from fedgen.site.site import Site
 from fedgen.tables.queries.rule_candidates import RuleQuery
-from fedgen.tables.rules.language import Dependency, parse_rules
+from fedgen.tables.rules.language import Formula, parse_rules
 from fedgen.tables.rules.search.checks import Counts, count_rules
 from fedgen.tensors import Tensors, count_tensors
 
@@ -24,13 +24,21 @@ class RuleChecks(RuleQuery[Checks]):
     def answer(self, site: Site) -> Checks:
         rules = [parse_rules(text)[0] for text in self.rules]
         counts = count_rules(rules, self.shuffled_rows(site), self.kinds)
-        for place, (rule, own) in enumerate(zip(rules, counts, strict=True)):
-            # A formula with a constant could otherwise ask whether any row holds a value.
-            is_rare = own.rows - max(own.broken, own.inexact) < site.policy.min_count
-            if is_rare and not isinstance(rule, Dependency) and not site.policy.is_secure:
-                broken = own.rows if own.rows >= site.policy.min_count else 0
-                counts[place] = Counts(broken, broken, broken, broken)
+        least = 0 if site.policy.is_secure else site.policy.min_count
+        counts = [
+            _without_rare_hits(own, least) if isinstance(rule, Formula) else own
+            for rule, own in zip(rules, counts, strict=True)
+        ]
         return Checks(rules=count_tensors({"": counts}))
+
+
+def _without_rare_hits(counts: Counts, min_count: int) -> Counts:
+    """A formula with a constant could otherwise ask whether any row holds a value."""
+    if counts.rows < min_count:
+        return Counts()
+    misses = {name: getattr(counts, name) for name in ("broken", "broken_by_chance", "inexact")}
+    rare = [name for name, rows in misses.items() if counts.rows - rows < min_count]
+    return counts._replace(**dict.fromkeys(rare, counts.rows))
 
 
 QUERY = RuleChecks

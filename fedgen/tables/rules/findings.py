@@ -13,7 +13,7 @@ from fedgen.config.settings import DataSettings
 from fedgen.progress import log
 from fedgen.tables.agree.declared import Declared
 from fedgen.tables.read import column_key, column_specs
-from fedgen.tables.read.columns import MODELLED, NUMERIC
+from fedgen.tables.read.columns import MODELLED
 from fedgen.tables.read.dates import DAY
 from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.recodings.difference import Difference
@@ -58,16 +58,7 @@ class Findings:
         anchors = defaultdict(list)
         for tie in filter(plan.add, sorted(self.ties, key=lambda tie: tie not in self.declared)):
             anchors[tie.column].append(tie.anchor)
-        differences = [
-            Difference(
-                column=name,
-                anchors=tuple(own),
-                side=self.pairs.side(name, own),
-                is_duration=self.pairs.kinds[name] not in NUMERIC,
-            )
-            for name, own in anchors.items()
-            if self.pairs
-        ]
+        differences = [self.pairs.difference(*own) for own in anchors.items() if self.pairs]
         return [*lookups, *differences]
 
     def added_to(self, schema: TableSchema, data: DataSettings) -> TableSchema:

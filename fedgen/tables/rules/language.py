@@ -10,7 +10,7 @@ import numpy as np
 from fedgen.errors import FedgenError
 from fedgen.tables.rules.expressions import DATE_PARTS, columns_in, evaluate, quoted, with_names
 
-MAX_LENGTH, MAX_KEYS = 1000, 4
+MAX_LENGTH, MAX_KEYS = 20_000, 4
 
 
 @dataclass(frozen=True)

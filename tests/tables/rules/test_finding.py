@@ -21,11 +21,22 @@ def found(frame, **settings):
 
 
 @pytest.mark.parametrize("aggregation", ["plain", "secure"])
-def test_each_kind_is_found_in_two_more_exchanges(aggregation):
-    with_rules, without = [], []
-    assert found(orders(900), aggregation=aggregation, answers=with_rules) == RULES
-    assert not found(orders(900), aggregation=aggregation, answers=without, find_rules=False)
-    assert len(with_rules) <= len(without) + 3
+def test_each_kind_is_found(aggregation):
+    assert found(orders(900), aggregation=aggregation) == RULES
+
+
+def test_the_search_takes_two_exchanges_and_can_be_turned_off():
+    frame, with_rules, without = orders(200)[["code", "label"]], [], []
+    assert found(frame, sites=1, answers=with_rules)
+    assert not found(frame, sites=1, answers=without, find_rules=False)
+    assert len(with_rules) == len(without) + 2
+
+
+def test_a_total_of_many_columns_with_long_names():
+    answers = np.random.default_rng(0).integers(0, 5, (200, 25))
+    frame = pd.DataFrame(answers).add_prefix("How often were you troubled, question ")
+    (rule,) = found(frame.assign(score=answers.sum(axis=1)), sites=1)
+    assert rule == "score = " + " + ".join(f"`{name}`" for name in frame)
 
 
 def test_nothing_is_found_in_few_rows_or_in_independent_columns():
@@ -39,7 +50,7 @@ def test_nothing_is_found_in_few_rows_or_in_independent_columns():
 
 def test_formulas_of_numbers_and_of_dates():
     rng = np.random.default_rng(2)
-    a, b, c = rng.integers(1, 5000, (3, 300))
+    a, b, c = rng.integers(100, 5000, (3, 300))
     celsius = rng.normal(20, 8, 300).round(1)
     born = pd.Timestamp("1940-01-01") + days(rng.integers(0, 20000, 300))
     seen = pd.Timestamp("2020-01-01") + days(rng.integers(0, 1000, 300))
@@ -50,12 +61,14 @@ def test_formulas_of_numbers_and_of_dates():
         fahrenheit=(celsius * 1.8 + 32).round(1),
         age=seen.year - born.year - is_early,
         month=seen.month,
+        index=(1000 * a / b / b).round(4),
     )
     assert found(frame) == {
         "rest = a + b - c",
         "fahrenheit = 1.8 * celsius + 32",
         "age = age(born, seen)",
         "month = month(seen)",
+        "index = 1000 * a / b / b",
     }
 
 

@@ -1,9 +1,7 @@
 """The coordinator's two exchanges: one to see which rules might hold, and one to check them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 
-from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.draft import MAX_CATEGORIES
@@ -12,23 +10,22 @@ from fedgen.tables.queries.rule_candidates import RuleCandidates
 from fedgen.tables.queries.rule_checks import RuleChecks
 from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import NUMERIC
-from fedgen.tables.rules.declared import check_kinds, misfit, rule_error
+from fedgen.tables.rules.declared import check_kinds, rule_error
 from fedgen.tables.rules.findings import Findings
 from fedgen.tables.rules.language import (
     MAX_KEYS,
+    MAX_LENGTH,
     Dependency,
     Formula,
     Order,
     Rule,
     Term,
     Tie,
-    parse_rules,
 )
 from fedgen.tables.rules.search.checks import Counts
 from fedgen.tables.rules.search.dependencies import MAX_PAIRED, read_dependencies
 from fedgen.tables.rules.search.evidence import FAR_MORE, MIN_ROWS, TOLERANCE, beats_chance, holds
 from fedgen.tables.rules.search.pairs import PairCounts, Pairs
-from fedgen.tables.rules.search.text_sums import texts_in
 
 MAX_COLUMNS = 300
 # With more rows than this share alone with their key, a lookup table would miss too many.
@@ -61,11 +58,16 @@ def search_rules(
         ties = [t for t in pairs.ties(paired, find=find) if target not in t.columns or t in paired]
         if find:
             counts = {name: cells.numpy() for name, cells in total.dependencies.items()}
-            formulas = list(_formulas(texts_in(total.formulas[""].numpy()), kinds, given))
+            formulas = [
+                rule
+                for rule in query.formulas(total)
+                if isinstance(rule, Formula) and not {*rule.columns} <= given.keys()
+            ]
             dependencies = read_dependencies(query.grid, counts, kinds)
             found = [*formulas, *dependencies, *_gaps_of(formulas, given), *pairs.orders()]
 
     found = [rule for rule in dict.fromkeys(found) if rule not in declared]
+    found = [rule for rule in found if len(str(rule)) <= MAX_LENGTH]
     checks = _check(federation, [*declared, *found], kinds)
     for rule in declared:
         _accept_declared(rule, checks[rule])
@@ -94,17 +96,6 @@ def _first_query(
         dependents=list(own),
         paired=[*texts, *few][:MAX_PAIRED],
     )
-
-
-def _formulas(
-    texts: list[str], kinds: Mapping[str, Kind], given: Collection[str]
-) -> Iterator[Formula]:
-    for text in texts:
-        with suppress(FedgenError):  # A site may propose anything.
-            rule = parse_rules(text)[0]
-            is_about_given = all(name in given for name in rule.columns)
-            if isinstance(rule, Formula) and not misfit(rule, kinds) and not is_about_given:
-                yield rule
 
 
 def _gaps_of(formulas: Sequence[Formula], given: Collection[str]) -> Iterator[Dependency]:

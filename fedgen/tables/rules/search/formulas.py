@@ -21,6 +21,10 @@ _MIN_VARIED_ROWS = 10
 _MAX_PER_COLUMN = 3
 # Of this many columns each product may be a term of a sum, and of this many dates each interval.
 _MAX_FACTORS = _MAX_DATES = 12
+# A longer formula is sought among the columns that have this share of their cells.
+_MIN_FILLED = 0.8
+# In a product: the highest power, the sum of all powers, and the spread left unexplained.
+_MAX_POWER, _MAX_POWERS, _MAX_RESIDUAL = 3, 6, 0.05
 _SIGNS = {"*": np.multiply, "+": np.add, "/": np.divide}
 _PARTS = (*(f"{part}({{a}})" for part in DATE_PARTS), "weekday({a}) + 1", "{a} - date({a})")
 _INTERVALS = (
@@ -55,6 +59,7 @@ def propose(
         _sums(site, names, list(itertools.combinations(names, 2)))
         if len(names) <= _MAX_FACTORS
         else (),
+        _products(site, names),
         _multiples(site, names),
     )
     return [
@@ -134,7 +139,7 @@ def _follows_from_product(site: Measures, quotient: str, a: str, b: str) -> bool
 
 def _sums(site: Measures, names: list[str], products: list[tuple[str, str]]) -> Iterator[Formula]:
     """Sums and differences of any length, by least squares on the terms before each column."""
-    filled = [name for name in names if np.isnan(site.numbers[name]).mean() < 0.2]
+    filled = [name for name in names if np.isfinite(site.numbers[name]).mean() > _MIN_FILLED]
     terms = [f"{quoted(a)} * {quoted(b)}" for a, b in products if a in filled and b in filled]
     first_column, terms = len(terms), [*terms, *map(quoted, filled)]
     if len(filled) < 3:
@@ -145,7 +150,7 @@ def _sums(site: Measures, names: list[str], products: list[tuple[str, str]]) -> 
         return
     sizes = np.linalg.norm(cells, axis=0).clip(min=1e-300)
     cells = cells / sizes
-    residuals = abs(np.linalg.qr(cells, mode="r").diagonal())
+    residuals = _unexplained(cells)
     basis = [index for index in range(first_column) if residuals[index] > 1e-9]
     for index, name in enumerate(filled, first_column):
         rounding = site.step(name) * np.sqrt(len(cells)) * (site.step(name) < 1)
@@ -159,6 +164,11 @@ def _sums(site: Measures, names: list[str], products: list[tuple[str, str]]) -> 
             yield from _as_formula(added, [*taken, quoted(name)])
 
 
+def _unexplained(cells: np.ndarray) -> np.ndarray:
+    """For each column, the norm of what least squares on the columns before it leaves."""
+    return abs(np.diagonal(np.linalg.qr(cells, mode="r")))
+
+
 def _as_formula(left: list[str], right: list[str]) -> Iterator[Formula]:
     """From two equal sums. A total is computed from its parts, which keeps them all in range."""
     if len(left) == 1 < len(right) and len(columns_in(left[0])) == 1:
@@ -167,6 +177,35 @@ def _as_formula(left: list[str], right: list[str]) -> Iterator[Formula]:
     expression = " - ".join([" + ".join(left), *right[:-1]]).strip()
     if column not in columns_in(expression):
         yield Formula(column, expression)
+
+
+def _products(site: Measures, names: list[str]) -> Iterator[Formula]:
+    """Longer products and quotients, such as a volume or a body mass index: sums of logarithms."""
+    names = [name for name in names if (site.numbers[name] > 0).mean() > _MIN_FILLED]
+    cells = np.array([site.numbers[name] for name in names]).T
+    if len(names) < 3 or (cells > 0).all(axis=1).sum() < len(names) + 2 * _MIN_VARIED_ROWS:
+        return
+    logs = np.log(cells[(cells > 0).all(axis=1)][: 4 * len(names) + 200])
+    centred = logs - logs.mean(axis=0)
+    residuals = _unexplained(centred)
+    is_free = residuals > _MAX_RESIDUAL * np.linalg.norm(centred, axis=0)
+    for last in np.flatnonzero(~is_free):
+        basis, powers = np.flatnonzero(is_free[:last]), np.zeros(len(names))
+        powers[basis] = np.linalg.lstsq(centred[:, basis], centred[:, last], rcond=None)[0].round()
+        powers[last] = -1
+        if abs(powers).max() > _MAX_POWER or not 3 <= abs(powers).sum() <= _MAX_POWERS:
+            continue
+        # Any of the columns may be the one that was computed. The counts tell by its rounding.
+        for place in np.flatnonzero(abs(powers) == 1):
+            own = powers / -powers[place]
+            constant = float(f"{np.exp(-np.median(logs @ own)):.3g}")
+            own[place] = 0
+            above, below = (
+                np.repeat([*map(quoted, names)], (sign * own).clip(min=0).astype(int)).tolist()
+                for sign in (1, -1)
+            )
+            above = [f"{constant:g}"] * (constant != 1 or not above) + above
+            yield Formula(names[place], " / ".join([" * ".join(above), *below]))
 
 
 def _multiples(site: Measures, names: list[str]) -> Iterator[Formula]:

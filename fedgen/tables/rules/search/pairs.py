@@ -8,6 +8,7 @@ from scipy.stats import binom
 
 from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import NUMERIC
+from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.rules.language import Order, Tie
 from fedgen.tables.rules.search.evidence import TOLERANCE, beats_chance, holds
 
@@ -63,7 +64,7 @@ def count_pairs(numbers: np.ndarray, is_date: np.ndarray) -> np.ndarray:
             *(~np.isnan(change), is_close, np.frexp(np.nan_to_num(1 + 1000 * wobble))[1]),
         )
         counts[:-1, index] = [flag.sum(axis=0) for flag in flags]
-    for index in np.flatnonzero(is_date):
+    for index in np.flatnonzero(is_date).tolist():
         cells = numbers[:, index]
         if len(strangers := cells[~np.isnan(cells)]) > _STRANGERS:
             dates = numbers[~np.isnan(cells)][:, is_date]
@@ -90,7 +91,7 @@ class Pairs:
     """What the sums say about each two of these columns."""
 
     def __init__(self, counts: PairCounts, kinds: Mapping[str, Kind], given: Collection[str]):
-        self._counts, self._names, self.kinds = counts, list(kinds), kinds
+        self._counts, self._names, self._kinds = counts, list(kinds), kinds
         self._is_given = np.array([name in given for name in kinds], bool)
         families = np.array([family(kind) for kind in kinds.values()])
         self._is_date = families == "date"
@@ -148,14 +149,26 @@ class Pairs:
             anchors = sorted(
                 np.flatnonzero(is_anchor), key=lambda a: (not forced[a, column], spread[a, column])
             )
-            served = 0
-            for anchor in anchors[:_MAX_ANCHORS]:
-                if served < filled[column]:
-                    ties.append(Tie(self._names[anchor], self._names[column]))
-                served = max(served, counts.rows[column, anchor])
+            # A worse anchor is of use only if more rows have it, and the fullest comes last.
+            served = np.maximum.accumulate([0, *counts.rows[column, anchors]])
+            useful = [
+                a
+                for a, more in zip(anchors, np.diff(served), strict=True)
+                if more or forced[a, column]
+            ]
+            for anchor in (*useful[:-1][: _MAX_ANCHORS - 1], *useful[-1:]):
+                ties.append(Tie(self._names[anchor], self._names[column]))
         return ties
 
-    def side(self, column: str, anchors: Sequence[str]) -> Literal[-1, 0, 1]:
+    def difference(self, column: str, anchors: Sequence[str]) -> Difference:
+        return Difference(
+            column=column,
+            anchors=tuple(anchors),
+            side=self._side(column, anchors),
+            is_duration=self._kinds[column] not in NUMERIC,
+        )
+
+    def _side(self, column: str, anchors: Sequence[str]) -> Literal[-1, 0, 1]:
         own, others = self._names.index(column), [self._names.index(name) for name in anchors]
         if self._is_kept[others, own].all():
             return 1

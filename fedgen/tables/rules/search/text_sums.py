@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-_ROWS, _COPIES, _WORDS = 1024, 3, 48
+_ROWS, _COPIES, _WORDS = 1024, 3, 64
 _WORD = np.dtype("<u4")
 
 

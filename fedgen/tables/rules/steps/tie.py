@@ -74,8 +74,14 @@ class TieStep(Step):
 
     def _within(self, rows: Rows, name: str, numbers: np.ndarray) -> np.ndarray:
         """A sparse column's agreed range is too narrow, so the other columns' ranges count too."""
-        extent = rows.extent(name, *self._tie.sources)
-        return on_grid(numbers.clip(*extent), rows.number_column(name).step)
+        low, high = rows.extent(name, *self._tie.sources)
+        # A cell that the user gave may lie outside all of them.
+        given = [
+            np.where(rows.is_pinned(Term(n)), rows.measured(n), np.nan) for n in self._tie.sources
+        ]
+        is_outside = np.any([(cells < low) | (cells > high) for cells in given], axis=0)
+        numbers = np.where(is_outside, numbers.clip(*rows.limits(name)), numbers.clip(low, high))
+        return on_grid(numbers, rows.number_column(name).step)
 
 
 def _is_held(rows: Rows, name: str) -> np.ndarray:

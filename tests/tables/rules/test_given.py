@@ -1,0 +1,46 @@
+"""Columns that sampling is always given, as a child's row is given its parent's."""
+
+import numpy as np
+import pandas as pd
+from clinics import in_process
+from shops import Unrelated, days
+
+from fedgen.config.settings import DataSettings
+from fedgen.tables.agree.agreement import _estimate
+from fedgen.tables.agree.headers import Agreed
+from fedgen.tables.read import read_table
+from fedgen.tables.rules.search.exchanges import search_rules
+from fedgen.tables.schema.schema import TableSchema
+
+
+def test_given_columns_anchor_differences_and_enter_formulas_but_never_change():
+    rng = np.random.default_rng(0)
+    start = pd.Timestamp("2020-01-01") + days(rng.integers(0, 2000, 600))
+    given = pd.DataFrame({"start": start, "before": rng.integers(100, 900, 600)})
+    for hours in (1, 2, 3):  # Closer anchors, which half of the rows lack.
+        given[f"seen {hours}"] = (start + days(5) - pd.Timedelta(hours=hours)).where(
+            given.index % 2 == 0
+        )
+    frame = given.assign(dose=start + days(5), spent=rng.integers(0, 50, 600))
+    frame["dose"] += days(rng.integers(0, 9, 600) * (given.index % 2))
+    frame["left"] = frame["before"] - frame["spent"]
+
+    data = DataSettings(name="table", modality="tables", find_rules=True)
+    federation = in_process({"site": (table := read_table(frame))}, data).federation()
+    agreed = {name: Agreed(kind, None, False) for name, kind in table.kinds.items()}
+    own = {name: agreed[name] for name in agreed if name not in given}
+    findings = search_rules(federation, own, [], None, {n: table.kinds[n] for n in given})
+    columns = _estimate(federation, agreed, findings.recodings, None)
+    schema = TableSchema(
+        columns=tuple(column for column in columns if column.name not in given),
+        removed=tuple(column for column in columns if column.name in given),
+        recodings=tuple(findings.recodings),
+    )
+    schema = findings.added_to(schema, data)
+    assert all({*rule.columns} - {*given} for rule in schema.rules.rules)
+
+    drawn = schema.drafted(Unrelated(schema, None).generate(600, {})).assign(**given)
+    rows = schema.solver().settle(drawn, "0").frame
+    assert rows[list(given)].equals(given)
+    assert (rows["dose"] - rows["start"]).between(days(0), days(20)).all()
+    assert (rows["left"] == rows["before"] - rows["spent"]).all()
