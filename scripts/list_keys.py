@@ -5,6 +5,7 @@ import inspect
 import itertools
 from collections.abc import Iterator
 from functools import reduce
+from pathlib import Path
 from typing import Any, get_args
 
 import yaml
@@ -26,7 +27,7 @@ is unset.
 TABLE_RUN = ["data=table", "data.path=sites", "data.target=outcome"]
 # These have the value of this machine, or of the example above.
 NO_DEFAULT = ("output_dir", "data.root", "data.path", "data.target")
-INTERNAL = ("explicit", "modality")
+INTERNAL = ("explicit", "in_sweep", "modality", "notes")
 
 
 def docstrings(section: type[BaseModel]) -> dict[str, str]:
@@ -77,10 +78,17 @@ def row(key: str, meaning: str, runs: list[dict[str, Any]]) -> str:
     return f"| `{key}` | {' | '.join(map(shown, values))} | {meaning} |"
 
 
+def options_in(path: Path) -> dict[str, Any]:
+    """With those of the models that it builds on."""
+    tree = yaml.safe_load(path.read_text()) or {}
+    bases = [path.with_stem(name) for name in tree.get("defaults", ()) if name[0].isalpha()]
+    return reduce(dict.__or__, [*map(options_in, bases), tree.get("model") or {}])
+
+
 def model_options(role: str) -> Iterator[str]:
     yield f"\n| `{role}=` | Options under `{role}.model` |\n|---|---|"
     for path in sorted((CONF / role).glob("[!_]*.yaml")):
-        if options := (yaml.safe_load(path.read_text()) or {}).get("model"):
+        if options := options_in(path):
             listed = (f"`{name}={shown(v).strip('`') or 'null'}`" for name, v in options.items())
             yield f"| `{path.stem}` | {', '.join(listed)} |"
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,11 +12,31 @@ pytestmark = pytest.mark.slow
 PROJECT = Path(__file__).parents[1]
 
 
-def test_a_wheel_runs_outside_the_checkout_with_plug_ins_from_other_packages(tmp_path):
-    packages, offline = tmp_path / "packages", ["--no-deps", "--no-build-isolation", "--no-index"]
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     sources = [PROJECT, *PROJECT.glob("examples/own_*")]
-    subprocess.run([*pip, *offline, "--target", packages, *sources], check=True)
+    subprocess.run([*pip, *offline, "--target", folder, *sources], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["tutorial-tables", "tutorial-research"])
+def test_a_wheel_runs_a_tutorial_as_it_is_written(packages, tmp_path, name):
+    """A block of Python names its file in its first line, and a block of commands runs it."""
+    path = os.pathsep.join([str(packages / "bin"), str(Path(sys.executable).parent), os.defpath])
+    environment = os.environ | {"PYTHONPATH": str(packages), "PATH": path}
+    page = (PROJECT / "docs" / f"{name}.md").read_text()
+    for language, code in re.findall(r"```(\w*)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            (tmp_path / code.splitlines()[0].removeprefix("# ")).write_text(code)
+        else:
+            subprocess.run(["bash", "-ec", code], cwd=tmp_path, env=environment, check=True)
+    assert list(tmp_path.glob("run*/report.html"))
+
+
+def test_a_wheel_runs_outside_the_checkout_with_plug_ins_from_other_packages(packages, tmp_path):
     script = """
 import sys, fedgen
 from fedgen.cli import main

@@ -1,4 +1,7 @@
-"""The settings of a run. Their defaults live in `conf/`, or here where every choice shares one."""
+"""The settings of a run. Their defaults live in `conf/`, or here where every choice shares one.
+
+`scripts/docs` writes docs/keys.md from the fields' docstrings.
+"""
 
 import math
 import re
@@ -59,25 +62,44 @@ class OpenSection(Section):
 
 class DataSettings(OpenSection):
     name: str
+    """Where the rows come from: a named set, your own files, or a plug-in."""
     modality: Modality
     root: AbsolutePath | None = None
+    """The folder for downloads and caches. Unset, it is `$FEDGEN_DATA` or your cache folder."""
     path: AbsolutePath | None = None
+    """Your own data: a file, or a folder with one file or sub-folder for each site."""
     test_path: AbsolutePath | None = None
+    """A test set of your own."""
     target: str | None = None
+    """The column that a classifier predicts."""
     columns: dict[str, dict[str, Any]] | None = None
+    """How columns are [read](table-files.md#declaring-columns): a mapping, or a YAML file."""
     holdout: Share = 0.0
+    """The share that each site keeps back for scoring. A site with under 50 rows keeps none."""
     validation: Share = 0.0
+    """A share of the training rows that takes the test set's place, the same for every seed. Tune
+    with it. It does not work with `partition=files`."""
     min_count: PositiveInt = 5
+    """The fewest rows behind any value or sum that leaves the sites."""
     hide_tails: bool = True  # As in the stored runs that lack the key.
+    """Keeps sites from telling how far their numeric [tails](tables.md#what-leaves-a-site)
+    reach."""
     rules: tuple[str, ...] | None = None
+    """Rules that every sample must keep: a list, or a YAML file."""
     find_rules: bool = False  # As in the stored runs that lack the key.
+    """Whether the sites search for more [rules](rules.md) than you declared."""
     person: str | None = None
-    # A column, or for related tables one for each.
+    """The column that says whose row it is, where a [person](people.md) has several."""
     order: str | dict[str, str] | None = None
+    """The column in which a person's rows follow one another, or a mapping by table."""
     keys: dict[str, str | None] | None = None
+    """The foreign keys of related tables, as `{visits.patient: patients.id}`."""
     binarize: bool = False
+    """Rounds pixels to black or white."""
     image_size: PositiveInt | None = None
+    """The side to which your own images are fitted."""
     backbone: str | None = None
+    """A frozen pretrained network, by name or folder, whose features take the place of pixels."""
 
     @property
     def is_users_own(self) -> bool:
@@ -87,19 +109,30 @@ class DataSettings(OpenSection):
 
 class PartitionSettings(OpenSection):
     name: str
+    """How the data are [split](configuration.md#splitting-the-data) among the clients."""
     num_clients: PositiveInt | None = None
+    """How many clients to simulate."""
     alpha: PositiveFloat = 0.1
+    """For `dirichlet` and `quantity`. Smaller values give more skew."""
     by: str | None = None
+    """The column by which a table is split. Images are split by class."""
     rotation: Annotated[float, Field(ge=0, le=360)] = 0.0
+    """For `features`: the degrees by which the last client's images are turned."""
     noise: NonNegativeFloat = 0.0
+    """For `features`: the deviation of the last client's noise, as a share of black to white."""
 
 
 class StrategySettings(OpenSection):
     name: str = "fedavg"
+    """How updates are [combined](configuration.md#choosing-a-strategy)."""
     mu: NonNegativeFloat = 0.01
+    """For `fedprox`: how strongly a client is pulled towards the shared model."""
     momentum: Share = 0.9
+    """For `fedavgm` and `fedadam`: the momentum at the coordinator."""
     learning_rate: PositiveFloat | None = None
+    """The coordinator's rate. Unset, it is 1 for `fedavgm` and 0.01 for `fedadam`."""
     bad_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.2
+    """For robust strategies: the share of clients to guard against."""
 
     @property
     def is_flowers(self) -> bool:
@@ -116,19 +149,32 @@ class StageSettings(Section):
     """How one model is trained across the clients."""
 
     name: str
+    """The model."""
     model: dict[str, Any] = {}
+    """The model's own options, which the next table lists."""
     rounds: NonNegativeInt
+    """How many rounds it is trained for."""
     local_epochs: PositiveInt | None = None
+    """A client's passes over its rows in a round. Unset, it is 1, or up to 10 for small data."""
     fraction: Portion = 1.0
+    """The share of clients that take part in each round."""
     batch_size: PositiveInt
+    """The examples in one step."""
     optimizer: Literal["adam", "sgd"] = "adam"
+    """`adam` or `sgd`."""
     learning_rate: PositiveFloat
+    """The rate at the start of training."""
     momentum: Share = 0.0
+    """For `optimizer=sgd`."""
     weight_decay: NonNegativeFloat = 0.0
+    """The optimiser's weight decay, beside any that the model has itself."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """`constant`, or `linear` or `cosine` down to 0 over all rounds."""
     keep_optimizer: bool = False
+    """Whether a client keeps its optimiser's state between rounds."""
     strategy: StrategySettings = StrategySettings()
     load: AbsolutePath | None = None
+    """A run folder or model file. A generator is used as it is, and a classifier trains on."""
 
     def learning_rates(self, round_number: int) -> tuple[float, float]:
         """The rate at the start and at the end of a round."""
@@ -147,43 +193,73 @@ class StageSettings(Section):
 class GeneratorSettings(StageSettings):
     rounds: PositiveInt
     skew_remedy: Literal["none", "class_experts"] = "none"
+    """`class_experts` trains [one network a class](skew.md#class-experts), and `none` one for
+    all."""
 
 
 class DownstreamSettings(StageSettings):
     synthetic: Literal["none", "pretrain", "replay"]
+    """How [synthetic examples](skew.md#pre-training-and-replay) are used: `none`, `pretrain`, or
+    `replay`, which pre-trains too."""
     synthetic_size: PositiveInt | None = None
+    """The examples for pre-training. Unset, as many as the training rows, and at least 10,000."""
     pretrain_epochs: PositiveInt
+    """The passes over those examples."""
     pretrain_scale: PositiveInt = 1
+    """Multiplies the batch size and the rate in pre-training. It is 1 if you set either."""
     replay_steps: PositiveInt | None = None
+    """A site stops after about this many replayed batches in a round, unless you set
+    `local_epochs`."""
     noise: NonNegativeFloat = 0.0
+    """The mean deviation of pixel noise under replay, as a share of the range."""
     refit_head: bool = False
+    """Whether the last layer is fitted again from sums after the last round."""
 
 
 class EvaluationSettings(Section):
     generator: bool = True
+    """Whether the finished generator is scored."""
     every: NonNegativeInt = 0
+    """Also scores it every so many rounds."""
     samples: PositiveInt | None = None
+    """The synthetic examples behind the scores. Unset, it follows the size of the data."""
     judge: Literal["none", "cnn", "resnet18", "resnet50"] = "none"
+    """A classifier that [judges images](images.md#judges): `cnn`, `resnet18` or `resnet50`."""
 
 
 class RuntimeSettings(Section):
     name: Literal["local", "ray", "superlink"]
+    """[Where the clients run](configuration.md#where-the-clients-run). Python's default is
+    `local`."""
     threads: PositiveInt = 1
+    """The threads for each client, and for the coordinator."""
     quorum: Portion = 0.5
+    """The share of a round's clients that must reply well."""
     timeout: PositiveFloat = 3600
+    """The seconds to wait for replies."""
     join_timeout: PositiveFloat = 60
+    """The seconds to wait for sites to join. For real sites the default is 120."""
     workers: PositiveInt | None = None
+    """Ray's actors. Unset, as many as the CPUs allow. They share the GPUs equally."""
     address: str | None = None
+    """A Ray cluster, or for real sites the coordinator."""
     bundle: AbsolutePath | None = None
+    """For [real sites](deployment.md), the coordinator's bundle."""
 
 
 class PrivacySettings(Section):
     name: Literal["none", "dp"]
+    """Whether the run is [differentially private](privacy.md). The other keys are for `dp`."""
     epsilon: PositiveFloat | None = None
+    """The most that a site spends on the whole run."""
     delta: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The guarantee's delta. Keep it well below one over the number of rows."""
     sample_rate: Portion = 0.1
+    """The chance that a row is in a batch. It takes the place of `batch_size` at the sites."""
     generator_clip: PositiveFloat | None = 1.0  # None leaves it to the model.
+    """The norm to which a row's gradient is clipped. Unset, the model chooses it."""
     downstream_clip: PositiveFloat = 1.0
+    """The same for the classifier."""
 
     @property
     def budget(self) -> tuple[float, float]:
@@ -194,24 +270,36 @@ class PrivacySettings(Section):
 
 class AttackSettings(Section):
     name: Literal["none", "label_flip", "scale", "noise"] = "none"
+    """What simulated bad clients do: `label_flip`, `scale` or `noise`."""
     share: Share = 0.2
+    """The share of clients that are bad."""
     factor: float = -10.0
+    """For `scale`: what a bad client's change is multiplied by."""
     deviation: PositiveFloat = 1.0
+    """For `noise`: the deviation of a bad client's noise."""
 
 
 class TrackerSettings(Section):
     name: Literal["none", "tensorboard", "mlflow"] = "none"
+    """Where the rounds are logged, beside the run folder."""
     address: Annotated[str, AfterValidator(_without_password)] | None = None
+    """For `mlflow`: a server. Unset, the log is kept in local files."""
     experiment: str = "fedgen"
+    """For `mlflow`: the experiment's name."""
     # Whether the local store lies in the folder above the run's.
     in_sweep: bool = False
 
 
 class Settings(Section):
     seed: NonNegativeInt
+    """Decides the split, the first weights and all sampling."""
     output_dir: AbsolutePath
+    """The run folder. Unset, a new one under `outputs/`. A finished run is never overwritten."""
     device: Annotated[str, AfterValidator(_known_device)]
+    """`cpu`, `cuda`, `cuda:NUMBER` or `mps`."""
     screen: bool = False  # As in the stored runs that lack the key.
+    """Leaves out an update, or undoes a round, that is [implausibly
+    large](faults.md#bad-updates)."""
     data: DataSettings
     partition: PartitionSettings
     generator: GeneratorSettings | None
@@ -221,15 +309,19 @@ class Settings(Section):
     privacy: PrivacySettings
     # None until the number of sites is known, and in the stored runs that lack the key.
     aggregation: Literal["plain", "secure"] | None = None
+    """With `secure` the coordinator sees only [totals](deployment.md#trust-model), and with `plain`
+    each site's reply. Unset, it is `secure` where three or more sites bring their own files and
+    each round asks at least three."""
     attack: AttackSettings = AttackSettings()
     tracker: TrackerSettings = TrackerSettings()
-    # The score that a sweeper searches by. None stands for the run's headline score.
     objective: str | None = None
+    """The score that a sweeper searches by. Unset, the run's headline score."""
     # The user's own keys, from `+key=value`, which fedgen keeps and does not read.
     notes: dict[str, Any] = {}
     # The keys that the user typed. The rest may adapt to them.
     explicit: frozenset[str] = Field(default=frozenset(), exclude=True)
     experiment: str | None = Field(default=None, exclude=True)
+    """A study's [protocol](results.md)."""
 
     def stage(self, name: str) -> StageSettings:
         stage = {"generator": self.generator, "downstream": self.downstream}[name]
