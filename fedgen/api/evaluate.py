@@ -76,10 +76,12 @@ def evaluate(
     if target is not None:
         raise FedgenError("People and related tables are scored without a `target`.")
 
+    from fedgen.config.compose import compose
     from fedgen.related.scores.evaluation import evaluate_people
 
     reading = {"columns": columns, "person": person, "order": order, "keys": keys}
-    findings = evaluate_people(real, synthetic, holdout, _MIN_COUNT, **reading)
+    settings = compose(["data=tables"]).changed("data", **reading)
+    findings = evaluate_people(real, synthetic, holdout, settings)
     return Evaluation(findings.metrics, "Synthetic people against real ones.", findings.sections)
 
 

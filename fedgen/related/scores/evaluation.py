@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedgen.config.compose import compose
+from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.related.agreement import agree
 from fedgen.related.people import People
@@ -22,30 +22,28 @@ from fedgen.tables.read import read_table
 from fedgen.tables.scores.review import Review
 
 
-def evaluate_people(
-    real: Any, synthetic: Any, holdout: Any, min_count: int, **data: Any
-) -> Findings:
-    """`data` has the values of `data.columns`, `data.person`, `data.order` and `data.keys`."""
+def evaluate_people(real: Any, synthetic: Any, holdout: Any, settings: Settings) -> Findings:
+    data = settings.data
     for other in (synthetic, holdout):
         is_same = isinstance(other, Mapping) and isinstance(real, Mapping) and {*other} == {*real}
         if other is not None and not is_same and any(isinstance(t, Mapping) for t in (real, other)):
             raise FedgenError("The real, synthetic and held-out data must have the same tables.")
     if isinstance(real, Mapping):
-        people = read_people(real, data["columns"], data["keys"], data["person"])
+        people = read_people(real, data.columns, data.keys, data.person)
     else:
-        people = People.of_one_table(read_table(real, data["columns"]), data["person"])
+        people = People.of_one_table(read_table(real, data.columns), data.person or "")
     # Nothing leaves here, so no value is too rare to compare.
-    settings = compose(["data=tables"]).changed("data", min_count=1, find_rules=False, **data)
+    settings = settings.changed("data", min_count=1, find_rules=False)
     schema = agree(InProcess({"real": people}, ReleasePolicy(settings)).federation())
     layout = schema.layout
-    fake = Summary(schema, read_like(layout, synthetic, data["columns"]))
+    fake = Summary(schema, read_like(layout, synthetic, data.columns))
     unseen = people.take(np.arange(0)).joined(layout)
     if holdout is not None:
-        unseen = read_like(layout, holdout, data["columns"])
+        unseen = read_like(layout, holdout, data.columns)
     summaries = Summary(schema, people.joined(layout)), Summary(schema, unseen)
     relations = Relations.of(*summaries, {"profiles": fake.profiles()}, 1)
     reviews = {
-        name: Review.of_tables(summaries[0].table(name), fake.table(name), min_count, None)
+        name: Review.of_tables(summaries[0].table(name), fake.table(name), data.min_count, None)
         for name in layout.tree
     }
     scores = compare(relations, fake)
