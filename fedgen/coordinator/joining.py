@@ -43,7 +43,11 @@ def join(federation: Federation, transport: GridTransport, folder: RunFolder) ->
 
     nodes = [Client(-1, f"node {node}", node) for node in transport.wait_for_nodes(needed)]
     greetings = federation.each(Hello(), clients=nodes, everyone=needed == count)
-    clients = [replace(n, **dict(said)) for n, said in greetings.items() if said.index is not None]
+    clients = [
+        replace(node, **said.model_dump(exclude={"files_changed"}))
+        for node, said in greetings.items()
+        if said.index is not None
+    ]
     if len(clients) >= needed and needed < count:
         present = {client.name for client in clients}
         for client in (client for client in known if client.name not in present):
@@ -54,6 +58,9 @@ def join(federation: Federation, transport: GridTransport, folder: RunFolder) ->
         _check_same_sites(known, [client.name for client in clients], count)
     if [client.index for client in clients] != list(range(count)):
         raise FedgenError(f"Expected clients 0 to {count - 1} once each, but others answered.")
+    for said in (said for said in greetings.values() if said.files_changed):
+        where = said.name if settings.partition.name == "files" else "data.path"
+        log.warning("The data of %s have changed since the run began. The schema has not.", where)
     _warn_of_rows(known, clients)
     folder.record_sites([asdict(client) for client in clients])
     return clients

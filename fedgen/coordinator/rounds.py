@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from fedgen.compute import seeded
 from fedgen.coordinator.attendance import sampled_clients
+from fedgen.coordinator.pace import PaceCheck
 from fedgen.coordinator.run import Run
 from fedgen.coordinator.strategies import strategy_type
 from fedgen.errors import FedgenError
@@ -36,6 +37,7 @@ class FederatedTraining:
         self._strategy = strategy_type(self._settings)(self._settings, model)
         self._state = ServerState({k: v.cpu().clone() for k, v in model.state_dict().items()})
         self._screen = Screen(run.settings, role, model)
+        self._pace = PaceCheck(run.settings, role, model)
         self._finished_rounds = self._undone_in_a_row = 0
         # By client, the last round whose reply was used.
         self._accepted = [0] * len(self._federation.clients)
@@ -46,6 +48,7 @@ class FederatedTraining:
             model.load_state_dict(checkpoint.model)
             self._state = ServerState(checkpoint.model, checkpoint.strategy)
             self._finished_rounds, self._accepted = checkpoint.round, checkpoint.accepted
+            self._pace.earlier = checkpoint.paces
 
     def run_rounds(self, score: Score) -> None:
         role, rounds = self._role, self._settings.rounds
@@ -95,7 +98,11 @@ class FederatedTraining:
         )
         figures: dict[str, float] = {"clients": len(total.by_client)}
         fault = self._fault_of_total(update, list(total.by_client), number)
-        if fault := fault or blown_up(self._state.weights, state.weights):
+        fault = fault or blown_up(self._state.weights, state.weights)
+        if self._run.settings.screen and not fault:
+            is_new = not all(self._accepted[client.index] for client in total.by_client)
+            fault = self._pace.fault(number, self._state.weights, total, has_newcomer=is_new)
+        if fault:
             return figures, fault
 
         self._state = state
@@ -168,6 +175,7 @@ class FederatedTraining:
             traffic=self._run.transport.traffic,
             accepted=self._accepted,
             epsilon_spent=self._federation.epsilon_spent(),
+            paces=self._pace.earlier,
             warnings=self._run.warnings.by_kind,
         )
         self._run.folder.save_checkpoint(checkpoint)

@@ -16,9 +16,12 @@ MAX_REAL_SITES = 200
 
 class TooFewSites(FedgenError):
     def __init__(self, count: int, needed: int, missed: Mapping[str, str]) -> None:
-        first = next((f" The first failure: {name}: {why}" for name, why in missed.items()), "")
+        first = next((f"\nThe first failure: {name}: {why}" for name, why in missed.items()), "")
         super().__init__(
-            f"Under aggregation=secure this total needs {needed} sites, and has {count}.{first}"
+            f"Under aggregation=secure this total needs {needed} sites, and has {count}. "
+            f"A total of fewer could reveal a single site's reply.{first}\n"
+            "The run keeps its last good round: repair the site, and go on with `fedgen resume`. "
+            "To outlast a failing site, a new run needs more sites or aggregation=plain."
         )
 
 

@@ -25,6 +25,8 @@ class Checkpoint:
     history_lines: int = 0
     # By kind, for the report of a run that is resumed.
     warnings: dict[str, list[str]] = field(default_factory=dict)
+    # How far each round moved the model, for the screen.
+    paces: dict[str, list[float]] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         header = {name: getattr(self, name) for name in _HEADER}

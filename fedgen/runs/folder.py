@@ -115,6 +115,8 @@ class RunFolder:
 
     def write_settings(self, settings: Settings) -> None:
         tree = settings.model_dump(mode="json")
+        # A required key comes last, so that a file which is cut short cannot pass for an older one.
+        tree["device"] = tree.pop("device")
         write_atomically(self._config, yaml.safe_dump(tree, sort_keys=False, allow_unicode=True))
 
     def settings(self) -> Settings:

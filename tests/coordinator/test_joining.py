@@ -66,6 +66,18 @@ def test_a_resumed_run_knows_its_sites_by_name(interrupted, tmp_path, cli):
     assert cli("resume", interrupted.path)[0] == 0
 
 
+def test_a_resumed_run_says_that_a_site_has_other_rows_than_before(interrupted, tmp_path, cli):
+    (pd.read_csv(tmp_path / "c.csv") // 2).to_csv(tmp_path / "c.csv", index=False)
+    config = interrupted.path / "config.yaml"
+    whole = config.read_text()
+    config.write_text(whole[: whole.index("aggregation:")])
+    assert "config.yaml is damaged" in cli("resume", interrupted.path)[1]
+    config.write_text(whole)
+    code, printed = cli("resume", interrupted.path)
+    assert code == 0 and printed.count("have changed") == 1
+    assert "The data of c.csv have changed" in printed
+
+
 def test_real_sites_resume_with_a_quorum_and_a_late_one_joins(interrupted):
     deployed = interrupted.settings().changed("runtime", name="superlink", join_timeout=0.01)
     interrupted.write_settings(deployed)

@@ -56,6 +56,56 @@ def test_an_update_that_is_far_too_large_is_left_out(run_with_mod, optimizer):
     assert_same_model(run, run_with_mod(faulty(None), *job))
 
 
+def undone(run):
+    return {line["round"]: line["undone"] for line in run.history() if "undone" in line}
+
+
+@pytest.mark.parametrize(
+    ("job", "number", "aggregation"),
+    [
+        ("optimizer=sgd learning_rate=0.05 rounds=6 schedule=linear", 6, "plain"),
+        ("strategy.name=fedsgd learning_rate=0.01 rounds=10", 6, "secure"),
+        ("strategy.name=fedsgd learning_rate=0.01 rounds=10", 1, "plain"),
+        ("strategy.name=soap learning_rate=0.01 rounds=6", 1, "secure"),
+        ("strategy.name=soap learning_rate=0.01 rounds=6", 4, "secure"),
+    ],
+)
+def test_an_update_within_the_limits_is_held_to_the_others(run_with_mod, job, number, aggregation):
+    keys = [f"downstream.{key}" for key in job.split()]
+    run = run_with_mod(faulty(1000, [number]), *JOB, *keys, f"aggregation={aggregation}")
+    assert list(undone(run)) == [number]
+    assert ("client 1" in undone(run)[number]) == (aggregation == "plain")
+    assert run.history()[-1]["accuracy"] > 0.3
+
+
+def test_a_site_whose_gradient_is_always_too_large_stops_a_secure_run(run_with_mod):
+    job = [*JOB, "downstream.strategy.name=soap", "aggregation=secure", "screen=true"]
+    with pytest.raises(FedgenError, match="far longer than at most sites"):
+        run_with_mod(faulty(1, ()), *job, "attack.name=scale", "attack.factor=1000")
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_control_variates_are_screened(run_with_mod, number):
+    def inflate(message, context, call_next):
+        reply = call_next(message, context)
+        if round_of(message) != number or context.node_config["partition-id"] != 1:
+            return reply
+        update = reply_to(message, reply)
+        update.extra.update({name: 1000 * change for name, change in update.extra.items()})
+        return with_reply(message, update)
+
+    run = run_with_mod(inflate, *JOB, "downstream.strategy.name=scaffold", "aggregation=secure")
+    assert list(undone(run)) == [number] and "control variates" in undone(run)[number]
+
+
+def test_three_secure_sites_stop_for_one_and_resume_exactly(run_with_mod, cli):
+    job = [*JOB, "aggregation=secure"]
+    with pytest.raises(FedgenError, match=r"(?s)needs 3 sites.*client 1: .*lost.*fedgen resume"):
+        run_with_mod(faulty(None, folders=(folders := [])), *job)
+    assert cli("resume", folders[0].path)[0] == 0
+    assert_same_model(folders[0], run_with_mod(faulty(1, ()), *job))
+
+
 def test_a_total_that_blows_up_is_undone_and_named(run_with_mod, only_totals):
     run = run_with_mod(faulty(1000), *JOB)
     assert_same_model(run, run_with_mod(faulty(1), *JOB, "downstream.rounds=1"))
@@ -119,6 +169,7 @@ def test_a_site_that_always_fails_is_named_at_the_end_and_atop_the_report(run_wi
         "generator=cgan generator.keep_optimizer=true downstream=none",
         "generator=cvae generator.model.hidden=16 generator.optimizer=sgd downstream=none",
         "generator=none downstream.strategy.name=scaffold downstream.optimizer=sgd",
+        "generator=none downstream.strategy.name=fedsgd",
     ],
 )
 def test_the_screen_leaves_an_honest_skewed_run_as_it_was(run_with_mod, job):

@@ -3,7 +3,9 @@
 from pydantic import NonNegativeInt
 
 from fedgen.data.rows import size_of
+from fedgen.progress import log
 from fedgen.protocol.messages import Query, Reply
+from fedgen.site.fingerprint import has_changed_files
 from fedgen.site.site import Site
 
 
@@ -13,6 +15,8 @@ class Greeting(Reply):
     name: str = ""
     rows: NonNegativeInt = 0
     holdout_rows: NonNegativeInt = 0
+    # Since its last greeting in this run.
+    files_changed: bool = False
 
 
 class Hello(Query[Greeting]):
@@ -25,7 +29,16 @@ class Hello(Query[Greeting]):
         rows = site.policy.row_count(size_of(site.rows.train))
         # A private site gives no scores, so it does not tell of its holdout.
         holdout_rows = 0 if site.policy.is_private else len(site.rows.holdout)
-        return Greeting(index=site.index, name=site.name, rows=rows, holdout_rows=holdout_rows)
+        changed = has_changed_files(site)
+        if changed and site.policy.is_private:  # One row can change it, so it stays at the site.
+            log.warning("The data of %s have changed since the run began.", site.name)
+        return Greeting(
+            index=site.index,
+            name=site.name,
+            rows=rows,
+            holdout_rows=holdout_rows,
+            files_changed=changed and not site.policy.is_private,
+        )
 
 
 QUERY = Hello

@@ -1,5 +1,6 @@
 """One round of training at a site."""
 
+import math
 from collections.abc import Collection
 from typing import ClassVar, Literal, Self
 
@@ -10,6 +11,7 @@ from fedgen.compute import seeded
 from fedgen.config.settings import StrategySettings
 from fedgen.learning.attacks import poison
 from fedgen.learning.model import Model
+from fedgen.learning.pace import length
 from fedgen.learning.screen import blown_up, outgrown
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.strategies.fedprox import Proximal
@@ -23,6 +25,8 @@ from fedgen.site.replay import batch_preparation, fill_replay_pool
 from fedgen.site.site import Site
 from fedgen.tensors import Tensors, count_tensors, of_parts, prefixed, under, zeros_like
 
+CONTROL_VARIATES = "change in control variates"
+
 
 class Update(Reply):
     # For each part of the model that the site trained, its rows and its new weights.
@@ -31,6 +35,8 @@ class Update(Reply):
     # What the strategy's `LocalRule` returned, and the losses. Both are multiplied by the rows.
     extra: Tensors = {}
     losses: Tensors = {}
+    # The logarithms of `lengths`, times the rows. They let the screen judge a secure total.
+    log_lengths: Tensors = {}
 
     @classmethod
     def zero(cls, model: Model, strategy: Strategy) -> Self:
@@ -41,6 +47,9 @@ class Update(Reply):
             model=zeros_like(model.state_dict()),
             extra=strategy.zero_extra(),
             losses={o.name: torch.zeros((), dtype=torch.float64) for o in objectives},
+            log_lengths={
+                what: torch.zeros((), dtype=torch.float64) for what in (*parts, CONTROL_VARIATES)
+            },
         )
 
     @property
@@ -62,6 +71,24 @@ class Update(Reply):
         after = self.trained_weights()
         extra = {name: value / self.all_rows for name, value in self.extra.items()}
         return outgrown(before, after, limits) or blown_up(before, after) or blown_up({}, extra)
+
+    def lengths(self, before: Tensors, names: Collection[str]) -> dict[str, tuple[float, int]]:
+        """Of each part's change in the parameters `names`, and of `extra`, with their rows."""
+        lengths = {
+            part: (length(of_parts([part], self.model), names, before), int(rows))
+            for part, rows in self.rows.items()
+            if rows
+        }
+        if self.extra:
+            lengths[CONTROL_VARIATES] = (length(self.extra, names) / self.all_rows, self.all_rows)
+        return lengths
+
+    def with_log_lengths(self, before: Tensors, names: Collection[str]) -> Self:
+        logs = {
+            what: torch.tensor(rows * math.log(own), dtype=torch.float64)
+            for what, (own, rows) in self.lengths(before, names).items()
+        }
+        return self.model_copy(update={"log_lengths": logs})
 
     def by_part(self, site: str) -> dict[str, SiteUpdate]:
         loss = sum(self.mean_losses().values())
@@ -148,12 +175,15 @@ class Train(ModelQuery[Update]):
                     *(site.name, self.accepted),
                 )
             site.store.save(self.stage, state, self.round, keep=self.accepted)
-        return Update(
+        update = Update(
             rows=count_tensors(rows),
             model=of_parts(rows, model.state_dict()),
             extra={name: sum(rows.values()) * value for name, value in extra.items()},
             losses={name: torch.tensor(loss, dtype=torch.float64) for name, loss in losses.items()},
         )
+        if self.limits is None or site.policy.is_private:
+            return update
+        return update.with_log_lengths(self.model, dict(model.named_parameters()))
 
 
 def _local_rule(strategy: StrategySettings) -> type[LocalRule]:

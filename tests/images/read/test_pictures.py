@@ -75,3 +75,9 @@ def test_a_huge_jpeg_is_decoded_at_reduced_size(tmp_path, monkeypatch):
     Image.new("RGB", (800, 400), (200, 100, 0)).save(tmp_path / "a.jpg")
     assert pictures.inspect(tmp_path / "a.jpg") == (50, 100, True, False)
     assert np.allclose(pictures.read(tmp_path / "a.jpg", (3, 8, 8)).T, (200, 100, 0), atol=2)
+
+
+def test_a_very_wide_jpeg_is_reduced_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "_DECODED_PIXELS", 5000)
+    Image.new("L", (16000, 32)).save(tmp_path / "a.jpg")
+    assert pictures.inspect(tmp_path / "a.jpg")[:2] == (4, 2000)
