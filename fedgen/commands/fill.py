@@ -20,8 +20,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
+    from fedgen.tables.sample.synthesizer import TableSynthesizer
+
     model, table, output = load(args.model), args.table.expanduser(), args.output.expanduser()
-    if not hasattr(model, "fill"):
+    if not isinstance(model, TableSynthesizer):
         raise FedgenError(
             f"{args.model} holds no generator of tables with one row a person, which fill needs."
         )

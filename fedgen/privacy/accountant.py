@@ -53,7 +53,7 @@ def gaussian_noise(epsilon: float, delta: float) -> float:
     return least(lambda noise: _gaussian_delta(epsilon, noise) <= delta, 1e-4, 1e9, 1e-9)
 
 
-def least(fits: Callable[[float], bool], low: float, high: float, tolerance: float) -> float:
+def least(fits: Callable[[float], object], low: float, high: float, tolerance: float) -> float:
     """Unlike a root finder, this always ends on the safe side."""
     while high / low > 1 + tolerance:
         middle = (low * high) ** 0.5

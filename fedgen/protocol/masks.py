@@ -48,10 +48,9 @@ class Terms(Section):
     def masked_forms(self) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
         """The shape and type of each tensor in a masked reply."""
         count = len(self.asked)
-        boxes = {"boxes": ((count, count * SEED_BYTES + SEAL_BYTES), torch.uint8)}
-        return {"vector": ((self.layout.size + 1,), torch.int64)} | (
-            boxes if self.is_recoverable else {}
-        )
+        vector = (self.layout.size + 1,), torch.int64
+        boxes = (count, count * SEED_BYTES + SEAL_BYTES), torch.uint8
+        return {"vector": vector, "boxes": boxes} if self.is_recoverable else {"vector": vector}
 
 
 class Enrolment(Request):
@@ -111,7 +110,9 @@ def mask(reply: Reply, keys: SiteKeys, terms: Terms, context: str) -> Tensors:
     if not terms.is_recoverable:
         return {"vector": torch.from_numpy(vector)}
     needed = shares_needed(len(peers))
-    shares = [dict(Shamir.split(needed, len(peers), seeds[index])) for index in terms.asked]
+    shares = [
+        dict(Shamir.split(needed, len(peers), seeds[index], ssss=False)) for index in terms.asked
+    ]
     boxes = [
         keys.seal(b"".join(of_seed[place] for of_seed in shares), peer, context)
         for place, peer in enumerate(peers, start=1)
@@ -121,7 +122,7 @@ def mask(reply: Reply, keys: SiteKeys, terms: Terms, context: str) -> Tensors:
 
 def reveal(request: Unmasking, keys: SiteKeys, asked: Sequence[int], context: str) -> Shares:
     """At a site, which must do so for only one set of covered sites."""
-    held = {}
+    held: dict[tuple[int, int], bytes] = {}
     for i in request.covered:
         box = request.boxes[str(i)].numpy().tobytes()
         shares = keys.unseal(box, request.roster.members[i], context)
@@ -144,7 +145,7 @@ def unmask(
     enough = list(shares.items())[: shares_needed(len(asked))]
     for row, (i, j) in enumerate(uncancelled(asked, sorted(vectors)) if shares else ()):
         points = [(asked.index(site) + 1, rows[row].numpy().tobytes()) for site, rows in enough]
-        _add_mask(total, Shamir.combine(points), is_added=j < i)
+        _add_mask(total, Shamir.combine(points, ssss=False), is_added=j < i)
     if total[-1] != len(vectors):
         raise ValueError("The masks did not cancel, so a site has sent false masks or shares.")
     return total[:-1]

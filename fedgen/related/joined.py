@@ -27,7 +27,7 @@ class Places(NamedTuple):
     def of(cls, parents: np.ndarray) -> "Places":
         """For sorted `parents`."""
         rows = np.arange(len(parents))
-        first, end = (np.searchsorted(parents, parents, side=s) for s in ("left", "right"))  # type: ignore[call-overload]
+        first, end = (np.searchsorted(parents, parents, side=s) for s in ("left", "right"))
         return cls(parents, rows - first, end - 1 - rows)
 
     @property

@@ -48,7 +48,9 @@ def allowed_holdout(operator: Operator, rows: int, share: float, seed: int) -> t
     """
     path = operator.state_dir / HOLDOUT_FILE
     with FileLock(path.with_suffix(".lock")):
-        used = json.loads(path.read_bytes()) if path.exists() else {"seed": seed, "shares": [0.0]}
+        used: dict[str, Any] = {"seed": seed, "shares": [0.0]}
+        if path.exists():
+            used = json.loads(path.read_bytes())
         gap, nearest = min((abs(int(rows * s) - int(rows * share)), s) for s in used["shares"])
         if gap < operator.min_count:
             return nearest, used["seed"]

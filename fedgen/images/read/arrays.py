@@ -61,7 +61,7 @@ def image_set(given: Any, origin: str) -> ImageSet:
     except ValueError as error:
         raise FedgenError(f"{origin}: {error}.") from None
     return ImageSet(
-        torch.from_numpy(np.require(pixels, requirements="CW")),
+        torch.from_numpy(np.require(pixels, requirements=["C", "W"])),
         torch.from_numpy(ids.astype(np.int64)),
         tuple(classes.tolist()),
     )
@@ -87,7 +87,8 @@ def write_npz(path: Path, images: ImageSet) -> None:
 def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
-            if sum(entry.file_size for entry in file.zip.infolist()) > MAX_UNPACKED_BYTES:
+            entries = file.zip.infolist() if file.zip else []
+            if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
                 raise FedgenError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB.")
             yield file
     except (

@@ -33,8 +33,8 @@ class LinkCounts(Query[Counts]):
             as_people(rows).joined(self.layout) for rows in (site.rows.train, site.rows.holdout)
         )
         rows = {
-            name: np.add(
-                *((len(own.people[name]), *own.left_out[name]) for own in (train, holdout))
+            name: np.sum(
+                [(len(own.people[name]), *own.left_out[name]) for own in (train, holdout)], 0
             )
             for name in train.left_out
         }

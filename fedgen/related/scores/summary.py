@@ -36,7 +36,10 @@ class Summary:
             own, places = self._features[name], self.joined.places[name]
             above = self.schema.features_above(self.joined, self._features, name)
             later = np.flatnonzero(places.before)
-            pairs = {"ancestor": (slice(None), above), "succession": (later, own[later - 1])}
+            pairs = {
+                "ancestor": (np.arange(len(own)), above),
+                "succession": (later, own[later - 1]),
+            }
             for relation, (rows, others) in pairs.items():
                 has_enough = len(np.unique(self.joined.people[name][rows])) >= min_count
                 moments[f"{relation}:{name}"] = _moments(own[rows], others) * has_enough

@@ -82,8 +82,8 @@ def _attacks(scores: Mapping[str, float], seen: int, unseen: int) -> Iterator[Fa
             f"A synthetic person nearly copies {percent(share)} of the training people, against "
             f"{percent(chance)} of the held-out ones."
         )
-        level = "fail" if share - chance >= disclosure.COPIES_FAIL else "warn"
-        yield Fault(level, share - chance, sentence)
+        excess = share - chance
+        yield Fault("fail" if excess >= disclosure.COPIES_FAIL else "warn", excess, sentence)
 
 
 def _disclosure(faults: list[Fault], scores: Mapping[str, float | None]) -> Verdict:

@@ -1,7 +1,7 @@
 """Under secure aggregation: how many cells and values each column has, and its rough range."""
 
 from collections.abc import Mapping
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 from pydantic import PositiveInt
@@ -31,7 +31,7 @@ class PooledQuery(Query[AnyReply], Generic[AnyReply]):
         check_secure(site)
         return self.selection.for_survey(site)
 
-    def candidates(self, name: str, column: SiteColumn) -> Mapping[str | float, int]:
+    def candidates(self, name: str, column: SiteColumn) -> Mapping[Any, int]:
         """The values that might be frequent over all sites, with their rows here."""
         if column.is_identifier:
             return {}

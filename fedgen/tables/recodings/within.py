@@ -38,9 +38,8 @@ class Within(Recoding):
 
     def forward(self, table: Table) -> NewCells:
         own, start, end, _ = (as_numbers(table.frame[name]) for name in self.sources)
-        places = np.select(
-            [np.isnan(own + start + end), own < start, own <= end], [None, _EARLY, _INSIDE], _LATE
-        )
+        places = np.select([own < start, own <= end], [_EARLY, _INSIDE], _LATE).astype(object)
+        places[np.isnan(own + start + end)] = None
         origins, lengths = self._scale(table.frame, places)
         shares = np.where(pd.isna(places), np.nan, (own - origins) / lengths).round(6)
         return dict(zip(self.added, (places, shares), strict=True))

@@ -73,8 +73,9 @@ def dominated_values(review: Review) -> Iterator[Fault]:
                 f"In {percent(share)} of the samples, {axis.name!r} has a value that belongs "
                 "mostly to one real person."
             )
-            level = "fail" if share >= DOMINATED_FAIL else "warn"
-            yield Fault(level, share, sentence, (axis.name,))
+            yield Fault(
+                "fail" if share >= DOMINATED_FAIL else "warn", share, sentence, (axis.name,)
+            )
 
 
 def _copies(scores: Scores) -> Iterator[Fault]:

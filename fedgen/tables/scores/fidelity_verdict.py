@@ -1,6 +1,7 @@
 """May the table be used in place of the real one? The worst column and pair decide."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,10 @@ def fidelity_verdict(review: Review, faults: Sequence[Fault]) -> Verdict:
 
 
 def worst_errors(review: Review) -> dict[str, float]:
-    by_key = {"worst_column_error": review.value_gaps, "worst_pair_error": review.pair_gaps}
+    by_key: dict[str, Mapping[Any, Gap]] = {
+        "worst_column_error": review.value_gaps,
+        "worst_pair_error": review.pair_gaps,
+    }
     return {key: max(gap.error for gap in own.values()) for key, own in by_key.items() if own}
 
 
@@ -196,8 +200,9 @@ def _lost_tails(axis: Axis, real: Counts, synthetic: Counts, odds: float) -> Ite
         ("inner_tails", "99% of the synthetic values"),
     ):
         first, second = (gaps.shares(counts, part, axis) for counts in (real, synthetic))
-        people = (cells_of(counts, part, axis).people for counts in (real, synthetic))
-        is_lost = gaps.is_surely_more(*people, odds, _RISK) & (first >= 2 * second + TAIL_SURPLUS)
+        held, own = (cells_of(counts, part, axis).people for counts in (real, synthetic))
+        is_lost = gaps.is_surely_more(held, own, odds, _RISK)
+        is_lost &= first >= 2 * second + TAIL_SURPLUS
         for side in np.flatnonzero(is_lost):
             tail, where = (("lower", "below"), ("upper", "above"))[side]
             sentence = (

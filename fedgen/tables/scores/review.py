@@ -72,6 +72,7 @@ class Review:
         grid = Grid.of(samples, known, rows, min_count=min_count, sites=sites)
         query = TableHistograms(grid=grid, kinds=samples.kinds)
         own = query.counts(samples)
+        real: Counts | None
         if pooled:
             real, source = _arrays(query.counts(pooled)), "the training rows"
         else:

@@ -43,7 +43,7 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
         review,
         scores,
         prefix="generator.",
-        is_copy=split and is_copy(tables),
+        is_copy=None if split is None else is_copy(tables),
         why_no_audit=_PRIVATE if is_private and split is None else None,
     )
     findings.metrics |= judged.metrics

@@ -66,7 +66,8 @@ class Histogram:
             if self.step:
                 pieces = pieces.clip(max=np.maximum(1, widths / self.step / 2 + 1e-6))
             cuts = (
-                np.linspace(*edges[i : i + 2], int(pieces[i]) + 1) for i in is_split.nonzero()[0]
+                np.linspace(edges[i], edges[i + 1], int(pieces[i]) + 1)
+                for i in is_split.nonzero()[0]
             )
             edges = np.concatenate([edges, *cuts])
         edges = np.unique(on_grid(edges, self.step))
