@@ -1,13 +1,16 @@
 """The figures of docs/results-tables.md.
 
 python benchmarks/table_synthesis.py run data=adult partition.by=occupation seed=1
+python benchmarks/table_synthesis.py run magic seed=1 output_dir=RUN
 python benchmarks/table_synthesis.py library tvae data=abalone data.validation=0.2 seed=1
-python benchmarks/table_synthesis.py sample RUN
+python benchmarks/table_synthesis.py sample RUN 500000 [COLUMN=VALUE ...]
 
-`run` trains fedgen's generator and `library` the ctgan package's, on the same rows. Both print
-the same scores. `sample` times drawing rows from a finished run.
+`run` trains fedgen's generator, and `library` the ctgan package's, on the same rows.
+Both print the same scores. `sample` times drawing rows from a finished run.
+A name in TABLES stands for $FEDGEN_DATA/NAME/NAME.csv, dealt to ten skewed sites.
 """
 
+import os
 import resource
 import sys
 import tempfile
@@ -38,17 +41,38 @@ SHOWN = [
     "exact_copies",
     "dcr_nearer_train",
 ]
+# The column to predict, which training is not told, and the column by which the sites differ.
+TABLES = {
+    "magic": ("class", "class"),
+    "california": ("median_house_value", "ocean_proximity"),
+    "shoppers": ("Revenue", "Month"),
+    "beijing": ("pm2.5", "month"),
+    "credit_default": ("default_payment_next_month", "AGE"),
+}
+
+
+def spelled_out(overrides):
+    for override in overrides:
+        if override in TABLES:
+            path = Path(os.environ["FEDGEN_DATA"], override, f"{override}.csv")
+            yield from ["data=table", f"data.path={path}", "data.validation=0.2", "data.holdout=0"]
+            yield "runtime=local"
+            if "partition=centralized" not in overrides:
+                yield from [f"partition.by={TABLES[override][1]}", "aggregation=secure"]
+        else:
+            yield override
 
 
 def rows_of(overrides):
-    settings = compose(overrides)
+    settings = compose(list(spelled_out(overrides)))
     split = SimulatedSplit(settings)
     test = split.validation or source_of(settings.data).load_test()
     return settings, split.pooled().train, test
 
 
 def show(settings, train, test, synthetic, **more):
-    target = source_of(settings.data).usual_target
+    name = settings.data.path and settings.data.path.stem
+    target = TABLES[name][0] if name in TABLES else source_of(settings.data).usual_target
     scores = table_scores(compare(train, synthetic, test, target=target), MEASURES)
     # SDMetrics bins each table over its own range, so one real outlier moves every bin.
     real, fake = train.frame.copy(), synthetic.copy()
@@ -64,7 +88,8 @@ def show(settings, train, test, synthetic, **more):
 def run(*overrides):
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
-        result = fedgen.run(f"output_dir={folder}", "evaluation.generator=false", *overrides)
+        job = [f"output_dir={folder}", "evaluation.generator=false", *spelled_out(overrides)]
+        result = fedgen.run(*job)
         seconds = time.process_time() - started
         settings, train, test = rows_of(overrides)
         synthetic = fedgen.load(result.path).sample(len(train), seed=settings.seed)
@@ -94,14 +119,16 @@ def library(kind, *overrides):
     show(settings, train, test, pd.DataFrame(synthetic), cpu_seconds=seconds)
 
 
-def sample(path, rows="500000"):
+def sample(path, rows="500000", *conditions):
     model, rows = fedgen.load(path), int(rows)
+    where = dict(condition.split("=") for condition in conditions)
     with tempfile.TemporaryDirectory() as folder:
         jobs = {
-            name: lambda name=name: model._write_samples(Path(folder, name), rows, None, 0)
+            name: lambda name=name: model._write_samples(Path(folder, name), rows, where, 0)
             for name in ("rows.csv", "rows.parquet")
         }
-        for name, job in (jobs | {"DataFrame": lambda: model.sample(rows, seed=0)}).items():
+        jobs["DataFrame"] = lambda: model.sample(rows, where=where, seed=0)
+        for name, job in jobs.items():
             cpu, wall = time.process_time(), time.perf_counter()
             job()
             cpu, wall = time.process_time() - cpu, time.perf_counter() - wall

@@ -1,15 +1,14 @@
 defaults: [_base, _self_]
 
 name: autoregressive
-rounds: 30
-batch_size: 256
-learning_rate: 0.005
+rounds: 85
+batch_size: 1024
+learning_rate: 0.05
 schedule: linear
-keep_optimizer: true
 strategy:
-  name: scaffold
+  name: soap
 model:
-  hidden: 128
+  hidden: 64
+  depth: 2
   shrinkage: 12.0
-  depth: 0
   max_norm: null

@@ -20,7 +20,6 @@ autoregressive:
   generator.rounds: 240
   generator.learning_rate: 0.02
   generator.model.hidden: 32
-  generator.model.depth: 0
   generator.model.max_norm: 5.0
 tvae:
   generator.learning_rate: 0.01

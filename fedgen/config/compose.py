@@ -20,6 +20,7 @@ from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.private import check_private, private_defaults
 from fedgen.config.rules_file import read_rules
 from fedgen.config.settings import ROLES, Settings, parse
+from fedgen.config.shallow import shallow_defaults
 from fedgen.config.tree import Tree, leaves, place
 from fedgen.errors import FedgenError
 
@@ -93,6 +94,8 @@ def _settings(overrides: list[Override], groups: Groups, default_folder: Path) -
     keys |= {override.key for override in values}
     explicit = frozenset(k for k in keys if k not in notes or k.split(".")[0] not in referenced)
     tree["output_dir"] = tree["output_dir"] or default_folder
+    for key, value in shallow_defaults(tree, explicit).items():
+        place(tree, key, value)
     is_private = tree["privacy"]["name"] == "dp"
     private = private_defaults(tree, explicit) if is_private else {}
     for key, value in private.items():

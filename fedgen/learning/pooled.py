@@ -3,14 +3,16 @@
 from fedgen.config.settings import StageSettings
 from fedgen.learning.examples import Examples
 from fedgen.learning.model import Model
-from fedgen.learning.strategy import RoundTotal, ServerState, strategy_type
+from fedgen.learning.strategy import RoundTotal, ServerState
 from fedgen.learning.training import Plan, train
+from fedgen.registry import STRATEGIES
 from fedgen.tensors import Tensors
 
 
 def train_on_gradients(model: Model, examples: Examples, stage: StageSettings) -> None:
     """All the rounds of a strategy that `sends_gradients`, in place and without messages."""
-    strategy, state = strategy_type(stage)(stage, model), ServerState(_weights(model))
+    strategy = STRATEGIES.find(stage.strategy.name)(stage, model)
+    state = ServerState(_weights(model))
     for number in range(1, stage.rounds + 1):
         rule = strategy.local_rule(stage.strategy, model, {}, {})
         plan = rule.plan(Plan(1, stage.batch_size, stage.learning_rates(number)))

@@ -14,9 +14,8 @@ from fedgen.runs.trained import wrap
 from fedgen.tables.generators.autoregressive import Autoregressive
 from fedgen.tables.read import read_table
 
-DEEP = ["generator.strategy.name=soap", "generator.model.depth=2", "generator.model.hidden=16"]
 QUICK = ["generator.rounds=40", "generator.learning_rate=0.08", "generator.batch_size=2000"]
-STAGE = compose(["data=table", *DEEP, *QUICK]).generator
+STAGE = compose(["data=table", "generator.model.hidden=16", *QUICK]).generator
 SPEC = ModelSpec.of(STAGE)
 
 
@@ -106,6 +105,26 @@ def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth):
         for model in (Autoregressive(schema, options, 5), Autoregressive(tips, options))
     )
     torch.testing.assert_close(after, alone, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("generator.rounds=200", ("soap", 2)),
+        ("generator.rounds=2 strategy.name=soap", ("soap", 2)),
+        ("generator.rounds=10", ("scaffold", 0)),
+        ("generator.learning_rate=0.005", ("scaffold", 0)),
+        ("generator.local_epochs=2", ("scaffold", 0)),
+        ("generator.fraction=0.5", ("scaffold", 0)),
+        ("generator.model.max_norm=5", ("scaffold", 0)),
+        ("strategy.name=median", ("median", 0)),
+        ("strategy.name=fedavg generator.model.depth=1", ("fedavg", 1)),
+        ("generator=autoregressive privacy=dp", ("fedsgd", 0)),
+    ],
+)
+def test_settings_that_do_not_suit_soap_get_the_shallow_network(typed, expected):
+    stage = compose(["data=table", *typed.split()]).generator
+    assert (stage.strategy.name, stage.model["depth"]) == expected
 
 
 def test_privacy_refuses_the_deep_network():

@@ -170,7 +170,7 @@ class MixturePrediction(Prediction):
         ends = running_sums(weights.unbind())
         left = ends.sub_((1 - uniforms) * ends[-1])
         slot = left.sign().clamp_(max=0).sum(0, keepdim=True).neg_().long()
-        within = (left.gather(0, slot) / weights.gather(0, slot))[0].nan_to_num()
+        within = 1 - (left.gather(0, slot) / weights.gather(0, slot))[0].nan_to_num()
         gaussian = slot - len(self.points)
         means, sharpness = (own[0].gather(0, gaussian.clamp(min=0))[0] for own in self.slots[1:])
         if between is not None:

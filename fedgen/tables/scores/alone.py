@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
+from fedgen.config.settings import StageSettings
 from fedgen.learning.model import Generator
+from fedgen.learning.pooled import train_on_gradients
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.training import Plan, train
 from fedgen.progress import log
@@ -28,18 +30,27 @@ def train_alone(site: Site, rows: Table) -> Generator:
     with _without_notices():
         schema = agree(InProcess({site.name: rows}, policy).federation())
     generator = cast(Generator, ModelSpec.of(stage).build(schema)).to(site.device)
-    per_epoch = math.ceil(len(rows) / stage.batch_size)
+    examples = schema.encode(rows)
+    if stage.strategy.name == "soap":
+        # Half the rounds learn one site's rows, and scoring then costs less than training.
+        train_on_gradients(
+            generator, examples, stage.model_copy(update={"rounds": math.ceil(stage.rounds / 2)})
+        )
+    else:
+        train(generator, examples, _plan(stage, len(rows)))
+    for step in range(generator.refit_steps()):
+        generator.refit(generator.sums(examples, step, policy.min_count), step)
+    return generator
+
+
+def _plan(stage: StageSettings, rows: int) -> Plan:
+    per_epoch = math.ceil(rows / stage.batch_size)
     steps = stage.rounds * (stage.local_epochs or 1) * per_epoch
     if stage.name == "autoregressive":
         steps //= 2  # It has learned one site's rows by then, and scoring costs less than training.
     steps = min(max(steps, _MIN_STEPS), _MAX_STEPS)
     rates = (stage.learning_rates(1)[0], stage.learning_rates(stage.rounds)[1])
-    plan = Plan.of(stage, math.ceil(steps / per_epoch), rates)
-    examples = schema.encode(rows)
-    train(generator, examples, plan)
-    for step in range(generator.refit_steps()):
-        generator.refit(generator.sums(examples, step, policy.min_count), step)
-    return generator
+    return Plan.of(stage, math.ceil(steps / per_epoch), rates)
 
 
 @contextmanager
