@@ -12,7 +12,7 @@ any_downstream:
   downstream.keep_optimizer: false
 
 # These take no gradients. Their `measure` must bound what one row adds.
-fitted_to_sums: [gaussian]
+fitted_to_sums: [gaussian, marginals]
 
 gaussian:
   generator.rounds: 3

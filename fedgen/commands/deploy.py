@@ -51,6 +51,11 @@ def configure(parser: ArgumentParser) -> None:
         "--require-secure", action="store_true", help="answer only runs with aggregation=secure"
     )
     site.add_argument(
+        "--allow-shared-noise",
+        action="store_true",
+        help="under --max-epsilon, also answer runs with privacy.noise=shared",
+    )
+    site.add_argument(
         "--roster",
         metavar="FINGERPRINT",
         help="add up only with the sites that have this fingerprint (default: the first seen)",
@@ -87,7 +92,7 @@ def _site(args: Namespace) -> None:
     for name, value in limits.items():
         if not 0 < value < math.inf:
             raise FedgenError(f"{_flag(name)} {value:g}: must be a finite number above 0.")
-    demands = {"require_secure": args.require_secure, "roster": args.roster}
+    demands = {n: getattr(args, n) for n in ("require_secure", "allow_shared_noise", "roster")}
     if args.backbone is not None:
         from fedgen.images.backbone.files import find_folder
         from fedgen.images.backbone.network import check_installed

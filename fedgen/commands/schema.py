@@ -1,10 +1,16 @@
 """`fedgen schema`."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedgen.errors import FedgenError
+from fedgen.files import write_atomically
+
+if TYPE_CHECKING:
+    from fedgen.config.settings import Settings
+    from fedgen.tables.schema.columns import Column
 
 HELP = "show how a table's columns are read, and exactly what would leave the site"
 
@@ -38,6 +44,9 @@ def configure(parser: ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="such as data.min_count=10 data.columns=columns.yaml",
     )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write a template for data.columns"
+    )
 
 
 def execute(args: Namespace) -> None:
@@ -47,6 +56,11 @@ def execute(args: Namespace) -> None:
     data = settings.data
     if data.name not in ("table", "tables") or data.path is None:
         raise FedgenError("fedgen schema is for your own tables, so data= cannot be set to that.")
+    if args.output is not None and args.output.exists():
+        raise FedgenError(f"{args.output} exists already. Choose another name for the template.")
+    if args.output is not None and data.modality == "related":
+        raise FedgenError("-o writes a template for one table. Leave out data.person and data=.")
+    requested = settings
     if settings.privacy.name == "dp":
         print(_UNDER_PRIVACY)
 
@@ -56,9 +70,10 @@ def execute(args: Namespace) -> None:
     from fedgen.modality import find_modality
     from fedgen.site.in_process import InProcess
     from fedgen.site.policy import ReleasePolicy
+    from fedgen.tables.agree.template import template
     from fedgen.tables.agree.transcript import describe_columns, describe_replies
 
-    settings = settings.changed("privacy", name="none").changed("data", holdout=0.0)
+    settings = settings.changed("privacy", name="none", noise="each").changed("data", holdout=0.0)
     has_sites = data.path.is_dir() and (data.name == "table" or settings.partition.name == "files")
     paths = source_of(data).site_paths() if has_sites else [args.path]
     tables = {path.name: read_site(settings.data, path, 0, 0).train for path in paths}
@@ -90,6 +105,28 @@ def execute(args: Namespace) -> None:
             for text, sentence, source in rules:
                 print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
     print(_CLOSING)
+    if requested.privacy.name == "dp":
+        _advise(requested, schema.user_columns, sum(map(len, tables.values())), len(tables))
+    if args.output is not None:
+        write_atomically(args.output, template(schema.user_columns))
+        print(f"\nWrote {args.output}. Check it, and use it as data.columns={args.output}.")
+
+
+def _advise(settings: "Settings", columns: "Sequence[Column]", rows: int, sites: int) -> None:
+    from fedgen.tables.agree.declared import is_fully_declared
+    from fedgen.tables.agree.noisy.advice import Reach
+    from fedgen.tables.agree.template import worth_declaring
+    from fedgen.tables.read import column_key, column_specs
+
+    specs = column_specs(settings.data.columns)
+    undeclared = [own for own in columns if not is_fully_declared(specs.get(column_key(own.name)))]
+    reach = Reach.of(settings, rows, sites, len(columns), len(undeclared))
+    print("", *reach.in_words(settings, sites), sep="\n")
+    if names := list(worth_declaring(undeclared, reach, sites)):
+        print(
+            f"Declare these columns, or the noise may hide values: {_printable(', '.join(names))}."
+        )
+        print("-o FILE writes a template for that.")
 
 
 def _heading(table: str | None) -> list[str]:

@@ -24,17 +24,15 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
             choices["generator"] = "conv_cvae"
         if data["name"] == "arrays" and _is_folder_of_sites(data, typed_keys):
             choices["partition"] = "files"
-        # Keys for training by gradients show that a network is meant.
-        for_network = ("generator.", "privacy.generator_clip", "privacy.sample_rate")
-        if tree["privacy"]["name"] == "dp" and not any(
-            key.startswith(for_network) for key in typed_keys - {"generator.model.waves"}
-        ):
+        if _suits_sums(tree, typed_keys - {"generator.model.waves"}):
             choices["generator"] = "gaussian"
         if data.get("backbone") is not None:
             choices |= MODELS_OF_FEATURES
     else:
         downstream = "none" if data["target"] is None or _has_people(data) else "mlp"
         choices = {"partition": "iid", "generator": "autoregressive", "downstream": downstream}
+        if _suits_sums(tree, typed_keys):
+            choices["generator"] = "marginals"
         if "partition.by" in typed_keys:
             choices["partition"] = "shard"
         if "partition.alpha" in typed_keys:
@@ -44,6 +42,14 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
     if tree["runtime"]["name"] == "superlink":
         choices["partition"] = "files"
     return {group: choice for group, choice in choices.items() if group not in tree}
+
+
+def _suits_sums(tree: Tree, typed_keys: Set[str]) -> bool:
+    """Under privacy, unless keys for training by gradients show that a network is meant."""
+    for_network = ("generator.", "strategy.", "privacy.generator_clip", "privacy.sample_rate")
+    return tree["privacy"]["name"] == "dp" and not any(
+        k.startswith(for_network) for k in typed_keys
+    )
 
 
 def _is_folder_of_sites(data: Tree, typed_keys: Set[str]) -> bool:
@@ -69,6 +75,8 @@ def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
         elif tree["partition"]["name"] == "centralized":
             _set_unless_typed(tree, explicit | pinned, stage, "keep_optimizer", True)
             _set_unless_typed(tree, explicit, stage, "fraction", 1.0)
+    if (tree["generator"] or {}).get("name") == "marginals" and tree["privacy"]["name"] != "dp":
+        raise FedgenError("generator=marginals is fitted to noisy counts, so it needs privacy=dp.")
     if tree["generator"] is None and tree["downstream"] is None:
         raise FedgenError("generator=none and downstream=none leave nothing to train.")
     if tree["partition"]["name"] == "centralized":

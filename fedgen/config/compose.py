@@ -77,6 +77,8 @@ def _settings(overrides: list[Override], groups: Groups, default_folder: Path) -
     values.sort(key=lambda o: o.key != "data.columns" and not o.key.endswith("strategy.name"))
     if choices.get("runtime") == "superlink" and "experiment" not in choices:
         choices.setdefault("data", "table")  # Real sites serve their own files.
+    if choices.get("generator") == "marginals":
+        choices.setdefault("privacy", "dp")
 
     tree, own_keys = _compose_groups(groups, _default_choices(groups, choices, values) | choices)
     _restore_model_options(tree, groups, choices)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedgen.config.private import is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
 from fedgen.progress import log
 from fedgen.registry import STRATEGIES
@@ -35,9 +36,12 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "generator=none", ("evaluation.",)
     elif generator.load is not None:
         yield "generator.load", ("generator.", "evaluation.every")
-    elif generator.name == "gaussian":
+    elif is_fitted_to_sums(generator.name):
         training = set(type(generator).model_fields) - {"model"}
-        yield "generator=gaussian", (*_under("generator", *training), "evaluation.every")
+        yield (
+            f"generator={generator.name}",
+            (*_under("generator", *training), "evaluation.every", "privacy.generator_clip"),
+        )
     if settings.data.backbone is not None and not (downstream and downstream.load):
         pretraining = {"synthetic_size", "pretrain_", "noise"}
         yield "data.backbone", ("generator.model.waves", *_under("downstream", *pretraining))

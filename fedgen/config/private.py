@@ -41,6 +41,8 @@ def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str
             defaults |= _recipes()[f"any_{role}"] | _recipes().get(tree[role]["name"], {})
             strategy = "fedavg" if f"{role}.local_epochs" in explicit else "fedsgd"
             defaults |= {f"{role}.strategy.name": strategy, f"{role}.local_epochs": None}
+    if tree["generator"]["name"] == "marginals" and "generator" not in explicit:
+        defaults["generator.model.may_give_way"] = True
     if tree["generator"]["name"] == "none":
         defaults |= {"downstream.rounds": _recipes()["any_generator"]["generator.rounds"]}
     for role in ROLES:
@@ -59,6 +61,9 @@ def _problems(settings: Settings) -> Iterator[str]:
         yield "data.person or related tables: one person could move many rows' gradients."
     if settings.partition.name == "files" and settings.data.holdout:
         yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
+    is_shared = settings.privacy.noise == "shared"
+    if is_shared and settings.aggregation == "plain":
+        yield "privacy.noise=shared with aggregation=plain: a site's part alone hides too little."
     for role in ROLES:
         if (stage := getattr(settings, role)) is None:
             continue
@@ -73,6 +78,12 @@ def _problems(settings: Settings) -> Iterator[str]:
             yield f"{role}.model.depth: its layers give no gradient for each record. Set 0."
         if stage.model.get("prior_components"):
             yield f"{role}.model.prior_components: the prior is fitted from exact sums. Set 0."
+        takes_steps = stage.rounds and not is_fitted_to_sums(stage.name)
+        if is_shared and takes_steps and stage.strategy.name != "fedsgd":
+            yield (
+                f"{role}.strategy.name={stage.strategy.name} with privacy.noise=shared: each "
+                "of a site's own steps needs the full noise. Use fedsgd, without local_epochs."
+            )
     generator, downstream = settings.generator, settings.downstream
     if generator and generator.skew_remedy != "none":
         yield f"generator.skew_remedy={generator.skew_remedy}: it reads rows uncharged. Set none."

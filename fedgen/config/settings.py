@@ -254,6 +254,8 @@ class PrivacySettings(Section):
     """The most that a site spends on the whole run."""
     delta: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The guarantee's delta. Keep it well below one over the number of rows."""
+    noise: Literal["each", "shared"] = "each"
+    """Whether each site adds the full noise, or a part of it inside a secure sum."""
     sample_rate: Portion = 0.1
     """The chance that a row is in a batch. It takes the place of `batch_size` at the sites."""
     generator_clip: PositiveFloat | None = 1.0  # None leaves it to the model.

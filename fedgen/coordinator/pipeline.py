@@ -14,6 +14,7 @@ from fedgen.coordinator.downstream import train_downstream
 from fedgen.coordinator.generator import train_generator
 from fedgen.coordinator.joining import agree_schema, check_ledgers, join
 from fedgen.coordinator.model_size import check_model_sizes
+from fedgen.coordinator.private_tables import dead_columns, with_suited_generator
 from fedgen.coordinator.run import Run
 from fedgen.coordinator.tracking import watching
 from fedgen.coordinator.transport import GridTransport
@@ -49,12 +50,14 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         federation = Federation(transport, settings, folder.key())
         with stage("Waiting for the sites to read their data"):
             federation.clients = join(federation, transport, folder)
-        settings = _with_epochs(settings, sum(client.rows for client in federation.clients))
-        federation.settings = settings
+        rows = sum(client.rows for client in federation.clients)
+        federation.settings = settings = _with_epochs(settings, rows)
         if checkpoint is None:
             with stage("Agreeing on the schema"):
                 schema = agree_schema(federation)
             check_model_sizes(settings, schema)
+            settings = _with_epochs(with_suited_generator(settings, schema), rows)
+            federation.settings = settings
         else:
             check_ledgers(federation, checkpoint)
             schema, transport.traffic = schema_from_json(checkpoint.schema), checkpoint.traffic
@@ -80,6 +83,8 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
 
         findings = Findings()
         generator = train_generator(run) if settings.generator else None
+        if generator is not None and settings.privacy.name == "dp":
+            findings.metrics |= dead_columns(generator)
         if generator is not None and settings.evaluation.generator:
             with stage("Scoring the generator"), findings.attempt("generator.scores"):
                 find_modality(schema.modality).score(generator, evaluator, findings)

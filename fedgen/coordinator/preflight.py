@@ -38,6 +38,10 @@ def preflight(settings: Settings) -> Settings:
 def with_aggregation(settings: Settings) -> Settings:
     """Secure by default where sites bring their own files, and enough of them are in each total."""
     obstacle = _why_not_secure(settings)
+    if settings.privacy.noise == "shared":
+        if obstacle:
+            raise FedgenError(f"privacy.noise=shared needs aggregation=secure, which {obstacle}.")
+        return settings.model_copy(update={"aggregation": "secure"})
     if settings.aggregation == "secure" and obstacle:
         raise FedgenError(f"aggregation=secure {obstacle}.")
     default = "secure" if settings.partition.name == "files" and not obstacle else "plain"

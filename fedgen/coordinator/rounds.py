@@ -151,11 +151,13 @@ class FederatedTraining:
             "generator_spec": self._run.spec("generator"),
             "generator": self._replayed.state_dict(),
         }
+        # Whether a part of the noise passes a limit would tell more than the total does.
+        is_noise_shared = self._run.settings.privacy.noise == "shared"
         queries = {}
         for client in sampled_clients(self._run, self._role, number):
             own: dict[str, object] = {
                 "accepted": self._accepted[client.index],
-                "limits": self._limits(number, client.rows),
+                "limits": None if is_noise_shared else self._limits(number, client.rows),
             }
             if generator and client not in self._has_generator:
                 own |= generator

@@ -27,6 +27,10 @@ class Source(ABC):
     @abstractmethod
     def load_train(self) -> Rows: ...
 
+    def load_each_row(self) -> Rows:
+        """A site's rows under `privacy=dp`: none of them may change how another is read."""
+        return self.load_train()
+
     def load_test(self) -> Rows | None:
         return None
 

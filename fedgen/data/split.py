@@ -22,13 +22,16 @@ class SiteRows:
     holdout: Rows
 
 
-def read_site(data: DataSettings, path: Path, seed: int, client: int) -> SiteRows:
+def read_site(
+    data: DataSettings, path: Path, seed: int, client: int, *, is_private: bool = False
+) -> SiteRows:
     """The rows of a site that has a file or folder of its own."""
-    return with_holdout(own_rows(data, path), data.holdout, seed, client)
+    return with_holdout(own_rows(data, path, is_private=is_private), data.holdout, seed, client)
 
 
-def own_rows(data: DataSettings, path: Path) -> Rows:
-    return source_of(data.model_copy(update={"path": path, "test_path": None})).load_train()
+def own_rows(data: DataSettings, path: Path, *, is_private: bool = False) -> Rows:
+    source = source_of(data.model_copy(update={"path": path, "test_path": None}))
+    return source.load_each_row() if is_private else source.load_train()
 
 
 def with_holdout(rows: Rows, share: float, seed: int, client: int) -> SiteRows:

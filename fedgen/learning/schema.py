@@ -1,14 +1,19 @@
 """What every modality's schema does."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from fedgen.config.settings import Settings
 from fedgen.learning.examples import Examples
 from fedgen.learning.model import Model
+
+# Takes a way to count rows. Gives the counts with noise, in deviations of it, the same every time.
+NoisyVotes = Callable[[Callable[[], np.ndarray]], np.ndarray]
 
 
 class Schema(BaseModel):
@@ -34,7 +39,7 @@ class Schema(BaseModel):
     def encode(self, rows: Any) -> Examples:
         """Encode a site's rows. The same rows always give the same tensors."""
 
-    def encode_each_row(self, rows: Any) -> Examples:
+    def encode_each_row(self, rows: Any, votes: NoisyVotes) -> Examples:
         """For differential privacy: encode them so that no row changes how another is encoded."""
         return self.encode(rows)
 

@@ -15,14 +15,15 @@ from fedgen.privacy.accountant import Release, epsilon_of, gaussian_noise, least
 SHARES = {
     "rows": 0.005,
     "image_sizes": 0.01,
+    "spelling": 0.005,
     "kinds": 0.015,
-    "coarse_bins": 0.03,
-    "fine_bins": 0.03,
     "common_values": 0.02,
+    "coarse_bins": 0.04,
     "rarer_values": 0.11,
-    "tails": 0.04,
-    "counts": 0.03,
+    "fine_bins": 0.06,
 }
+# The most that agreeing on a table's columns takes, with the row count.
+SCHEMA_SHARE = sum(SHARES.values()) - SHARES["image_sizes"]
 # What a generator that is fitted to sums leaves for a classifier that the sites then train.
 CLASSIFIER_SHARE = 0.2
 # Of delta, for each of the two thresholds that a value might pass because of one row.
@@ -40,7 +41,7 @@ def noise_for(share: float, privacy: PrivacySettings) -> float:
 
 def noise_in_total(share: float, settings: Settings, sites: int) -> float:
     """The deviation in a total over all sites."""
-    doses = sites
+    doses = 1 if settings.privacy.noise == "shared" else sites
     return noise_for(share, settings.privacy) * doses**0.5
 
 

@@ -21,10 +21,12 @@ class NoisyCounts:
     """Adds noise, and notes in `releases` what that must be charged."""
 
     privacy: PrivacySettings
+    # The fewest sites whose parts add up to the noise of `sums`.
+    parts: int = 1
     releases: list[Release] = field(default_factory=list)
 
     def histograms(self, name: str, counts: Mapping[str, np.ndarray]) -> Tensors:
-        """For cells that are public. A row must count at most once in each histogram."""
+        """Whole numbers with the full noise. A row must count at most once in each histogram."""
         self._charge(name)
         deviation = self.deviation(name, len(counts))
         return count_tensors({key: _noisy(own, deviation).round() for key, own in counts.items()})
@@ -32,18 +34,16 @@ class NoisyCounts:
     def sums(self, share: float, sums: Tensors) -> Tensors:
         """For sums that one row moves, all together, by an L2 norm of 1 at most."""
         self.releases.append(release := Release(noise_for(share, self.privacy)))
-        return {name: noisy_on_grid(own.cpu(), release.noise) for name, own in sums.items()}
+        deviation = release.noise / math.sqrt(self.parts)
+        return {name: noisy_on_grid(own.cpu(), deviation) for name, own in sums.items()}
 
-    def sparse_histograms(
-        self, name: str, cells: pd.DataFrame, sizes: Mapping[str, int]
-    ) -> Tensors:
-        """For public cells that most rows are in none of. The noise is that of one histogram."""
-        self._charge(name)
-        deviation, noisy = self.deviation(name, 1), {}
-        for key, weights in value_weights(cells).items():
-            dense = weights.reindex(range(sizes[key]), fill_value=0).to_numpy()
-            noisy[key] = _noisy(dense, deviation).round()
-        return count_tensors(noisy)
+    def scaled_histograms(self, name: str, counts: Mapping[str, np.ndarray]) -> Tensors:
+        """Divided by the root of their number. A row must count at most once in each."""
+        scale = math.sqrt(len(counts))
+        bounded = {
+            key: torch.tensor(own, dtype=torch.float64) / scale for key, own in counts.items()
+        }
+        return self.sums(SHARES[name], bounded)
 
     def frequent_values(
         self, name: str, cells: pd.DataFrame, min_count: int
@@ -56,13 +56,16 @@ class NoisyCounts:
         """
         deviation, delta = self.deviation(name, 1), THRESHOLD_SHARE * self.privacy.budget[1]
         self.releases.append(Release(deviation, delta=delta))
-        chance = delta / max(1, cells.shape[1])
-        threshold = min_count - deviation * ndtri(chance)
+        threshold = self.threshold(name, cells.shape[1], min_count)
         found = {}
         for column, weights in value_weights(cells).items():
             weights = weights[weights > min_count - 1]
             found[column] = sorted(weights.index[_noisy(weights.to_numpy(), deviation) > threshold])
         return found
+
+    def threshold(self, name: str, columns: int, min_count: int) -> float:
+        chance = THRESHOLD_SHARE * self.privacy.budget[1] / max(1, columns)
+        return min_count - self.deviation(name, 1) * ndtri(chance)
 
     def deviation(self, name: str, histograms: int) -> float:
         return noise_for(SHARES[name], self.privacy) * math.sqrt(histograms)

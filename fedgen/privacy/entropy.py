@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fedgen.protocol.fixed_point import SPACING
+
 
 def uniform(shape: Sequence[int]) -> Tensor:
     """float64, strictly between 0 and 1."""
@@ -27,7 +29,7 @@ def noisy_on_grid(values: Tensor, deviation: float) -> Tensor:
     The grid is so much finer than the noise that a total of several sites' values has the
     distribution of the Gaussian mechanism's result with rounding errors added afterwards.
     """
-    spacing = 2.0 ** max(math.floor(math.log2(deviation)) - 6, -24)
+    spacing = max(2.0 ** (math.floor(math.log2(deviation)) - 6), SPACING)
     return (with_gaussian_noise(values, deviation) / spacing).round() * spacing
 
 

@@ -14,6 +14,7 @@ from fedgen.tensors import Tensors
 
 # Real numbers are rounded to multiples of 2^-24, which leaves a total a range of 5.5e11.
 _SCALE = 2.0**24
+SPACING = 1 / _SCALE
 
 
 class Layout(Section):

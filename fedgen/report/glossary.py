@@ -17,6 +17,7 @@ MEANINGS = {
     "generator.samples_per_class": "Samples of each class, as labelled by a CNN.",
     "privacy.epsilon_spent": "The most that any site spent. It covers the model files and the "
     "sites' messages, but no score or picture here that comes from real rows.",
+    "privacy.dead_columns": "Columns that are empty or constant in samples.",
     "privacy.delta": "The chance that the bound on epsilon fails.",
     "run.exchanges": "Times that the server wrote to the clients and waited.",
     "run.bytes_down": "Bytes sent to all clients.",

@@ -36,6 +36,12 @@ def check_settings(operator: Operator, settings: Settings) -> None:
         raise Refusal(f"Site {name} has --max-epsilon, and joins only with privacy=dp.")
     if settings.attack.name != "none":
         raise Refusal("A real site takes no part in a simulated attack.")
+    insists_on_own_noise = operator.max_epsilon is not None and not operator.allow_shared_noise
+    if insists_on_own_noise and settings.privacy.noise == "shared":
+        raise Refusal(
+            f"Site {name} has --max-epsilon without --allow-shared-noise, and joins only with "
+            "privacy.noise=each."
+        )
     if settings.data.holdout > _MAX_HOLDOUT:
         raise Refusal(f"A real site takes no data.holdout above {_MAX_HOLDOUT}.")
 

@@ -36,7 +36,7 @@ class SiteLog:
         if masked is not None:
             entry["masked"] = _shown(masked)
         self._append(SENT_LOG, json.dumps(entry, ensure_ascii=False))
-        what = f"{entry['stage']} round {entry['round']}" if "round" in entry else query
+        what = f"{entry.get('stage', query)} round {entry['round']}" if "round" in entry else query
         log.info("Sent %s: %s", what, entry.get("error") or f"{entry['bytes']:,} bytes")
 
     def keep_error(self, error: Exception) -> None:

@@ -64,7 +64,9 @@ class _Simulation:
 
     def rows(self, index: int) -> SiteRows:
         if self._paths:
-            return read_site(self._settings.data, self._paths[index], self._settings.seed, index)
+            settings, path = self._settings, self._paths[index]
+            is_private = settings.privacy.name == "dp"
+            return read_site(settings.data, path, settings.seed, index, is_private=is_private)
         return self._split.site(index)
 
     @cached_property

@@ -29,6 +29,7 @@ class Operator(BaseModel):
     backbone: str | None = None
     roster: str | None = None
     max_epsilon: PositiveFloat | None = None
+    allow_shared_noise: bool = False
     max_parameters: PositiveInt = 500_000_000
     max_minutes: PositiveFloat = 240
 

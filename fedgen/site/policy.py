@@ -1,6 +1,6 @@
 """The release policy: the only way out of a site."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -64,6 +64,10 @@ class ReleasePolicy:
     def histograms(self, share: str, counts: Mapping[str, np.ndarray]) -> Tensors:
         """A row may count once in each. `share` names the part of a privacy budget that pays."""
         return count_tensors(counts)
+
+    def votes(self, count: Callable[[], np.ndarray]) -> np.ndarray:
+        """Noisy counts by which a private site decides how to read its file. See `NoisyVotes`."""
+        raise Refusal("A site gives these counts only under privacy=dp.")
 
     def training_terms(self, role: str) -> TrainingTerms:
         return TrainingTerms(PLAIN, self.settings.seed)

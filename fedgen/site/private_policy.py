@@ -3,20 +3,23 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import safetensors.torch
+import torch
 
 from fedgen.config.private import check_private, is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import FedgenError, Refusal
+from fedgen.files import write_atomically
 from fedgen.privacy.accountant import Release
-from fedgen.privacy.budget import generator_share, noise_for, training_noise
+from fedgen.privacy.budget import SCHEMA_SHARE, SHARES, generator_share, noise_for, training_noise
 from fedgen.privacy.counts import NoisyCounts
 from fedgen.privacy.descent import PrivateDescent, steps_a_round
+from fedgen.privacy.entropy import with_gaussian_noise
 from fedgen.privacy.ledger import Ledger
 from fedgen.protocol.messages import AnyReply, Query
 from fedgen.site.policy import ReleasePolicy, TrainingTerms
@@ -37,18 +40,23 @@ class PrivatePolicy(ReleasePolicy):
         check_private(settings)
         super().__init__(settings)
         self._replies = StoredReplies(state / "replies")
+        self._votes = state / "votes.json"
         self._ledger = ledger
         self._max_epsilon = max_epsilon
+        self._is_shared = settings.privacy.noise == "shared"
         self._noise = NoisyCounts(settings.privacy)
 
     def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
         """A reply is stored, then charged, then sent. Asked again, the site sends the same one."""
         if (entry := query.ledger_entry()) is None:
             raise Refusal("Under privacy=dp a site sends no sums and no scores.")
+        parts = self.sites_in_total(query) if self._is_shared else 1
+        if self._is_shared and getattr(query, "limits", None) is not None:
+            raise Refusal("Under privacy.noise=shared a site does not say how large its update is.")
         with self._ledger.opened():
             if self._max_epsilon is not None:
                 self._ledger.check_cap(self._max_epsilon)
-            question = self._question(query, entry)
+            question = self._question(query, entry, site)
             if (stored := self._replies.find(entry, query, question)) is None:
                 if entry in self._ledger.replies:
                     raise FedgenError(
@@ -56,7 +64,7 @@ class PrivatePolicy(ReleasePolicy):
                     )
                 if entry.startswith("columns"):
                     self._forget_training()
-                self._noise = NoisyCounts(self.settings.privacy)
+                self._noise = NoisyCounts(self.settings.privacy, parts)
                 stored = query.answer(site), self._noise.releases
                 self._replies.save(entry, question, *stored)
             reply, cost = stored
@@ -64,14 +72,24 @@ class PrivatePolicy(ReleasePolicy):
             self.epsilon_spent = self._ledger.spent
         return reply
 
-    def _question(self, query: Query, entry: str) -> str | None:
-        """A digest of what a stored reply answers. A gradient serves for slightly other weights."""
-        if entry.startswith("train"):
+    def _question(self, query: Query, entry: str, site: "Site") -> str | None:
+        """A digest of what a stored reply answers.
+
+        With the full noise, a gradient may serve for slightly other weights. A part of the noise
+        may only ever meet the parts that the other sites drew for the very same question.
+        """
+        is_training = entry.startswith("train")
+        if is_training and not self._is_shared:
             return None
-        payload = query.to_payload()
-        fields = {k: v for k, v in payload.fields.items() if k not in query.per_site_fields}
-        packed = safetensors.torch.save(storable(payload.tensors))
-        return hashlib.sha256(json.dumps(fields).encode() + packed).hexdigest()
+        payload, own = query.to_payload(), query.per_site_fields
+        asked: list[object] = [{k: v for k, v in payload.fields.items() if k not in own}]
+        if self._is_shared:
+            sections = {"privacy", "partition", *(ROLES if is_training else ())}
+            settings = self.settings.model_dump(mode="json", include=sections)
+            asked += [settings, site.envelope.agreed_schema]
+        tensors = {k: v for k, v in payload.tensors.items() if k.partition(".")[0] not in own}
+        packed = safetensors.torch.save(storable(tensors))
+        return hashlib.sha256(json.dumps(asked, sort_keys=True).encode() + packed).hexdigest()
 
     def _forget_training(self) -> None:
         """A run that release 0.1.0 left in its first round agrees on its columns again."""
@@ -86,6 +104,17 @@ class PrivatePolicy(ReleasePolicy):
     def histograms(self, share: str, counts: Mapping[str, np.ndarray]) -> Tensors:
         return self._noise.histograms(share, counts)
 
+    def votes(self, count: Callable[[], np.ndarray]) -> np.ndarray:
+        """They never leave, but all later replies depend on them. So they are charged too."""
+        release = Release(noise_for(SHARES["spelling"], self.settings.privacy))
+        if not self._votes.exists():
+            if "spelling" in self._ledger.replies:
+                raise FedgenError("This site's state of the run is no longer stored. Start anew.")
+            noisy = with_gaussian_noise(torch.from_numpy(count()), release.noise) / release.noise
+            write_atomically(self._votes, json.dumps(noisy.round(decimals=2).tolist()))
+        self._ledger.record("spelling", [release])
+        return np.array(json.loads(self._votes.read_bytes()))
+
     def training_terms(self, role: str) -> TrainingTerms:
         """DP-SGD, with the least noise that fits all steps into what the schema left."""
         settings, privacy = self.settings, self.settings.privacy
@@ -97,12 +126,16 @@ class PrivatePolicy(ReleasePolicy):
                 ["downstream"],
                 (Release(noise_for(generator_share(settings), privacy)),),
             )
+        elif self._is_shared:  # The parts must not depend on what each site has been asked.
+            is_table = settings.data.modality == "tables"
+            share = SCHEMA_SHARE if is_table else SHARES["rows"] + SHARES["image_sizes"]
+            spent = (Release(noise_for(share, privacy)),)
         steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
         noise = training_noise(spent, steps, privacy)
         release = Release(noise, privacy.sample_rate, steps_a_round(settings, role))
         self._noise.releases.append(release)
         rows = self._replies.greeted_rows()
-        descent = PrivateDescent(release, getattr(privacy, f"{role}_clip"), rows)
+        descent = PrivateDescent(release, getattr(privacy, f"{role}_clip"), rows, self._noise.parts)
         # A VAE's own noise goes by a row's place in the batch, so its seed must be secret too.
         return TrainingTerms(descent, secrets.token_hex(), rows)
 

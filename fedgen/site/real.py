@@ -82,6 +82,6 @@ def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site
 
 
 def _read(operator: Operator, settings: Settings) -> SiteRows:
-    rows = own_rows(settings.data, operator.data_path)
+    rows = own_rows(settings.data, operator.data_path, is_private=settings.privacy.name == "dp")
     share, seed = limits.allowed_holdout(operator, len(rows), settings.data.holdout, settings.seed)
     return with_holdout(rows, share, seed, operator.partition_id)

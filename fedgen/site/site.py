@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -61,7 +61,9 @@ class Site:
 
     @property
     def train(self) -> Examples:
-        encode = self.schema.encode_each_row if self.policy.is_private else self.schema.encode
+        encode: Callable[[Any], Examples] = self.schema.encode
+        if self.policy.is_private:
+            encode = partial(self.schema.encode_each_row, votes=self.policy.votes)
         examples = self._cached("train", lambda: encode(self.rows.train))
         if self.is_attacker and self.settings.attack.name == "label_flip":
             return with_flipped_labels(examples, len(self.schema.labels))

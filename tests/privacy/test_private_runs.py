@@ -5,9 +5,16 @@ import pandas as pd
 import pytest
 import torch
 from messages import envelope_of, query_of, reply_to, round_of, with_query
+from real_sites import RealSites
 
 import fedgen
+from fedgen.config.compose import compose
+from fedgen.coordinator.private_tables import with_suited_generator
+from fedgen.learning.spec import ModelSpec
+from fedgen.runs.folder import RunFolder
 from fedgen.site.queries.refit_sums import RefitSums
+from fedgen.tables.schema.columns import PlaceholderColumn
+from fedgen.tables.schema.schema import TableSchema
 
 pytestmark = pytest.mark.slow
 
@@ -26,15 +33,6 @@ def sites(tmp_path):
     return ["data=table", f"data.path={tmp_path}", "privacy=dp", "evaluation.generator=false"]
 
 
-def as_real_site(state, **node_config):
-    def mod(message, context, call_next):
-        folder = state / str(context.node_config["partition-id"])
-        context.node_config.update({"state-dir": str(folder), **node_config})
-        return call_next(message, context)
-
-    return mod
-
-
 def test_a_private_table_run_learns_and_sends_nothing_exact(run_with_mod, sites):
     sent = []
 
@@ -43,20 +41,16 @@ def test_a_private_table_run_learns_and_sends_nothing_exact(run_with_mod, sites)
         sent.append((query_of(message).name(), reply_to(message, reply)))
         return reply
 
-    folder = run_with_mod(record, *sites, "privacy.epsilon=8", "generator.rounds=40")
-    assert {kind for kind, _ in sent} == {
-        "hello",
-        "column_headers",
-        "noisy_histograms",
-        "noisy_tails",
-        "train",
-    }
+    job = [*sites, "privacy.epsilon=8", "data.target=ill", "downstream.rounds=2"]
+    folder = run_with_mod(record, *job)
+    kinds = {"hello", "column_headers", "noisy_histograms", "noisy_sums", "train"}
+    assert {kind for kind, _ in sent} == kinds
     assert "Secret" not in repr(sent)
     assert not any(reply.losses["loss"] for kind, reply in sent if kind == "train")
 
     spent, model = folder.metrics()["privacy.epsilon_spent"], fedgen.load(folder.path)
     assert 7.9 < spent <= 8
-    assert model.privacy == {"epsilon_spent": spent, "delta": 1e-5}
+    assert 6 < model.privacy["epsilon_spent"] < spent
     assert "privacy.epsilon_spent" in folder.report.read_text()
     ages = model.sample(2000).groupby("ill")["age"].median()
     assert ages["yes"] - ages["no"] > 12
@@ -109,16 +103,16 @@ def test_a_site_gives_nothing_beyond_the_plan(run_with_mod, change, message):
     assert all(message in refusal for refusal in refusals)
 
 
-def test_max_epsilon_caps_a_sites_total_over_runs(run_with_mod, tmp_path):
-    capped = as_real_site(tmp_path, **{"max-epsilon": 5.0})
-    with pytest.raises(fedgen.FedgenError, match="only with privacy=dp"):
-        run_with_mod(capped, "generator=none")
+def test_max_epsilon_caps_a_sites_total_over_runs(tmp_path):
+    sites = RealSites(tmp_path, {"north": 100})
+    sites.flags["north"] = {"max-epsilon": 5.0}
+    job = ["privacy=dp", "data.columns={age: {kind: integer, min: 20, max: 90}, ward: drop}"]
     with pytest.raises(fedgen.FedgenError, match="delta above"):
-        run_with_mod(capped, *DIGITS, "privacy.delta=0.1")
-    run_with_mod(capped, *DIGITS)
+        sites.run(*job, "privacy.delta=0.1", folder="loose")
+    sites.run(*job, folder="first")
     with pytest.raises(fedgen.FedgenError, match=r"above the 2(\.0\d)? that --max-epsilon leaves"):
-        run_with_mod(capped, *DIGITS)
-    assert run_with_mod(capped, *DIGITS, "privacy.epsilon=2").is_finished
+        sites.run(*job, folder="second")
+    assert sites.run(*job, "privacy.epsilon=2", folder="third").is_finished
 
 
 @pytest.mark.parametrize(
@@ -132,11 +126,16 @@ def test_max_epsilon_caps_a_sites_total_over_runs(run_with_mod, tmp_path):
         ("downstream.synthetic=replay", "count twice"),
         ("generator.load=other", "not in this run's budget"),
         ("data=table data.path=x partition=files data.holdout=0.1", "data.test_path"),
+        ("privacy.noise=shared aggregation=plain", "hides too little"),
+        ("privacy.noise=shared partition.num_clients=2", "at least 3 sites"),
+        ("privacy.noise=shared generator.local_epochs=1", "needs the full noise"),
+        ("data=table generator=marginals privacy=none", "needs privacy=dp"),
         ("privacy.epsilon=0", "greater than 0"),
     ],
 )
 def test_what_is_not_covered_is_refused_with_the_reason(cli, tmp_path, overrides, message):
-    code, printed = cli("run", "privacy=dp", *overrides.split(), f"output_dir={tmp_path}")
+    privacy = [] if "privacy=none" in overrides else ["privacy=dp"]
+    code, printed = cli("run", *privacy, *overrides.split(), f"output_dir={tmp_path}")
     assert (code, message in printed) == (1, True)
     assert not any(tmp_path.iterdir())
 
@@ -150,3 +149,66 @@ def test_a_run_does_not_resume_without_the_sites_ledgers(run_with_mod, tmp_path,
 
     run_with_mod(copy_folder, *DIGITS)
     assert "lost its privacy ledger" in cli("resume", tmp_path / "copy")[1]
+
+
+def test_marginals_resume_in_any_round_and_name_a_dead_column(run_with_mod, sites, tmp_path, cli):
+    copy = tmp_path / ".copy"
+    for site in tmp_path.glob("*.csv"):
+        pd.read_csv(site).assign(unit="kg").to_csv(site, index=False)
+
+    def copy_folder(message, context, call_next):
+        reply = call_next(message, context)
+        if getattr(query_of(message), "round", 0) == 3 and not copy.exists():
+            shutil.copytree(envelope_of(message).settings.output_dir, copy)
+        return reply
+
+    run_with_mod(copy_folder, *sites)
+    assert cli("resume", copy)[0] == 0
+    metrics = RunFolder(copy).metrics()
+    assert 2.99 < metrics["privacy.epsilon_spent"] <= 3
+    assert "'unit' is constant" in metrics["privacy.dead_columns.reason"]
+
+
+def test_a_site_never_gives_a_stored_reply_to_another_question(run_with_mod, sites):
+    refusals = []
+
+    def ask_again(request, context, call_next):
+        reply, query = call_next(request, context), query_of(request)
+        if query.name() == "noisy_sums":
+            other = with_query(request, query.model_copy(update={"share": 0.01}))
+            refusals.append(call_next(other, context).error.reason)
+        return reply
+
+    run_with_mod(ask_again, *sites)
+    assert len(refusals) == 2 * 3 and all("another question" in reason for reason in refusals)
+
+
+def test_a_table_with_too_many_columns_gets_the_network_unless_marginals_are_named():
+    columns = [PlaceholderColumn(name=str(number), counts=(1, 1)) for number in range(151)]
+    wide, narrow = TableSchema(columns=columns), TableSchema(columns=columns[:9])
+    default, named = (
+        compose(["data=table", "privacy=dp"]),
+        compose(["data=table", "generator=marginals"]),
+    )
+    assert with_suited_generator(default, narrow).generator.name == "marginals"
+    assert with_suited_generator(default, wide).generator.name == "autoregressive"
+    with pytest.raises(fedgen.FedgenError, match="at most 150 columns"):
+        ModelSpec.of(with_suited_generator(named, wide).generator).build(wide)
+
+
+def test_schema_advises_and_writes_a_template_that_a_run_takes(cli, tmp_path):
+    rng, path, template = np.random.default_rng(0), tmp_path / "a.csv", tmp_path / "columns.yaml"
+    table = {
+        "sex": rng.choice(["f", "m"], 200, p=[0.1, 0.9]),
+        "dose": rng.normal(3, 0.2, 200).round(2),
+    }
+    table["seen"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(rng.integers(99, size=200), "D")
+    pd.DataFrame(table).to_csv(path, index=False)
+    code, printed = cli("schema", path, "privacy=dp", "-o", template)
+    assert (
+        code == 0 and "200 rows can show" in printed and "hide values: sex, dose, seen" in printed
+    )
+    assert "exists already" in cli("schema", path, "-o", template)[1]
+    samples = fedgen.fit([path], "privacy=dp", f"data.columns={template}").sample(2000)
+    assert set(samples["sex"].dropna()) == {"f", "m"}
+    assert samples["dose"].median() == pytest.approx(3, abs=0.2)

@@ -2,7 +2,6 @@
 
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
-from fedgen.tables.agree.declared import is_fully_declared
 from fedgen.tables.read import ColumnSpec, cell_by_cell, column_key, column_specs
 from fedgen.tables.read.mismatches import Reading
 from fedgen.tables.site_table import table_of
@@ -12,9 +11,8 @@ class Headers(Reply):
     # Without those that `data.columns` drops.
     columns: list[str]
     dtypes: dict[str, str]
+    # One row can tip a reading, so a private site gives none.
     readings: dict[str, Reading] = {}
-    # One row can tip a reading, so a private site gives noisy counts of `cell_by_cell.LOOKS`.
-    looks: dict[str, list[int]] = {}
 
 
 class ColumnHeaders(Query[Headers]):
@@ -28,15 +26,9 @@ class ColumnHeaders(Query[Headers]):
         if not site.policy.is_private:
             readings = {name: table.reading(name) for name in table.kinds}
             return Headers(columns=names, dtypes=table.dtypes, readings=readings)
-        cell_by_cell.raw_cells(table)  # Refuses a folder now, even if every column is declared.
-        counts = {
-            name: cell_by_cell.looks(table, name)
-            for name, spec in declared.items()
-            if spec.kind in (None, "number", "date") and not is_fully_declared(spec)
-        }
-        noisy = site.policy.histograms("kinds", counts) if counts else {}
-        looks = {name: cells.tolist() for name, cells in noisy.items()}
-        return Headers(columns=names, dtypes=table.dtypes, looks=looks)
+        cell_by_cell.spelling_of(table, site.policy.votes)  # Refuses a file without a header.
+        # One gap or one typo can change a dtype. `object` says only that the file has types.
+        return Headers(columns=names, dtypes=dict.fromkeys(table.dtypes, "object"))
 
 
 QUERY = ColumnHeaders

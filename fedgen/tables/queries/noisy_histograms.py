@@ -1,53 +1,71 @@
-"""Noisy counts of bins or categories that the coordinator names, and new frequent categories."""
+"""Noisy counts of the cells that the coordinator names, and new frequent categories."""
 
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import torch
 
 from fedgen.config.settings import Section
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
-from fedgen.tables.read import Kind, cell_by_cell
+from fedgen.tables.read import Kind, Table, cell_by_cell
+from fedgen.tables.read.cell_by_cell import Spelling
 from fedgen.tables.schema.columns import as_numbers
 from fedgen.tables.site_table import table_of
-from fedgen.tensors import Tensors, count_tensors
+from fedgen.tensors import Tensors
 
-Pass = Literal["coarse", "fine", "counts"]
+Pass = Literal["kinds", "coarse", "fine"]
 # For each pass, the share of the budget for its histograms, and that for its new categories.
 SHARES_BY_PASS: dict[Pass, tuple[str, str | None]] = {
-    "coarse": ("coarse_bins", "common_values"),
-    "fine": ("fine_bins", "rarer_values"),
-    "counts": ("counts", None),
+    "kinds": ("kinds", "common_values"),
+    "coarse": ("coarse_bins", "rarer_values"),
+    "fine": ("fine_bins", None),
 }
 
 
 class Grouping(Section):
-    """A histogram's cells: bins between `edges`, which are counted in steps, or else `values`."""
+    """A histogram's cells: `values`, or numbers parted at `cuts`, which are counted in steps.
 
-    kind: Kind
+    Without a kind, they are the ways that a cell can look.
+    """
+
+    kind: Kind | None = None
     values: list[str] = []
     step: float = 0.0
-    edges: list[float] | None = None
+    cuts: list[float] | None = None
 
     @property
     def size(self) -> int:
-        return len(self.values) if self.edges is None else len(self.edges) - 1
+        """With a cell for missing values, and one for any others."""
+        if self.kind is None:
+            return len(cell_by_cell.LOOKS)
+        return 2 + (len(self.values) if self.cuts is None else len(self.cuts) + 1)
 
-    def count(self, column: pd.Series) -> np.ndarray:
-        """The rows in each cell, then the missing ones, then any others."""
-        if self.edges is not None:
+    def count(self, table: Table, name: str, spelling: Spelling) -> np.ndarray:
+        if self.kind is None:
+            return np.bincount(cell_by_cell.looks(table, name, spelling), minlength=self.size)
+        column = cell_by_cell.read(table, {name: self.kind}, spelling)[name]
+        if self.cuts is not None:
             numbers = as_numbers(column)
-            codes = np.searchsorted(self.edges[1:-1], (numbers / self.step).round(), "right")
-            codes[np.isnan(numbers)] = self.size
+            codes = np.searchsorted(self.cuts, (numbers / self.step).round(), "right")
+            codes[np.isnan(numbers)] = self.size - 2
         else:
             codes = pd.Index(self.values, dtype=object).get_indexer(column.astype(object))
-            codes[codes < 0] = self.size + 1
-            codes[column.isna().to_numpy()] = self.size
-        return np.bincount(codes, minlength=self.size + 2)
+            codes[codes < 0] = self.size - 1
+            codes[column.isna().to_numpy()] = self.size - 2
+        return np.bincount(codes, minlength=self.size)
+
+    def new_values(self, table: Table, name: str, spelling: Spelling) -> pd.Series:
+        """A row spends nothing on numbers or known values, so the others get all its weight."""
+        texts = cell_by_cell.read(table, {name: "category"}, spelling)[name]
+        if self.kind is None:
+            return texts.where(cell_by_cell.looks(table, name, spelling) <= cell_by_cell.TEXT)
+        return texts.mask(texts.isin(self.values))
 
 
 class Histograms(Reply):
+    # Divided by the root of their number.
     counts: Tensors
     values: dict[str, list[str]] = {}
 
@@ -62,19 +80,26 @@ class NoisyHistograms(Query[Histograms]):
         return f"columns-{self.which}"
 
     def zero(self) -> Histograms:
-        zeros = {name: np.zeros(grouping.size + 2) for name, grouping in self.counted.items()}
-        return Histograms(counts=count_tensors(zeros))
+        sizes = {name: grouping.size for name, grouping in self.counted.items()}
+        return Histograms(
+            counts={n: torch.zeros(size, dtype=torch.float64) for n, size in sizes.items()}
+        )
 
     def answer(self, site: Site) -> Histograms:
+        """Both shares are charged even for no column, so that no cost depends on the data."""
         noise, (for_bins, for_values) = site.policy.noise, SHARES_BY_PASS[self.which]
-        kinds = {name: own.kind for name, own in (self.counted | self.searched).items()}
-        frame = cell_by_cell.read(table_of(site), kinds)
-        exact = {name: grouping.count(frame[name]) for name, grouping in self.counted.items()}
-        counts = noise.histograms(for_bins, exact)
+        table = table_of(site)
+        spelling = cell_by_cell.spelling_of(table, site.policy.votes)
+        exact = {
+            name: grouping.count(table, name, spelling) for name, grouping in self.counted.items()
+        }
+        counts = noise.scaled_histograms(for_bins, exact)
         if for_values is None:
             return Histograms(counts=counts)
-        # A row spends nothing on values that are known already, so rarer ones get all its weight.
-        new = {n: frame[n].mask(frame[n].isin(known.values)) for n, known in self.searched.items()}
+        new = {
+            name: grouping.new_values(table, name, spelling)
+            for name, grouping in self.searched.items()
+        }
         values = noise.frequent_values(for_values, pd.DataFrame(new), site.policy.min_count)
         return Histograms(counts=counts, values=values)
 

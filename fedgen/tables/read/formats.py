@@ -26,8 +26,8 @@ _BINARY = re.compile(r"[\x01-\x08\x0e-\x19]")
 _DELIMITERS = [",", ";", "\t", "|"]
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 30_000
 _LONG_RUN = re.compile(r'([^,;\t|"\r\n]{40})[^,;\t|"\r\n]+')
-_LONGEST_CELL = 2**24
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
+LONGEST_CELL = 2**24
+EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
 
 def text_rows(content: bytes, path: Path) -> tuple[Iterator[Row], str]:
@@ -42,7 +42,7 @@ def text_rows(content: bytes, path: Path) -> tuple[Iterator[Row], str]:
             "If its text is in another alphabet, save it as UTF-8.",
             path,
         )
-    if hint := _EXCEL_HINT.match(text):
+    if hint := EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
         delimiter = _sniff(text) or ("\t" if format_of(path) == ".tsv" else ",")
@@ -63,7 +63,7 @@ def _sniff(text: str) -> str | None:
 
 
 def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     # A strict reader would also refuse a space after a closing quote. So a last line of our own
     # shows whether a quote was left open: it is then swallowed.
     lines = itertools.chain(io.StringIO(text, newline=None), ["\0"])
@@ -100,7 +100,7 @@ def _several_lines(row: Row, width: int, delimiter: str, path: Path) -> list[Row
     return [Row(*part) for part in enumerate(parts, row.line)] if are_rows else [row]
 
 
-def sheet_rows(content: bytes, path: Path) -> list[Row]:
+def sheet_rows(content: bytes, path: Path, *, only_sheet: bool = False) -> list[Row]:
     """Of the visible sheet with the most cells. A formula gives the value that was saved."""
     import openpyxl
 
@@ -114,6 +114,8 @@ def sheet_rows(content: bytes, path: Path) -> list[Row]:
     if not sizes:
         return []
     title = max(sizes, key=sizes.__getitem__)
+    if len(sizes) > 1 and only_sheet:
+        raise FedgenError(f"{path} has {len(sizes)} sheets. Hide all but the one to read.")
     if len(sizes) > 1:
         log.warning("%s has %d sheets. Reading only the largest, %r.", path, len(sizes), title)
     if percents := read[title][1]:
@@ -123,7 +125,8 @@ def sheet_rows(content: bytes, path: Path) -> list[Row]:
             *(path, ", ".join(map(openpyxl.utils.get_column_letter, sorted(percents)))),
         )
     width = max(len(row.cells) for row in sheets[title])
-    check_width(width, str(path))
+    if not only_sheet:
+        check_width(width, str(path))
     for row in sheets[title]:
         row.cells.extend([""] * (width - len(row.cells)))
     return sheets[title]

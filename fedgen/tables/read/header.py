@@ -81,7 +81,7 @@ def _is_record(named: list[tuple[str, set[str]]]) -> bool:
     numbers = sum(is_number(name) and _mostly(is_number, cells) for name, cells in typed)
     # A column that holds nothing but its name is a form's tick box.
     words = sum(name in cells and len(cells) > 1 for name, cells in named if not is_number(name))
-    if typed and _is_series(typed):
+    if typed and is_series(typed):
         return 2 * words >= len(named)
     return (
         0 < numbers == len(typed)
@@ -94,7 +94,7 @@ def _mostly(fits: Callable[[str], object], cells: set[str]) -> bool:
     return 2 * sum(1 for cell in cells if fits(cell)) > len(cells)
 
 
-def _is_series(typed: list[tuple[str, set[str]]]) -> bool:
+def is_series(typed: list[tuple[str, set[str]]]) -> bool:
     """Years, wavelengths or pandas' 0, 1, 2 are numbers, and yet headers."""
     names = [name for name, _ in typed]
     if not all(re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", name) for name in names):

@@ -19,7 +19,7 @@ from fedgen.tables.read.header import Row, check_is_header, extent, filled_count
 _SAMPLE = 200
 _CHUNK = 250
 _MAX_FOOTER = 10
-_TOTAL = re.compile(
+TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt\w*|totaal|totale)\b( ?\((n ?= ?)?\d[^()]*\))?:?",
     re.IGNORECASE,
 )
@@ -54,7 +54,7 @@ def _without_footer(rows: Iterator[Row], header: list[str], origin: str) -> Iter
     end = len(tail)
     for position in reversed(range(1, len(tail))):
         line, cells = tail[position]
-        is_total = _TOTAL.fullmatch(next(cell.strip() for cell in cells if cell.strip()))
+        is_total = TOTAL.fullmatch(next(cell.strip() for cell in cells if cell.strip()))
         if is_total and not any(set(cells[:1]) == set(row.cells[:1]) for row in tail[:position]):
             end = position
         elif filled_count(cells) > 2 or filled_count(cells) >= filled_count(header):

@@ -21,7 +21,7 @@ from fedgen.tables.read.spellings import unified
 
 Reader = Callable[[str], Any]
 _SAMPLE, _UNIT_SAMPLE = 2_000, 50
-_BIRTH_HEADER = re.compile(r"(?!.*\b(expected|estimated|due)\b).*\b(dob\b|birth|born\b|geburt)")
+BIRTH_HEADER = re.compile(r"(?!.*\b(expected|estimated|due)\b).*\b(dob\b|birth|born\b|geburt)")
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Cells:
             return by_row(cells, clocks.clock_series(values))
         if kind in NUMERIC:
             return by_row(cells, numbers.number_series(values))
-        if _BIRTH_HEADER.match(header_words(name)):
+        if BIRTH_HEADER.match(header_words(name)):
             values = list(map(dates.as_birth, texts, values))
         if not self.spec(name).format and dates.seem_year_first(texts):
             log.warning(

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -75,23 +76,34 @@ def read_table(
     return table
 
 
+@contextmanager
+def reading_errors(path: Path) -> Iterator[None]:
+    if not path.exists():
+        raise FedgenError(f"There is no file {path}.")
+    try:
+        yield
+    except (FedgenError, MemoryError):
+        raise
+    except Exception as error:  # A damaged file raises whatever the zip, XML or Arrow code meets.
+        raise FedgenError(f"Cannot read {path} as a {path.suffix} file: {error}") from None
+
+
+def column_name(header: str) -> str | None:
+    name = " ".join(unescaped(tidy(header)).split("\n"))
+    return None if _UNNAMED.fullmatch(name) else name
+
+
 def _file_cells(path: Path, specs: Specs) -> tuple[Cells, dict[str, str]]:
     from fedgen.tables.read import formats  # Its libraries would slow the start of sampling.
 
-    if not path.exists():
-        raise FedgenError(f"There is no file {path}.")
-    suffix, origin = format_of(path), str(path)
-    try:
+    with reading_errors(path):
+        suffix, origin = format_of(path), str(path)
         if suffix in READERS:
             return _frame_cells(READERS[suffix](content_of(path), origin), origin, specs)
         if suffix in WORKBOOK:
             rows, delimiter = iter(formats.sheet_rows(content_of(path), path)), ","
         else:
             rows, delimiter = formats.text_rows(content_of(path), path)
-    except (FedgenError, MemoryError):
-        raise
-    except Exception as error:  # A damaged file raises whatever the zip, XML or Arrow code meets.
-        raise FedgenError(f"Cannot read {path} as a {path.suffix} file: {error}") from None
     header, columns, lines = find_table(rows, origin)
     frame = pd.DataFrame({name: columns[i] for i, name in _names(header, columns, origin).items()})
     return Cells(frame, origin, specs, lines, delimiter), {}
@@ -124,8 +136,7 @@ def _names(header: Sequence[str], columns: Sequence[pd.Series], origin: str) -> 
     names: dict[int, str] = {}
     keys = set()
     for position, (text, cells) in enumerate(zip(header, columns, strict=True)):
-        name = " ".join(unescaped(tidy(text)).split("\n"))
-        if _UNNAMED.fullmatch(name):
+        if (name := column_name(text)) is None:
             if not cells.count() or (position == 0 and cells.is_unique and len(header) > 1):
                 continue
             name = f"column {position + 1}"

@@ -54,13 +54,15 @@ def _json_lines(content: bytes, origin: str) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)
 
 
-def _statistics(reader: str, content: bytes, origin: str) -> pd.DataFrame:
+def _statistics(reader: str, content: bytes, origin: str, each_cell: bool = False) -> pd.DataFrame:
     """Stata, SAS or SPSS. A column whose every value has a label holds those labels."""
     import pyreadstat
 
     frame, about = getattr(pyreadstat, reader)(io.BytesIO(content))
     for name, labels in about.variable_value_labels.items():
-        if frame[name].dropna().isin(list(labels)).all():
+        if each_cell:
+            frame[name] = frame[name].astype(object).replace(labels)
+        elif frame[name].dropna().isin(list(labels)).all():
             frame[name] = frame[name].map(labels).astype("category")
     return frame
 
@@ -75,3 +77,13 @@ READERS: dict[str, Callable[[bytes, str], pd.DataFrame]] = {
     ".sas7bdat": partial(_statistics, "read_sas7bdat"),
     ".xpt": partial(_statistics, "read_xport"),
 }
+
+
+def read_each_cell(suffix: str, content: bytes, origin: str) -> pd.DataFrame:
+    """A value with a label gets it, whatever the other values of its column are."""
+    read = READERS[suffix]
+    return (
+        read(content, origin, each_cell=True)
+        if isinstance(read, partial)
+        else read(content, origin)
+    )

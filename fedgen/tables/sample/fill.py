@@ -41,7 +41,8 @@ def fill_frame(model: TableGenerator, frame: pd.DataFrame, seed: int) -> pd.Data
     whole = pd.DataFrame(cells).reindex(columns=list(schema.column_kinds))
     table = read_table(whole, kinds=dict.fromkeys(schema.column_kinds, "category"))
     has_gap = np.any(list(gaps.values()), axis=0)
-    given = cell_by_cell.read(table, schema.column_kinds)[has_gap].reset_index(drop=True)
+    spelling = cell_by_cell.spelling_of(table, None)
+    given = cell_by_cell.read(table, schema.column_kinds, spelling)[has_gap].reset_index(drop=True)
     drawn = _completed(model, given, seed)
     for column, is_empty in gaps.items():
         values = drawn[column.name][is_empty[has_gap]]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
-from fedgen.learning.schema import Schema
+from fedgen.learning.schema import NoisyVotes, Schema
 from fedgen.tables.read import Kind, Table, cell_by_cell, column_key, read_table
 from fedgen.tables.recodings.base import needed_for, recoded, restored
 from fedgen.tables.recodings.stored import AnyRecoding
@@ -87,8 +87,9 @@ class TableSchema(Schema):
     def encode(self, rows: Table) -> Examples:
         return self.examples(self._features(rows, self.columns))
 
-    def encode_each_row(self, rows: Table) -> Examples:
-        return self.encode(Table(cell_by_cell.read(rows, self.column_kinds), self.column_kinds))
+    def encode_each_row(self, rows: Table, votes: NoisyVotes) -> Examples:
+        frame = cell_by_cell.read(rows, self.column_kinds, cell_by_cell.spelling_of(rows, votes))
+        return self.encode(Table(frame, self.column_kinds))
 
     def examples(self, features: Tensor) -> Examples:
         """Encoded rows with their labels."""

@@ -7,6 +7,7 @@ from fedgen.config.settings import DataSettings
 from fedgen.data.source import Source
 from fedgen.errors import FedgenError
 from fedgen.tables.read import Table, read_table, table_files
+from fedgen.tables.read.line_by_line import read_site_table
 from fedgen.tables.read.table import stack
 
 
@@ -16,6 +17,9 @@ class OwnTable(Source):
             return with_target(read_table(path, self.data.columns), self.data)
         tables = [read_table(site, self.data.columns) for site in self.site_paths()]
         return with_target(stack(tables, str(path)), self.data)
+
+    def load_each_row(self) -> Table:
+        return with_target(read_site_table(_path(self.data), self.data.columns), self.data)
 
     def load_test(self) -> Table | None:
         if self.data.test_path is None:

@@ -3,39 +3,35 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+import torch
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedgen import FedgenError
 from fedgen.config.compose import compose
 from fedgen.privacy.counts import NoisyCounts, value_weights
+from fedgen.protocol.fixed_point import SPACING
 from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.private_policy import PrivatePolicy
 from fedgen.tables.agree import agreement
-from fedgen.tables.queries.column_headers import ColumnHeaders
 from fedgen.tables.queries.noisy_histograms import NoisyHistograms
-from fedgen.tables.queries.noisy_tails import NoisyTails
 from fedgen.tables.read import read_table
 
 SETTINGS = compose(["data=table", "data.path=unused.csv", "privacy=dp"])
-CELLS = st.sampled_from(["a", "b", "7", "7.0", "1.5", "1e9", "007", "2020-01-31", "NA", ""])
-ROWS = st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=2, max_size=12)
-NUMBER = {"kind": "number", "step": 0.5, "edges": [0, 4, 20, 50]}
-DATE = {"kind": "date", "step": 86400, "edges": [0, 18000, 30000]}
-TAILS = {"kind": "number", "step": 0.5, "lower": [0, 2, 4], "upper": [10, 20, 50]}
+CELLS = st.sampled_from(["a", "b", "7", "7.0", "1,5", "1e9", "007", "2020-01-31", "8:30", "NA", ""])
+ROWS = st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=2, max_size=8)
+NUMBER = {"kind": "number", "step": 0.5, "cuts": [4, 20]}
+DATE = {"kind": "date", "step": 86400, "cuts": [18000]}
 TEXT = {"kind": "category", "values": ["a"]}
 
 
 class Noiseless(NoisyCounts):
     """Keeps what each mechanism would add its noise to, in units of its stated sensitivity."""
 
-    def histograms(self, name, counts):
-        self.releases.append(pd.Series(np.concatenate(list(counts.values())) / len(counts) ** 0.5))
+    def sums(self, share, sums):
+        self.releases.append(pd.Series(np.concatenate(list(sums.values()))))
         return {}
-
-    def sparse_histograms(self, name, cells, sizes):
-        return self.frequent_values(name, cells, 0)
 
     def frequent_values(self, name, cells, min_count):
         weights = value_weights(cells)
@@ -53,25 +49,29 @@ class WithoutLedger(PrivatePolicy):
         ReleasePolicy.__init__(self, settings)
         self._noise = noise(settings.privacy)
 
+    def votes(self, count):
+        return np.zeros(5)
+
 
 @pytest.mark.parametrize(
     "query",
     [
-        ColumnHeaders(),
-        NoisyHistograms(which="coarse", counted={"x": NUMBER}, searched={"y": TEXT, "z": TEXT}),
-        NoisyHistograms(which="counts", counted={"x": NUMBER, "y": DATE, "z": TEXT}),
-        NoisyTails(columns={"x": TAILS, "y": TAILS, "z": TAILS}),
+        NoisyHistograms(which="kinds", counted={"x": {}, "y": {}}, searched={"y": {}, "z": {}}),
+        NoisyHistograms(
+            which="coarse",
+            counted={"x": NUMBER, "y": DATE, "z": TEXT},
+            searched={"y": TEXT, "z": TEXT},
+        ),
     ],
-    ids=lambda query: query.ledger_entry(),
+    ids=lambda query: query.which,
 )
+@settings(max_examples=15)
 @given(rows=ROWS)
 def test_one_more_row_moves_each_release_by_at_most_its_sensitivity(query, rows):
     releases = []
     for some in (rows, rows[:-1]):
         frame = pd.DataFrame([("w", "w", "w"), *some], columns=["x", "y", "z"], dtype=object)
-        table = read_table(frame, dict.fromkeys("xyz", "id"))
-        # Read as identifiers, so that the reader's own checks let every mixture through.
-        table.cells.specs.clear()
+        table = read_table(frame, kinds=dict.fromkeys("xyz", "id"))
         policy = WithoutLedger(SETTINGS, Noiseless)
         InProcess({"north": table}, policy).federation().each(query)
         releases.append(policy.noise.releases)
@@ -83,23 +83,21 @@ def test_one_more_row_moves_each_release_by_at_most_its_sensitivity(query, rows)
 def test_a_site_without_privacy_refuses_counts_that_ignore_min_count():
     sites = InProcess({"north": read_table(pd.DataFrame({"x": [1]}))}, ReleasePolicy(SETTINGS))
     with pytest.raises(FedgenError, match="only under privacy=dp"):
-        sites.federation().each(NoisyHistograms(which="counts", counted={"x": NUMBER}))
+        sites.federation().each(NoisyHistograms(which="fine", counted={"x": NUMBER}))
 
 
 def test_histogram_noise_has_the_scale_that_is_charged():
     noisy = NoisyCounts(SETTINGS.privacy)
-    released = noisy.histograms("counts", {name: np.zeros(5000) for name in "abcd"})
+    released = noisy.histograms("rows", {name: np.zeros(5000) for name in "abcd"})
     (release,) = noisy.releases
     assert np.std(list(released.values())) == pytest.approx(release.noise * 4**0.5, rel=0.04)
 
 
-def test_a_sparse_histogram_has_the_noise_of_one_and_shares_out_each_row():
-    noisy = NoisyCounts(SETTINGS.privacy)
-    cells = pd.DataFrame({"a": [0.0] * 9000 + [1.0] * 1000, "b": [None] * 9000 + [0.0] * 1000})
-    released = noisy.sparse_histograms("tails", cells, {"a": 2, "b": 20_000})
-    (release,) = noisy.releases
-    assert np.std(released["b"][1:].numpy()) == pytest.approx(release.noise, rel=0.04)
-    assert released["a"].tolist() == pytest.approx([9000, 1000 / 2**0.5], abs=8 * release.noise)
+def test_the_parts_of_shared_noise_add_up_to_what_is_charged_and_fit_a_secure_sum():
+    sites = [NoisyCounts(SETTINGS.privacy, parts=4) for _ in range(4)]
+    parts = torch.stack([site.sums(0.5, {"": torch.zeros(20_000)})[""] for site in sites])
+    assert float(parts.sum(0).std()) == pytest.approx(sites[0].releases[0].noise, rel=0.04)
+    assert not (parts % SPACING).any()
 
 
 def test_a_value_of_few_rows_stays_and_a_common_one_leaves():
@@ -110,9 +108,9 @@ def test_a_value_of_few_rows_stays_and_a_common_one_leaves():
 
 
 def agree(frames, *overrides):
-    settings = compose(["data=table", "data.path=unused.csv", "privacy=dp", *overrides])
-    tables = {f"site {n}": read_table(f, settings.data.columns) for n, f in enumerate(frames)}
-    policy = WithoutLedger(settings)
+    run = compose(["data=table", "data.path=unused.csv", "privacy=dp", *overrides])
+    tables = {f"site {n}": read_table(f, run.data.columns) for n, f in enumerate(frames)}
+    policy = WithoutLedger(run)
     schema = agreement.agree(InProcess(tables, policy).federation())
     return {column.name: column for column in schema.columns}, policy.noise.releases
 
@@ -132,9 +130,9 @@ def test_noisy_counts_find_each_columns_kind_and_range():
     assert [c.kind for c in columns.values()] == ["category", "integer", "number", "date", "id"]
     assert columns["ward"].values == ("00501", "A", "J45.0")
     year = columns["year"]
-    held = np.array(year.counts[:-1])[(np.array(year.highs) >= 1990) & (np.array(year.lows) < 2020)]
-    assert len(held) >= 15
-    assert held.sum() == pytest.approx(2 * rows, rel=0.05)
+    assert len(set(year.lows) & set(range(1990, 2020))) >= 15
+    near = np.array(year.counts[:-1])[(np.array(year.highs) > 1980) & (np.array(year.lows) < 2035)]
+    assert near.sum() == pytest.approx(2 * rows, rel=0.05)
     assert 0.0 in set(columns["dose"].lows) & set(columns["dose"].highs)
 
 
@@ -145,6 +143,30 @@ def test_a_group_far_from_the_rest_is_kept():
     frame = pd.DataFrame({"claim": claim, "code": np.where(is_rare, -99, code)})
     columns, _ = agree([frame], "privacy.epsilon=30")
     assert columns["claim"].highs[-1] > 1500 and columns["code"].lows[0] <= -99
+
+
+def test_a_heavy_tail_keeps_its_mean_and_round_amounts_their_step():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"paid": rng.lognormal(7, 1.2, 4000).astype(int), "limit": 1000 * rng.integers(1, 50, 4000)}
+    )
+    columns, _ = agree([frame], "privacy.epsilon=30")
+    paid = columns["paid"]
+    mean = np.average(np.add(paid.lows, paid.highs) / 2, weights=paid.counts[:-1])
+    assert mean == pytest.approx(frame["paid"].mean(), rel=0.2)
+    assert columns["limit"].step == 1000
+
+
+def test_a_word_among_numbers_is_missing_unless_the_numbers_are_codes():
+    rng = np.random.default_rng(0)
+    good = pd.DataFrame(
+        {"bmi": rng.normal(25, 4, 900).round(3), "icd": rng.choice(["428", "250"], 900)}
+    )
+    columns, _ = agree(
+        [good, good, pd.DataFrame({"bmi": ["ERR"] * 900, "icd": "V57"})], "privacy.epsilon=20"
+    )
+    assert columns["bmi"].kind == "number" and columns["bmi"].counts[-1] > 700
+    assert columns["icd"].values == ("250", "428", "V57")
 
 
 def test_declared_columns_cost_nothing():

@@ -1,4 +1,4 @@
-"""One column at the server, while noisy counts narrow it down."""
+"""One column at the coordinator, while noisy counts narrow it down."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,10 +8,8 @@ import numpy as np
 
 from fedgen.progress import log
 from fedgen.tables.agree.declared import Declared, is_fully_declared
-from fedgen.tables.agree.noisy.edges import groups, public_edges, refined, sure_bins, with_ends
-from fedgen.tables.agree.noisy.tails import Tail, ends_of, tails_of
+from fedgen.tables.agree.noisy.bins import confirmed, declared_bins, occupied, public_bins, split
 from fedgen.tables.queries.noisy_histograms import Grouping
-from fedgen.tables.queries.noisy_tails import TailCells
 from fedgen.tables.read import ColumnSpec
 from fedgen.tables.read.cell_by_cell import LOOKS
 from fedgen.tables.read.dates import DAY
@@ -20,12 +18,10 @@ from fedgen.tables.schema.rounding import on_grid
 
 # A count of this many deviations of its noise is taken to be real.
 _SURE = 3
-_SURE_AMONG_MANY = 4.5
-_FEW_CODES = 5
-# A wrong kind costs more than a wrong count, and each column has ten ways to get one.
+# A wrong kind costs more than a wrong count, and each column has twenty ways to get one.
 _SURE_LOOK = 4
 _STRAY_SHARE = 0.005
-# Fewer words than this share among numbers are mistakes, and count as missing.
+# Fewer words than this share among numbers are taken for mistakes.
 _TEXT_SHARE = 0.05
 # The kinds whose cells may stand in one column. Numbers are the rest.
 _FAMILIES = {"date": "date", "time": "clock", "duration": "clock"}
@@ -35,122 +31,126 @@ _FAMILIES = {"date": "date", "time": "clock", "duration": "clock"}
 class Draft:
     name: str
     kind: Any
+    declared: Declared
     is_declared: bool
-    step: float = 0.0
-    edges: np.ndarray | None = None
-    limits: tuple[float, float] = (0, 0)
-    tails: tuple[Tail, Tail] | None = None
-    # The outer and the inner edges of the first and last bins that surely have rows.
-    body: tuple[float, float] = (0, 0)
-    reach: tuple[float, float] = (0, 0)
-    groups: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+    step: float = 1.0
+    # Among its numbers or dates. It is a category if some of those prove frequent too.
+    has_words: bool = False
     values: list[str] = field(default_factory=list)
+    bins: np.ndarray | None = None
+    # After the coarse pass: the public bin that each bin is a piece of.
+    parents: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    # The latest noisy counts of its bins or values, and their deviation.
+    counts: np.ndarray | None = None
+    noise: float = 0.0
+    missing: float = 0.0
+    suppressed: float = 0.0
 
     @classmethod
-    def of(cls, name: str, spec: ColumnSpec | None, looks: np.ndarray | None, noise: float) -> Self:
-        declared = Declared.of(spec)
-        kind: str | None = spec.read_as if spec else None
-        step = DAY if kind == "date" else 1.0
-        if looks is not None:
-            kind, step = _elected(looks, noise, kind)
-        elif kind == "number":
-            span = (declared.high or 0) - (declared.low or 0)
-            step = float(f"1e{math.floor(math.log10(span or 1)) - 4}")
-        if kind in ("category", "id", "empty"):
-            return cls(name, kind, is_fully_declared(spec), values=list(declared.values or ()))
-        edges = public_edges(str(kind), step, declared.low, declared.high)
-        return cls(name, kind, is_fully_declared(spec), step, edges, (edges[0], edges[-1]))
+    def of(cls, name: str, spec: ColumnSpec | None) -> Self:
+        declared, kind = Declared.of(spec), spec.read_as if spec else None
+        draft = cls(name, kind, declared, is_fully_declared(spec), DAY if kind == "date" else 1.0)
+        draft.values = list(declared.values or ())
+        if draft.is_declared and declared.low is not None and declared.high is not None:
+            if kind == "number":
+                span = declared.high - declared.low
+                draft.step = float(f"1e{math.floor(math.log10(span or 1)) - 4}")
+            ends = public_bins(str(kind), draft.step, declared.low, declared.high).ravel()
+            draft.bins = declared_bins(ends[0], ends[-1])
+        return draft
 
     def grouping(self) -> Grouping:
-        if self.edges is None:
-            return Grouping(kind=self.kind, values=self.values)
-        return Grouping(kind=self.kind, step=self.step, edges=self.edges.tolist())
+        if self.bins is not None:  # As in encoding, a number in no bin goes to the nearest.
+            cuts = np.floor((self.bins[:-1, 1] - 1 + self.bins[1:, 0]) / 2) + 1
+            return Grouping(kind=self.kind, step=self.step, cuts=cuts.tolist())
+        return Grouping(kind=self.kind if self.kind == "category" else None, values=self.values)
 
-    def narrow(self, counts: np.ndarray, noise: float, *, is_first: bool) -> None:
-        assert self.edges is not None
-        if is_first and counts[:-2].max() < _SURE_AMONG_MANY * noise:
-            self.kind, self.edges = "empty", None
-        elif (edges := refined(self.edges, counts[:-2], noise)) is not None:
-            if is_first:
-                self.groups = groups(self.edges, counts[:-2], noise)
-            else:
-                first, last = sure_bins(counts[:-2], noise)
-                self.reach = self.edges[first + 1], self.edges[last]
-                self.body = self.edges[first], self.edges[last + 1]
-                self.tails = tails_of(self.edges, counts[:-2], noise, self.limits, self.body)
-            self.edges = edges
+    def search(self) -> Grouping:
+        return Grouping(kind="category" if self.kind else None, values=self.values)
 
-    def tail_cells(self) -> TailCells:
-        assert self.tails is not None
-        lower, upper = (sorted(tail.edges.tolist()) for tail in self.tails)
-        return TailCells(kind=self.kind, step=self.step, lower=lower, upper=upper)
+    def elect(self, looks: np.ndarray | None, noise: float) -> None:
+        if looks is not None:
+            self.kind, self.step, self.has_words = _elected(looks, noise, self.kind)
+        if self.kind not in ("category", "empty"):
+            self.bins = public_bins(self.kind, self.step, self.declared.low, self.declared.high)
 
-    def find_ends(self, counts: np.ndarray, noise: float) -> None:
-        assert self.edges is not None and self.tails is not None
-        first, last = ends_of(self.tails, counts, noise)
-        # A group far from the body, such as rare claims among zeros, lies past a tail's cells.
-        first = first if first < self.reach[0] else self.body[0]
-        last = last if last > self.reach[1] else self.body[1]
-        # Split into finer bins, a far group may have sunk into the noise.
-        (lower, upper), (starts, stops) = self.tails, self.groups.T
-        is_lost = (stops <= min(first, lower.edges[-1])) | (starts >= max(last, upper.edges[-1]))
-        self.edges = np.union1d(with_ends(self.edges, first, last), self.groups[is_lost])
+    def close_in(self, counts: np.ndarray, noise: float, next_noise: float) -> None:
+        assert self.bins is not None
+        if self.has_words and any(character.isdigit() for character in "".join(self.values)):
+            self.kind, self.bins = "category", None
+            return
+        if self.has_words:
+            log.warning(
+                "%r has words among its values, and they count as missing. If it is a category, "
+                "declare that in data.columns.",
+                self.name,
+            )
+        if not (is_kept := occupied(counts[:-2], noise)).any():
+            self.kind, self.bins = "empty", None
+            return
+        self.counts, self.noise = counts[:-2][is_kept], noise
+        self.bins, self.parents = split(self.bins[is_kept], self.counts, next_noise, is_public=True)
 
-    def column(self, counts: np.ndarray | None, noise: float, rows: int) -> Column:
-        """A declared column has no counts: it starts out even, and training does the rest."""
+    def settle(self, counts: np.ndarray, noise: float) -> None:
+        self.missing, self.suppressed = (
+            float(n) if n > _SURE * noise else 0.0 for n in counts[-2:]
+        )
+        if self.bins is None:
+            self.counts = counts[:-2].clip(min=noise / 4)
+            return
+        assert self.counts is not None
+        rows = confirmed(counts[:-2], noise, self.parents, self.counts, self.noise)
+        if not rows.any():
+            self.kind, self.bins = "empty", None
+            return
+        # Full bins are split once more, and the model learns how their rows lie.
+        self.bins, parents = split(self.bins[rows > 0], rows[rows > 0], noise)
+        self.counts = (rows[rows > 0] / np.bincount(parents))[parents]
+
+    def column(self, rows: int) -> Column:
+        """A declared column has no counts: it starts out even, and the model does the rest."""
         if self.kind == "id":
             return PlaceholderColumn(name=self.name, counts=(rows, rows / 100))
-        size = len(self.values) if self.edges is None else len(self.edges) - 1
-        if counts is None:
-            held, missing, suppressed = [rows / size] * size, rows / size / 100, 0.0
+        if self.is_declared:
+            size = len(self.values if self.bins is None else self.bins)
+            held, missing = [rows / size] * size, rows / size / 100
         else:
-            held = counts[:-2].clip(min=noise / 4).round(1).tolist()
-            missing, suppressed = (float(n) if n > _SURE * noise else 0.0 for n in counts[-2:])
-        if self.edges is not None:
-            lows = on_grid(self.edges[:-1] * self.step, self.step)
-            highs = on_grid((self.edges[1:] - 1) * self.step, self.step)
-            if counts is not None and (codes := _only_codes(lows, highs, counts[:-2], noise)).any():
-                lows, highs, held = lows[codes], highs[codes], np.array(held)[codes].tolist()
-            bins: dict[str, Any] = {
-                "lows": lows.tolist(),
-                "highs": highs.tolist(),
-                "step": self.step,
-            }
+            held = [] if self.counts is None else self.counts.clip(min=0.1).round(1).tolist()
+            missing = round(self.missing, 1)
+        if self.bins is not None:
+            lows, highs = (
+                on_grid(own * self.step, self.step).tolist() for own in (self.bins - [0, 1]).T
+            )
+            bins: dict[str, Any] = {"lows": lows, "highs": highs, "step": self.step}
             return NumberColumn(name=self.name, kind=self.kind, counts=(*held, missing), **bins)
-        if sum(held) <= suppressed / 4:
-            return self._withheld(suppressed, missing, rows)
-        if suppressed:
+        if self.kind == "empty" or sum(held) <= self.suppressed / 4:
+            return self._withheld(rows)
+        if self.suppressed:
             log.warning(
                 "In about %.0f%% of the rows, %r has a value that is too rare to pass the noisy "
                 "threshold. Samples have another in its place, unless you declare its `values`.",
-                *(100 * suppressed / rows, self.name),
+                *(100 * self.suppressed / (sum(held) + missing + self.suppressed), self.name),
             )
-        values, held = tuple(self.values), [*held, missing, suppressed]
-        return CategoryColumn(name=self.name, values=values, counts=tuple(held))
+        counts = (*held, missing, round(self.suppressed, 1))
+        return CategoryColumn(name=self.name, values=tuple(self.values), counts=counts)
 
-    def _withheld(self, suppressed: float, missing: float, rows: int) -> Column:
-        has_text = self.kind == "category" and suppressed > 0
+    def _withheld(self, rows: int) -> Column:
+        has_text = self.kind == "category" and self.suppressed > 0
         log.warning(
             "Too few values of %r stand out from the noise, so samples have %s there. If it is no "
             "identifier, declare its `kind` with `values`, or `min` and `max`, in data.columns.",
             *(self.name, "placeholders" if has_text else "nothing"),
         )
         if has_text:
-            return PlaceholderColumn(name=self.name, counts=(suppressed, missing))
+            return PlaceholderColumn(name=self.name, counts=(self.suppressed, self.missing))
         return CategoryColumn(name=self.name, kind="empty", values=(), counts=(rows, 0))
 
 
-def _only_codes(
-    lows: np.ndarray, highs: np.ndarray, counts: np.ndarray, noise: float
-) -> np.ndarray:
-    """The bins of a column such as 0/1, whose other bins only noise kept. None for any other."""
-    sure = counts > _SURE * noise
-    is_rest_noise = counts[~sure].sum() <= _SURE * noise * (~sure).sum() ** 0.5
-    return sure & (sure.sum() <= _FEW_CODES and is_rest_noise and (lows == highs)[sure].all())
+def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str, float, bool]:
+    """The kind that most cells speak for, with the finest step that is surely in use.
 
-
-def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str, float]:
-    """The kind that most cells speak for, with the finest step that is surely in use."""
+    Also whether many cells are words, though most are not.
+    """
     votes = {
         (kind, step): count
         for (kind, step), count in zip(LOOKS, looks, strict=True)
@@ -158,14 +158,20 @@ def _elected(looks: np.ndarray, noise: float, declared: str | None) -> tuple[str
     }
     winner = max(votes, key=votes.__getitem__)
     if declared is None and votes[winner] < _SURE * noise:
-        return "empty", 0.0
+        return "empty", 0.0, False
     least = max(_SURE_LOOK * noise, _STRAY_SHARE * votes[winner])
     sure = {look: count for look, count in votes.items() if count > least or look == winner}
-    if sure.get(("category", 0), -math.inf) >= _TEXT_SHARE * sum(sure.values()):
-        return "category", 0.0
+    words = sure.pop(("category", 0), 0)
+    if words > max(0, sum(sure.values())):
+        return "category", 0.0, False
+    winner = max(sure, key=sure.__getitem__)
     alike = [
         look for look in sure if look[1] and _FAMILIES.get(look[0]) == _FAMILIES.get(winner[0])
     ]
-    kind, step = min(alike, key=lambda look: look[1], default=winner)
+    kind, step = min(alike, key=lambda look: look[1], default=("integer", 1))
+    # Steps of ten or more need a clear majority, since the noise may hide the numbers between.
+    if kind == "integer" and least > _TEXT_SHARE * sum(sure[look] for look in alike):
+        step = 1
     # Under 24 hours, a duration looks like a time of day.
-    return declared or ("duration" if any(k == "duration" for k, _ in alike) else kind), step
+    kind = "duration" if any(own == "duration" for own, _ in alike) else kind
+    return declared or kind, step, words > _TEXT_SHARE * abs(sum(sure.values()))

@@ -1,105 +1,102 @@
-"""Each column's kind, categories or bins from noisy counts, in four exchanges after the header.
+"""Each column's kind, categories or bins from noisy counts, in three exchanges after the header.
 
-Only the header and the file's spelling are public. A fully declared column needs no exchange.
+A fully declared column is in none of them.
 """
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 
 from fedgen.errors import FedgenError
-from fedgen.privacy.counts import NoisyCounts
-from fedgen.protocol.aggregator import add_up
+from fedgen.privacy.budget import SHARES, noise_in_total
+from fedgen.progress import log
 from fedgen.protocol.federation import Federation
+from fedgen.tables.agree.noisy.advice import Reach
 from fedgen.tables.agree.noisy.drafts import Draft
 from fedgen.tables.queries.column_headers import Headers
-from fedgen.tables.queries.noisy_histograms import SHARES_BY_PASS, NoisyHistograms
-from fedgen.tables.queries.noisy_tails import NoisyTails
+from fedgen.tables.queries.noisy_histograms import SHARES_BY_PASS, NoisyHistograms, Pass
 from fedgen.tables.read import column_key, column_specs
-from fedgen.tables.read.cell_by_cell import LOOKS
-from fedgen.tables.schema.columns import Column
-from fedgen.tensors import Tensors, count_tensors
-
-# For a table whose columns are all declared, since its schema gets no count.
-_NOMINAL_ROWS = 10_000
+from fedgen.tables.schema.columns import CategoryColumn, Column
 
 
 def estimate_columns(
     federation: Federation, headers: Mapping[str, Headers], names: list[str], target: str | None
 ) -> list[Column]:
-    specs, looks = column_specs(federation.settings.data.columns), _summed_looks(headers)
-    noise = _deviation(federation, "kinds", len(looks))
-    drafts = [
-        Draft.of(name, specs.get(column_key(name)), looks.get(column_key(name)), noise)
-        for name in names
-    ]
+    settings, rows = federation.settings, sum(client.rows for client in federation.clients)
+    specs = column_specs(settings.data.columns)
+    drafts = [Draft.of(name, specs.get(column_key(name))) for name in names]
     open_drafts = [draft for draft in drafts if not draft.is_declared]
-    counts: dict[str, np.ndarray] = {}
-    for which, (share, _) in SHARES_BY_PASS.items() if open_drafts else ():
-        is_last = which == "counts"
-        if is_last:
-            _find_ends(federation, [draft for draft in open_drafts if draft.tails])
-        counted = [draft for draft in open_drafts if draft.edges is not None or is_last]
-        searched = [draft for draft in open_drafts if draft.kind == "category" and not is_last]
-        query = NoisyHistograms(
-            which=which,
-            counted={draft.name: draft.grouping() for draft in counted},
-            searched={draft.name: draft.grouping() for draft in searched},
+    sites = len(federation.clients)
+    reach = Reach.of(settings, rows, sites, len(drafts), len(open_drafts))
+    advice = " ".join(reach.in_words(settings, sites))
+    if reach.is_short:
+        listed = ", ".join(draft.name for draft in open_drafts)
+        log.warning(
+            "%s Declare these in data.columns, from `fedgen schema -o`: %s.", advice, listed
         )
-        total = federation.total(query, query.zero(), everyone=True)
-        counts, noise = _arrays(total.sum.counts), _deviation(federation, share, len(counted))
-        for draft in () if is_last else counted:
-            draft.narrow(counts[draft.name], noise, is_first=which == "coarse")
-        for draft in searched:
-            found = (reply.values[draft.name] for reply in total.by_client.values())
-            draft.values = sorted(set(draft.values).union(*found))
-
-    rows = max(1, round(np.median([c.sum() for c in counts.values()] or _NOMINAL_ROWS)))
-    columns = [draft.column(counts.get(draft.name), noise, rows) for draft in drafts]
+    else:
+        log.info("%s", advice)
+    if open_drafts:
+        _narrow_down(federation, open_drafts)
+    columns = [draft.column(rows) for draft in drafts]
     learned = {c.name: c.missing for c in columns if c.kind not in ("id", "empty")}
     if not learned or (target and learned.get(target, 0) < 2):
         raise FedgenError(
-            f"At privacy.epsilon={federation.settings.privacy.epsilon:g} the sites have too few "
+            f"At privacy.epsilon={settings.privacy.epsilon:g} the sites have too few "
             f"rows to show the values of {repr(target) if learned else 'any column'}. Declare "
             "`kind` with `values`, or `min` and `max`, in data.columns."
         )
-    return [c.model_copy(update={"dtype": _dtype(headers, c.name)}) for c in columns]
+    is_typed = all(header.dtypes for header in headers.values())
+    return [c.model_copy(update={"dtype": _dtype(c)}) for c in columns] if is_typed else columns
 
 
-def _find_ends(federation: Federation, drafts: list[Draft]) -> None:
-    if drafts:
-        query = NoisyTails(columns={draft.name: draft.tail_cells() for draft in drafts})
-        counts = _arrays(federation.total(query, query.zero(), everyone=True).sum.counts)
-        for draft in drafts:
-            draft.find_ends(counts[draft.name], _deviation(federation, "tails", 1))
+def _narrow_down(federation: Federation, drafts: list[Draft]) -> None:
+    unsure = [draft for draft in drafts if draft.kind in (None, "number", "date")]
+    worded = [draft for draft in drafts if draft.kind in (None, "category")]
+    counts, noise = _count(federation, "kinds", unsure, worded)
+    for draft in drafts:
+        draft.elect(counts.get(draft.name), noise)
+
+    ordered = [draft for draft in drafts if draft.bins is not None]
+    worded = [draft for draft in drafts if draft.kind == "category" or draft.has_words]
+    counts, noise = _count(federation, "coarse", ordered, worded)
+    for draft in ordered:
+        draft.close_in(counts[draft.name], noise, _noise(federation, "fine", len(drafts)))
+
+    filled = [draft for draft in drafts if draft.kind != "empty"]
+    counts, noise = _count(federation, "fine", filled, [])
+    for draft in filled:
+        draft.settle(counts[draft.name], noise)
 
 
-def _summed_looks(headers: Mapping[str, Headers]) -> dict[str, np.ndarray]:
-    """By column key. Each site gave them under its own names, since none were agreed yet."""
-    sites = [
-        count_tensors(
-            {
-                column_key(name): np.pad(cells, (0, len(LOOKS) - len(cells)))
-                for name, cells in header.looks.items()
-            }
-        )
-        for header in headers.values()
-    ]
-    return _arrays(add_up(sites, {key: torch.zeros_like(own) for key, own in sites[0].items()}))
+def _count(
+    federation: Federation, which: Pass, counted: list[Draft], searched: list[Draft]
+) -> tuple[dict[str, np.ndarray], float]:
+    """The histograms, and their noise. The values that pass the threshold join their drafts."""
+    query = NoisyHistograms(
+        which=which,
+        counted={draft.name: draft.grouping() for draft in counted},
+        searched={draft.name: draft.search() for draft in searched},
+    )
+    total = federation.total(query, query.zero(), everyone=True)
+    for draft in searched:
+        found = (reply.values.get(draft.name, ()) for reply in total.by_client.values())
+        draft.values = sorted(set(draft.values).union(*found))
+    counts = {name: own.numpy() * len(counted) ** 0.5 for name, own in total.sum.counts.items()}
+    return counts, _noise(federation, which, len(counted))
 
 
-def _arrays(counts: Tensors) -> dict[str, np.ndarray]:
-    return {name: cells.double().numpy() for name, cells in counts.items()}
+def _noise(federation: Federation, which: Pass, histograms: int) -> float:
+    share = SHARES[SHARES_BY_PASS[which][0]]
+    return noise_in_total(share, federation.settings, len(federation.clients)) * histograms**0.5
 
 
-def _deviation(federation: Federation, share: str, histograms: int) -> float:
-    """Of the noise in one cell of the sites' total."""
-    at_one_site = NoisyCounts(federation.settings.privacy).deviation(share, histograms)
-    return at_one_site * len(federation.clients) ** 0.5
-
-
-def _dtype(headers: Mapping[str, Headers], name: str) -> str | None:
-    """That of the sites' DataFrames or Parquet files, if they all have the same."""
-    found = {header.dtypes.get(name) for header in headers.values()}
-    return found.pop() if len(found) == 1 else None
+def _dtype(column: Column) -> str | None:
+    """For DataFrames and typed files, the one that pandas would give these categories."""
+    if not isinstance(column, CategoryColumn) or not column.values:
+        return None
+    if set(column.values) <= {"True", "False"}:
+        return "bool"
+    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value) for value in column.values)
+    return "int64" if are_whole else None

@@ -1,0 +1,53 @@
+"""What a private run on a table decides by its size, and owns up to at the end."""
+
+from typing import Any
+
+from fedgen.compute import seeded
+from fedgen.config.compose import compose
+from fedgen.config.settings import Settings
+from fedgen.learning.model import Generator
+from fedgen.learning.schema import Schema
+from fedgen.progress import log
+from fedgen.tables.generators.marginals import MAX_COLUMNS
+from fedgen.tables.schema.columns import NumberColumn
+from fedgen.tables.schema.schema import TableSchema
+
+_ROWS_DRAWN = 2000
+
+
+def with_suited_generator(settings: Settings, schema: Schema) -> Settings:
+    """`marginals` gives way to the network, unless the user asked for it by name."""
+    generator = settings.generator
+    if generator is None or generator.name != "marginals" or not generator.model["may_give_way"]:
+        return settings
+    if not isinstance(schema, TableSchema) or len(schema.columns) <= MAX_COLUMNS:
+        return settings
+    log.info("The table has too many pairs of columns for marginals, so autoregressive is trained.")
+    network = compose(["data=table", "privacy=dp", "generator=autoregressive"]).generator
+    return settings.model_copy(update={"generator": network})
+
+
+def dead_columns(generator: Generator) -> dict[str, Any]:
+    """Metrics that name each column whose samples are all alike, if there is any."""
+    if not isinstance(schema := generator.schema, TableSchema):
+        return {}
+    with seeded(0):
+        drawn = generator.draw(_ROWS_DRAWN).features.long().T
+    dead = []
+    for column, codes in zip(schema.columns, drawn, strict=True):
+        held = codes[codes != column.missing].unique().tolist()
+        if not held:
+            dead.append(f"{column.name!r} is empty")
+        elif len(held) == 1 and column.kind != "id":
+            is_bin = (
+                isinstance(column, NumberColumn) and column.lows[held[0]] < column.highs[held[0]]
+            )
+            dead += [] if is_bin else [f"{column.name!r} is constant"]
+    if not dead:
+        return {}
+    reason = (
+        f"In samples, {', '.join(dead)}. If the rows have more there, the noise has hidden it: "
+        "declare `values`, or `kind`, `min` and `max`, in data.columns."
+    )
+    log.warning("%s", reason)
+    return {"privacy.dead_columns": len(dead), "privacy.dead_columns.reason": reason}

@@ -1,0 +1,218 @@
+"""A model that is fitted to noisy counts of columns and of pairs of columns, in three rounds.
+
+The first counts each column, the second all pairs in coarse groups of codes, and the third the most
+closely related pairs again, in finer groups. Each column is then a logistic regression on the
+groups of those before it.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, combinations
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedgen.config.settings import Section
+from fedgen.errors import FedgenError
+from fedgen.learning.examples import Examples
+from fedgen.learning.from_sums import FittedToSums, Measurement
+from fedgen.tables.models.conditions import Fixed
+from fedgen.tables.models.draws import quasi_random_uniforms
+from fedgen.tables.models.log_linear import fit_effects
+from fedgen.tables.models.noisy_counts import denoised, groups_of
+from fedgen.tables.models.pair_counts import (
+    Pair,
+    PairTable,
+    count_pairs,
+    pair_question,
+    pair_tables,
+)
+from fedgen.tables.models.sequential import CodePrediction, Prediction, SequentialGenerator, State
+from fedgen.tables.schema.schema import TableSchema
+from fedgen.tensors import Tensors
+
+MAX_COLUMNS = 150
+# Of the generator's budget, for each round.
+PORTIONS = (0.15, 0.35, 0.5)
+# The most groups of a column in the two rounds of pairs.
+_MAX_GROUPS = (16, 32)
+# Of a round of pairs, what those with the target get on top of their part.
+_TARGET_BONUS = 0.5
+# How many pairs are counted again.
+_PAIRS_A_COLUMN = 2
+_SYNTHETIC_ROWS = 8192
+# The variance of the effects of a pair that shows no dependence.
+_LEAST_VARIANCE = 0.05
+
+
+class Head(nn.Module):
+    """One column. Its groups of both rounds lie in slots, coarse ones first."""
+
+    slots: Tensor
+    effects: Tensor
+    bias: Tensor
+
+    def __init__(self, counts: Sequence[float], inputs: int) -> None:
+        super().__init__()
+        self.widths = [min(len(counts), most) for most in _MAX_GROUPS]
+        # (2, codes): each code's two slots.
+        self.register_buffer("slots", torch.zeros(2, len(counts), dtype=torch.int64))
+        # From each slot of the earlier columns to each of its own.
+        self.register_buffer("effects", torch.zeros(inputs, sum(self.widths)))
+        self.register_buffer("bias", (torch.tensor(counts) + 1e-3).log())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        by_slot = torch.zeros(len(inputs), sum(self.widths), device=inputs.device)
+        if inputs.numel():
+            by_slot = F.embedding_bag(inputs, self.effects, mode="sum")
+        return by_slot[:, self.slots[0]] + by_slot[:, self.slots[1]] + self.bias
+
+
+class Marginals(FittedToSums, SequentialGenerator):
+    """Pairs name columns by their positions in the model's order."""
+
+    class Options(Section):
+        # Whether a run may train the network instead, where that suits the table's size better.
+        may_give_way: bool = False
+
+    def __init__(self, schema: TableSchema, options: Options) -> None:
+        super().__init__(schema, options)
+        if len(self.columns) > MAX_COLUMNS:
+            raise FedgenError(
+                f"generator=marginals takes at most {MAX_COLUMNS} columns, and the table has "
+                f"{len(self.columns)}. Drop some in data.columns, or use generator=autoregressive."
+            )
+        self.sizes = [column.size for column in self.columns]
+        widths = (sum(min(size, most) for most in _MAX_GROUPS) for size in self.sizes)
+        self.starts = [0, *accumulate(widths)]
+        self.heads = nn.ModuleList(
+            Head(column.counts, start)
+            for column, start in zip(self.columns, self.starts, strict=False)
+        )
+
+    def portions(self, rounds: int) -> Sequence[float]:
+        return PORTIONS
+
+    def ask(self, earlier: Sequence[Measurement], deviation: float) -> Tensors:
+        if not earlier:
+            return {}
+        rows, shares = self._singles(earlier[0])
+        varied = [position for position, own in enumerate(shares) if own.count_nonzero() > 1]
+        pairs = list(combinations(varied, 2))
+        if len(earlier) > 1:
+            tables = pair_tables(earlier[1], shares, rows)
+            pairs = sorted(tables, key=lambda pair: -tables[pair].dependence)
+            pairs = pairs[: _PAIRS_A_COLUMN * len(varied)]
+        noise, most = deviation * len(pairs) ** 0.5, _MAX_GROUPS[len(earlier) - 1]
+        groups = [
+            torch.from_numpy(groups_of(column, rows * own.numpy(), noise, most))
+            for column, own in zip(self.columns, shares, strict=True)
+        ]
+        pairs = [pair for pair in pairs if all(groups[position].any() for position in pair)]
+        has_target = [self.order[second] == self.schema.target_index for _, second in pairs]
+        bonus = _TARGET_BONUS * len(pairs) / max(1, sum(has_target))
+        return pair_question(groups, pairs, [1 + bonus * has for has in has_target])
+
+    def measure(self, examples: Examples, step: int, question: Tensors) -> Tensors:
+        codes = examples.features[examples.rows].long().T[self.order]
+        if step:
+            return {"counts": count_pairs(codes, question, self.sizes)}
+        counts = [own.bincount(minlength=size) for own, size in zip(codes, self.sizes, strict=True)]
+        return {"counts": torch.cat(counts).double() / len(counts) ** 0.5}
+
+    def _singles(self, first: Measurement) -> tuple[float, list[Tensor]]:
+        """The number of rows, and the shares of each column's codes."""
+        scale = len(self.sizes) ** 0.5
+        counts = [own.numpy() * scale for own in first.sums["counts"].split(self.sizes)]
+        totals = [own.sum() for own in counts]
+        rows = max(float(np.average(totals, weights=1 / np.array(self.sizes))), first.deviation)
+        return rows, [
+            torch.from_numpy(denoised(column, own, first.deviation * scale, rows))
+            for column, own in zip(self.columns, counts, strict=True)
+        ]
+
+    def fit(self, measurements: Sequence[Measurement]) -> None:
+        """Each column is fitted on synthetic rows of the columns before it, and then drawn."""
+        device, (first, *later) = self.device, measurements
+        self.cpu()
+        rows, shares = self._singles(first)
+        tables = [pair_tables(own, shares, rows) for own in later]
+        groups = [own.question["groups"].split(self.sizes) for own in later]
+        state, uniforms = (
+            self.start(_SYNTHETIC_ROWS),
+            quasi_random_uniforms(len(shares), _SYNTHETIC_ROWS),
+        )
+        for position, head in enumerate(self.heads):
+            head.slots = torch.stack([groups[0][position], groups[1][position] + head.widths[0]])
+            self._fit_head(position, state[0], shares[position].float(), tables, rows)
+            state = self.advance(
+                position, state, self.predict(position, state).draw(uniforms[position])
+            )
+        self.to(device)
+
+    def _fit_head(
+        self,
+        position: int,
+        earlier: Tensor,
+        shares: Tensor,
+        tables: list[dict[Pair, PairTable]],
+        rows: float,
+    ) -> None:
+        head = self.heads[position]
+        counts, penalties = torch.zeros_like(head.effects), torch.full_like(head.effects, math.inf)
+        for level, own in enumerate(tables):
+            for (first, second), table in own.items():
+                if second == position:
+                    top = self.starts[first] + level * self.heads[first].widths[0]
+                    left, (height, width) = level * head.widths[0], table.shares.shape
+                    place = slice(top, top + height), slice(left, left + width)
+                    counts[place], penalties[place] = table.shares, _penalties(table, rows)
+        head.bias = shares.clamp(min=1e-30).log()
+        used = penalties.isfinite().any(1)
+        if used.any():
+            # Codes with the same two slots are one cell to the regression.
+            held = shares > 0
+            slots, cells = head.slots[:, held].unique(dim=1, return_inverse=True)
+            membership = F.one_hot(slots, counts.shape[1]).sum(0).T.float()
+            inputs = torch.zeros(len(earlier), len(used)).scatter_(1, earlier, 1)[:, used]
+            head.effects[used], bias = fit_effects(
+                inputs,
+                membership,
+                cells.bincount(shares[held]).float(),
+                counts[used],
+                penalties[used],
+            )
+            head.bias[held] += bias[cells]
+
+    def start(self, rows: int) -> State:
+        return [torch.zeros(rows, 0, dtype=torch.int64, device=self.device)]
+
+    def predict(self, position: int, state: State) -> Prediction:
+        return CodePrediction(self.columns[position], self.heads[position](state[0]))
+
+    def advance(self, position: int, state: State, cells: Tensor) -> State:
+        slots = self.heads[position].slots.T[cells.long()] + self.starts[position]
+        return [torch.cat([state[0], slots], 1)]
+
+    def generate(self, attempts: int, fixed: Fixed) -> Tensor:
+        """The model knows only codes, so a number lies anywhere in its bin."""
+        rows = super().generate(attempts, fixed)
+        fractions = torch.rand(rows.T.shape, device=rows.device)
+        fractions[list(fixed)] = 0
+        return rows + fractions.T
+
+
+def _penalties(table: PairTable, rows: float) -> Tensor:
+    """As if each effect had a Gaussian prior, which is wider for a pair that is more dependent.
+
+    The square holds back cells of few rows. The other terms keep two inputs that nearly always
+    agree from fitting the noise between their tables.
+    """
+    noise = table.deviation / max(table.dependence, _LEAST_VARIANCE) ** 0.5
+    likely = table.independent.maximum(table.shares - 2 * table.deviation) + 1e-9
+    return noise**2 / likely + noise + 1 / max(rows, _SYNTHETIC_ROWS)
+
+
+MODEL = Marginals
