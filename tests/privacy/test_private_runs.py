@@ -106,7 +106,10 @@ def test_a_site_gives_nothing_beyond_the_plan(run_with_mod, change, message):
 def test_max_epsilon_caps_a_sites_total_over_runs(tmp_path):
     sites = RealSites(tmp_path, {"north": 100})
     sites.flags["north"] = {"max-epsilon": 5.0}
-    job = ["privacy=dp", "data.columns={age: {kind: integer, min: 20, max: 90}, ward: drop}"]
+    job = [
+        "privacy=dp",
+        "data.columns={age: {kind: integer, min: 20, max: 90}, ward: {kind: drop}}",
+    ]
     with pytest.raises(fedgen.FedgenError, match="delta above"):
         sites.run(*job, "privacy.delta=0.1", folder="loose")
     sites.run(*job, folder="first")
