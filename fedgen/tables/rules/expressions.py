@@ -24,6 +24,8 @@ def _moments(seconds: np.ndarray) -> pd.DatetimeIndex:
 
 
 def _part(name: str) -> Callable[[np.ndarray], np.ndarray]:
+    if name == "week":
+        return lambda seconds: _moments(seconds).isocalendar().week.to_numpy(float, na_value=np.nan)
     return lambda seconds: getattr(_moments(seconds), name).to_numpy(float)
 
 
@@ -33,7 +35,7 @@ def _completed_years(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return (last.year - first.year).to_numpy(float) - is_before_birthday
 
 
-DATE_PARTS = ("year", "quarter", "month", "day", "weekday", "hour")
+DATE_PARTS = ("year", "quarter", "month", "week", "day", "day_of_year", "weekday", "hour")
 _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     **{name: _part(name) for name in DATE_PARTS},
     "date": lambda seconds: np.floor(seconds / DAY) * DAY,
@@ -42,6 +44,7 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "minutes": lambda seconds: seconds / 60,
     "age": _completed_years,
     "floor": lambda numbers: np.floor(numbers + 1e-9),
+    "or_zero": np.nan_to_num,
     "empty": lambda numbers: np.isnan(numbers).astype(float),
 }
 _OPERATORS: dict[type, Any] = {

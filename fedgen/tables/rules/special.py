@@ -8,6 +8,8 @@ _MAX_CODES_PER_END = 3
 _MIN_OTHER_VALUES = 5
 # A code is in this share of the rows, and lies this many times the others' span away from them.
 _MIN_SHARE, _MIN_GAP = 0.005, 0.5
+# Zero is mostly a real amount. It is a code only if it lies as far off as it does from years.
+_MIN_GAP_OF_ZERO = 5
 
 
 def agreed_codes(column: NumberColumn) -> tuple[float, ...]:
@@ -28,15 +30,15 @@ def without(numbers: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
 def _codes(
     lows: np.ndarray, highs: np.ndarray, counts: np.ndarray, is_date: bool
 ) -> tuple[float, ...]:
-    # Zero is a real amount, however far it lies from the others.
     may_be_code = (lows == highs) & (counts >= max(2, _MIN_SHARE * counts.sum()))
-    may_be_code &= is_date | (lows != 0)
     first, last = (
         int(np.cumprod(end[:_MAX_CODES_PER_END]).sum()) for end in (may_be_code, may_be_code[::-1])
     )
     if len(lows) - first - last < _MIN_OTHER_VALUES:
         return ()
-    is_far = lows[1:] - highs[:-1] > _MIN_GAP * (highs[-last - 1] - lows[first])
+    is_beside_zero = ((lows[1:] == 0) | (highs[:-1] == 0)) & (not is_date)
+    least = np.where(is_beside_zero, _MIN_GAP_OF_ZERO, _MIN_GAP)
+    is_far = lows[1:] - highs[:-1] > least * (highs[-last - 1] - lows[first])
     below = max((index + 1 for index in range(first) if is_far[index]), default=0)
     above = max((index + 1 for index in range(last) if is_far[-index - 1]), default=0)
     return *lows[:below].tolist(), *lows[len(lows) - above :].tolist()

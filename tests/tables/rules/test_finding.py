@@ -6,6 +6,8 @@ import pytest
 from clinics import agree
 from shops import days, orders, schema_of
 
+from fedgen.tables.rules.search.text_sums import table_of_texts, texts_in
+
 RULES = {
     "total = quantity * `unit price`",
     "status -> empty(delivered)",
@@ -60,16 +62,50 @@ def test_formulas_of_numbers_and_of_dates():
         rest=a + b - c,
         fahrenheit=(celsius * 1.8 + 32).round(1),
         age=seen.year - born.year - is_early,
-        month=seen.month,
+        week=seen.isocalendar().week.to_numpy(int),
         index=(1000 * a / b / b).round(4),
     )
     assert found(frame) == {
         "rest = a + b - c",
         "fahrenheit = 1.8 * celsius + 32",
         "age = age(born, seen)",
-        "month = month(seen)",
+        "week = week(seen)",
         "index = 1000 * a / b / b",
     }
+
+
+def test_each_formula_computes_the_column_that_people_compute():
+    rng = np.random.default_rng(3)
+    quantity, views = rng.integers(1, 20, 300), rng.integers(50, 3000, 300)
+    price, off = rng.lognormal(3, 0.7, 300).round(2), rng.choice([0, 5, 10, 25], 300)
+    net, clicks = (quantity * price * (1 - off / 100)).round(2), rng.binomial(views, 0.1)
+    tax = (0.21 * net).round(2)
+    frame = pd.DataFrame({"gross": (net + tax).round(2), "rate": (clicks / views).round(4)}).assign(
+        quantity=quantity, price=price, off=off, net=net, tax=tax, views=views, clicks=clicks
+    )
+    assert {text for text in found(frame, sites=1) if " = " in text} == {
+        "net = quantity * price * (1 - off / 100)",
+        "tax = 0.21 * net",
+        "gross = net + tax",
+        "rate = clicks / views",
+    }
+
+
+def test_means_shares_of_a_whole_and_totals_with_gaps():
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame(rng.multinomial(100, [0.5, 0.4, 0.1], 300), columns=["a", "b", "c"])
+    x, y, fare, tip, toll = rng.integers(30, 200, (5, 300))
+    tip = np.where(rng.random(300) < 0.4, np.nan, tip)
+    frame = frame.assign(x=x, y=y, mean=((x + 2 * y) / 3).round(), fare=fare, tip=tip, toll=toll)
+    frame["paid"] = frame[["fare", "tip", "toll"]].sum(axis=1)
+    shares, *others = sorted(text for text in found(frame, sites=1) if " = " in text)
+    assert shares in ("a = 100 - b - c", "b = 100 - a - c")
+    assert others == ["mean = (x + 2 * y) / 3", "paid = fare + or_zero(tip) + toll"]
+
+
+def test_many_proposals_come_through_one_sum():
+    texts = sorted(f"c{n} = c1 + c2" for n in range(600))
+    assert texts_in(table_of_texts(texts) + table_of_texts(texts[::2])) == texts
 
 
 def test_a_lookup_that_the_sites_keep_each_in_its_own_way_is_no_rule():

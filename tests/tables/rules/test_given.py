@@ -2,15 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from clinics import in_process
+from clinics import agree, in_process
 from shops import Unrelated, days
 
 from fedgen.config.settings import DataSettings
-from fedgen.tables.agree.agreement import _estimate
+from fedgen.tables.agree.agreement import agree_table
 from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.read import read_table
-from fedgen.tables.rules.search.exchanges import search_rules
-from fedgen.tables.schema.schema import TableSchema
 
 
 def test_given_columns_anchor_differences_and_enter_formulas_but_never_change():
@@ -28,16 +26,9 @@ def test_given_columns_anchor_differences_and_enter_formulas_but_never_change():
     data = DataSettings(name="table", modality="tables", find_rules=True)
     federation = in_process({"site": (table := read_table(frame))}, data).federation()
     agreed = {name: Agreed(kind, None, False) for name, kind in table.kinds.items()}
+    columns = agree(given).by_name
     own = {name: agreed[name] for name in agreed if name not in given}
-    findings = search_rules(federation, own, [], None, {n: table.kinds[n] for n in given})
-    columns = _estimate(federation, agreed, findings.recodings, None)
-    schema = TableSchema(
-        columns=tuple(column for column in columns if column.name not in given),
-        removed=tuple(column for column in columns if column.name in given),
-        recodings=tuple(findings.recodings),
-    )
-    schema = findings.added_to(schema, data)
-    assert all({*rule.columns} - {*given} for rule in schema.rules.rules)
+    schema = agree_table(federation, own, [], given={name: columns[name] for name in given})
 
     drawn = schema.drafted(Unrelated(schema, None).generate(600, {})).assign(**given)
     rows = schema.solver().settle(drawn, "0").frame

@@ -97,6 +97,21 @@ def test_an_open_end_and_a_special_code_stay_what_they_are():
     assert (rows["high"] - rows["low"])[~is_code].between(0, 9).all()
 
 
+def test_moments_stay_together_whichever_of_them_a_row_lacks():
+    rng = np.random.default_rng(0)
+    steps = np.cumsum([rng.integers(0, 15000, 400), *rng.integers(1, 4, (3, 400))], axis=0)
+    frame = pd.DataFrame(
+        {
+            name: pd.Timestamp("1980-01-01") + days(own)
+            for name, own in zip("abcd", steps, strict=True)
+        }
+    )
+    rows = model_of(schema_of(frame.mask(rng.random(frame.shape) < 0.15), sites=1)).sample(
+        2000, seed=0
+    )
+    assert (rows.max(axis=1) - rows.min(axis=1)).max() < 30 * DAY
+
+
 def test_a_tied_moment_keeps_its_hour():
     frame, rng = orders(600)[["ordered"]], np.random.default_rng(0)
     frame["left"] = frame["ordered"] + days(rng.integers(3, 9, 600))

@@ -28,6 +28,10 @@ class Counts(NamedTuple):
     broken_by_chance: int = 0
     # For a formula: the rows that are off by more than the rounding of the result alone.
     inexact: int = 0
+    # Those in which a step of some term is lost in the result's rounding, and those in which
+    # shuffled terms give a result outside its column's range. They tell which column to compute.
+    blunt: int = 0
+    stray: int = 0
     # The rows, left out of those above, that break the rule with a special code.
     broken_by_codes: int = 0
     # For a dependency: the keys, and the rows whose key is in one row only.
@@ -73,6 +77,25 @@ class Measures:
         flags = errors > slack[applies], by_chance > slack[applies], errors > own_slack[applies]
         return Counts(len(errors), *(int(flag.sum()) for flag in flags))
 
+    def count_drawbacks(self, rule: Formula) -> dict[str, int]:
+        given, inputs = self.numbers[rule.column], rule.columns[1:]
+        computed = evaluate(rule.expression, self.numbers.__getitem__)
+        if not (applies := ~np.isnan(given + computed)).any():
+            return {}
+        cells = {name: self.numbers[name][applies] for name in inputs}
+        is_blunt = np.zeros(applies.sum(), bool)
+        for name in inputs:
+            nudged = {**cells, name: cells[name] + self.step(name)}
+            change = abs(evaluate(rule.expression, nudged.__getitem__) - computed[applies])
+            is_blunt |= change < 0.99 * self.step(rule.column)
+        shuffled = {name: np.roll(cells[name], place) for place, name in enumerate(inputs)}
+        results = evaluate(rule.expression, shuffled.__getitem__)
+        low, high = np.quantile(given[applies], [0.01, 0.99])
+        return {
+            "blunt": int(is_blunt.sum()),
+            "stray": int(((results < low) | (results > high)).sum()),
+        }
+
 
 def measured(frame: pd.DataFrame, name: str, kind: Kind) -> np.ndarray:
     """NaN in place of special codes."""
@@ -89,7 +112,8 @@ def count_rules(rules: list[Rule], frame: pd.DataFrame, kinds: Mapping[str, Kind
         if isinstance(rule, Order | Formula):
             counts = plain.count(rule)
             more = with_codes.count(rule).broken - counts.broken
-            return counts._replace(broken_by_codes=max(0, more))
+            drawbacks = plain.count_drawbacks(rule) if isinstance(rule, Formula) else {}
+            return counts._replace(broken_by_codes=max(0, more), **drawbacks)
         return _count_dependency(rule, frame) if isinstance(rule, Dependency) else Counts()
 
     return list(map(count, rules))

@@ -11,6 +11,7 @@ from fedgen.tables.queries.rule_checks import RuleChecks
 from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import NUMERIC
 from fedgen.tables.rules.declared import check_kinds, rule_error
+from fedgen.tables.rules.expressions import with_names
 from fedgen.tables.rules.findings import Findings
 from fedgen.tables.rules.language import (
     MAX_KEYS,
@@ -64,7 +65,8 @@ def search_rules(
                 if isinstance(rule, Formula) and not {*rule.columns} <= given.keys()
             ]
             dependencies = read_dependencies(query.grid, counts, kinds)
-            found = [*formulas, *dependencies, *_gaps_of(formulas, given), *pairs.orders()]
+            orders = pairs.orders({formula.column for formula in formulas})
+            found = [*formulas, *dependencies, *_gaps_of(formulas, given), *orders]
 
     found = [rule for rule in dict.fromkeys(found) if rule not in declared]
     found = [rule for rule in found if len(str(rule)) <= MAX_LENGTH]
@@ -147,8 +149,16 @@ def _is_confirmed(
 
 
 def _preference(rule: Rule, counts: Counts, given: Collection[str]) -> tuple:
-    """Formulas choose their columns first: the exact ones, and of those the plainest."""
+    """Formulas choose their columns first, and of those the exact ones.
+
+    A product has one good way round, and so goes before a sum, which can be solved for any term.
+    A mere multiple comes last: a gross amount is net plus tax, although also 1.21 times net.
+    """
     if not isinstance(rule, Formula):
         return (1,)
-    inexact, text = round(counts.inexact / counts.rows, 2), rule.expression
-    return 0, rule.column in given, inexact, text.count("/"), len(rule.columns), len(text)
+    signs = set(with_names(rule.expression, lambda name: ""))
+    shape = 2 if len(rule.columns) == 2 and "(" not in signs else int(not signs & set("*/("))
+    inexact, blunt, stray = (n / counts.rows for n in (counts.inexact, counts.blunt, counts.stray))
+    fitness = round(inexact, 2), shape, round(blunt, 1), round(stray, 1)
+    plainness = len(rule.columns), rule.expression.count(" - "), len(rule.expression)
+    return 0, rule.column in given, fitness, plainness

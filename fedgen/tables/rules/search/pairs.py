@@ -22,7 +22,9 @@ _CLOSE_BY_CHANCE, _MAX_CHANCE = 0.25, 1e-7
 _STRANGERS = 24
 # Columns are mostly in order if at most this share breaks it, and this share of those by chance.
 _MAX_BROKEN, _MAX_BROKEN_OF_CHANCE = 0.15, 1 / 3
-_MAX_ORDERS, _MAX_ANCHORS = 500, 3
+_MAX_ORDERS = 500
+# A column has more anchors if none of them is in all its rows.
+_MAX_ANCHORS, _MAX_SPARSE_ANCHORS = 3, 12
 # A column with less than this share of the fullest one's cells is tied to fuller ones.
 _SPARSE = 0.8
 # An anchor in order with its column is preferred to one that is up to 2 ** this times as close.
@@ -107,11 +109,12 @@ class Pairs:
         are_near |= _stands_out(counts.nearest, counts.rows, 0.5, 1 / (_STRANGERS + 1))
         self._are_near = self._alike & self._is_date & (are_near | are_near.T)
 
-    def orders(self) -> list[Order]:
+    def orders(self, computed: Collection[str]) -> list[Order]:
         counts = self._counts
         is_full = (counts.rows == counts.rows.diagonal()[:, None]).all(axis=0)
+        is_full &= np.array([name not in computed for name in self._names], bool)
         is_strict = (counts.equal == 0) & beats_chance(0, counts.equal_by_chance)
-        # a <= c goes without saying, if a <= b <= c and b is never empty.
+        # a <= c goes without saying, if a <= b <= c and b is never empty and never computed.
         found = self._in_order()
         direct = np.argwhere(found & ~(found[:, is_full] @ found[is_full]))[:_MAX_ORDERS]
         return [Order(self._names[i], self._names[j], bool(is_strict[i, j])) for i, j in direct]
@@ -149,16 +152,19 @@ class Pairs:
             anchors = sorted(
                 np.flatnonzero(is_anchor), key=lambda a: (not forced[a, column], spread[a, column])
             )
-            # A worse anchor is of use only if more rows have it, and the fullest comes last.
-            served = np.maximum.accumulate([0, *counts.rows[column, anchors]])
-            useful = [
-                a
-                for a, more in zip(anchors, np.diff(served), strict=True)
-                if more or forced[a, column]
-            ]
-            for anchor in (*useful[:-1][: _MAX_ANCHORS - 1], *useful[-1:]):
-                ties.append(Tie(self._names[anchor], self._names[column]))
+            own = self._useful(column, anchors, forced[:, column])
+            ties += [Tie(self._names[anchor], self._names[column]) for anchor in own]
         return ties
+
+    def _useful(self, column: int, anchors: list[int], forced: np.ndarray) -> list[int]:
+        """A row goes by the first anchor that it has, and one that has none could land anywhere."""
+        rows = self._counts.rows[column]
+        if (most := rows[anchors].max(initial=0)) < rows[column]:
+            fullest = sorted(anchors, key=lambda a: (not forced[a], -rows[a]))
+            return [a for a in anchors if a in fullest[:_MAX_SPARSE_ANCHORS]]
+        last = next((place for place, a in enumerate(anchors) if rows[a] == most), 0)
+        chosen = {*anchors[: min(last, _MAX_ANCHORS - 1)], *anchors[last : last + 1]}
+        return [a for a in anchors if a in chosen or forced[a]]
 
     def difference(self, column: str, anchors: Sequence[str]) -> Difference:
         return Difference(

@@ -29,11 +29,14 @@ def table_of_texts(texts: Iterable[str]) -> np.ndarray:
 
 
 def texts_in(table: np.ndarray) -> list[str]:
-    texts = set()
-    for row in table[table[:, 0] > 0]:
-        checksum, words = np.split(row[1:] // row[0], [_COPIES])
-        if (_checksum(padded := words.astype(_WORD).tobytes()) == checksum).all():
-            texts.add(padded.decode(errors="replace").strip())
+    """A text that was read is taken out of all its rows, which may leave another one alone."""
+    texts, table, known = set[str](), table.copy(), -1
+    while known < (known := len(texts)) < _ROWS:
+        for row in (row.copy() for row in table if row[0] > 0):
+            checksum, words = np.split(row[1:] // row[0], [_COPIES])
+            if (_checksum(padded := words.astype(_WORD).tobytes()) == checksum).all():
+                texts.add(padded.decode(errors="replace").strip())
+                table[checksum % _ROWS] -= row
     return sorted(texts)
 
 

@@ -14,7 +14,7 @@ from fedgen.tables.schema.rounding import on_grid
 
 # One round of the secant method solves a sum or a product. A divisor takes more.
 _SECANT_ROUNDS = 8
-_CYCLIC = re.compile(r"\b(quarter|month|day|weekday|hour) ?\(")
+_CYCLIC = re.compile(r"\b(quarter|month|week|day|day_of_year|weekday|hour) ?\(")
 
 
 class FormulaStep(Step):

@@ -25,7 +25,10 @@ class TieStep(Step):
         anchor = first_filled([rows.measured(one) for one in anchors])
         applies = ~np.isnan(anchor + rows.measured(name)) & ~_is_held(rows, name)
         numbers = self._within(rows, name, anchor + self._difference(rows))
-        rows.put(name, applies, self._on_calendar(rows, numbers))
+        moved = self._on_calendar(rows, numbers.copy())
+        # No shorter distance moves up in return, so this would lower the median.
+        is_cut_short = abs(moved - anchor) < DAY
+        rows.put(name, applies, np.where(is_cut_short, numbers, moved))
 
     def adjust_inputs(self, rows: Rows) -> None:
         own = rows.measured(self._tie.column)
