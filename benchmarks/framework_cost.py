@@ -2,7 +2,7 @@
 
 python benchmarks/framework_cost.py overhead   # a round on Ray, against the same steps alone
 python benchmarks/framework_cost.py clients    # 100 and 1,000 clients, ten a round
-python benchmarks/framework_cost.py start      # the time to help, and to a config error
+python benchmarks/framework_cost.py start      # help, a config error, and the shortest run
 """
 
 import multiprocessing
@@ -87,10 +87,17 @@ def clients():
 
 
 def start():
-    for arguments in (["--help"], ["run", "generator.round=3"]):
-        started = time.monotonic()
-        subprocess.run([*FEDGEN, *arguments], capture_output=True)
-        print(f"fedgen {' '.join(arguments)}: {time.monotonic() - started:.2f} s")
+    """In CPU seconds, the least of three. It times the checkout in the working directory."""
+    shortest = "run generator=none downstream.rounds=1 downstream.local_epochs=1 runtime=local"
+    for arguments in ("--help", "run generator.round=3", shortest + " output_dir={}"):
+        seconds = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as folder:
+                before = sum(os.times()[2:4])
+                words = [word.format(folder) for word in arguments.split()]
+                subprocess.run([*FEDGEN, *words], capture_output=True)
+                seconds.append(sum(os.times()[2:4]) - before)
+        print(f"fedgen {arguments}: {min(seconds):.2f} s")
 
 
 if __name__ == "__main__":

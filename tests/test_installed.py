@@ -43,6 +43,8 @@ from fedgen.cli import main
 assert fedgen.__file__.startswith(sys.argv[1])
 job = "generator=gaussian generator.model.deviation=0.1 downstream=none evaluation.samples=1500"
 assert main(["run", *job.split(), "runtime=local", "output_dir=run"]) == 0
+unasked = "fedgen_method mlflow optuna tensorboard timm fedgen.coordinator.flower_strategy"
+assert not sys.modules.keys() & {*unasked.split(), "fedgen.runtimes.hydra_sweep"}
 assert main(["sample", "run", "-n", "4", "-o", "samples.npz"]) == 0
 assert main(["run", "downstream=gaussian"]) == 1
 job = "data=stripes data.count=300 partition=few_classes strategy.name=clipped strategy.limit=2"

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fedgen.errors import FedgenError
+from fedgen.files import write_atomically
 from fedgen.progress import log
 from fedgen.report import plots
 from fedgen.report.csv import write_csv
@@ -28,7 +29,7 @@ _MAX_LINES = 6
 
 
 def write_sweep_report(root: Path) -> Path:
-    """Write `report.html`, `summary.csv` (a line a setting) and `runs.csv` (a line a run)."""
+    """Write `report.html`, `summary.csv` (a line a setting), its plot, and `runs.csv`."""
     runs = _finished_runs(root)
     settings = distinguishing(pd.DataFrame([_flat_settings(run) for run in runs]).fillna(""))
     scores = pd.DataFrame([_numbers(run) for run in runs]).dropna(axis=1, how="all")
@@ -45,7 +46,10 @@ def write_sweep_report(root: Path) -> Path:
     explained = meanings()
     shown = [key for key in scores if not key.startswith("site.")]
     means, deviations = means[shown], deviations[shown]
-    sections = [*_tables(means, deviations, trials), *_bars(means, deviations)]
+    sections = list(_tables(means, deviations, trials))
+    if bars := _bars(means, deviations):
+        write_atomically(root / "summary.png", bars[0])
+        sections.append(Section("Final scores", images=bars))
     sections += _curves(runs, settings)
     if rows := [(job.job, job.outcome, job.reason) for job in SweepFolder(root).unfinished()]:
         sections.insert(0, Section("Without a result", header=("Job", "", "Why"), rows=rows))
@@ -119,14 +123,11 @@ def _tables(means: pd.DataFrame, deviations: pd.DataFrame, trials: pd.Series) ->
         yield Section(family.capitalize(), header=list(table), rows=table.to_numpy().tolist())
 
 
-def _bars(means: pd.DataFrame, deviations: pd.DataFrame) -> Iterator[Section]:
+def _bars(means: pd.DataFrame, deviations: pd.DataFrame) -> list[bytes]:
     labels = _labels(means.index.to_frame())
     means, deviations = means.set_axis(labels), deviations.set_axis(labels)
     shown = {key: means[key].notna() for key in HEADLINES if key in means}
-    if pictures := [
-        plots.bars(k, means[k][rows], deviations[k][rows]) for k, rows in shown.items()
-    ]:
-        yield Section("Final scores", images=pictures)
+    return [plots.bars(k, means[k][rows], deviations[k][rows]) for k, rows in shown.items()]
 
 
 def _curves(runs: Sequence[RunFolder], settings: pd.DataFrame) -> Iterator[Section]:

@@ -39,6 +39,7 @@ def test_trials_of_one_setting_give_a_mean_and_a_deviation(sweep, cli, tmp_path)
     assert "12_e, which is not finished" in printed
 
     summary = pd.read_csv(tmp_path / "summary.csv")
+    assert (tmp_path / "summary.png").read_bytes().startswith(b"\x89PNG")
     assert summary.iloc[:, :3].to_dict("list") == {
         "generator": ["cvae", "none", "none"],
         "partition.alpha": [0.5, 0.5, 9.0],
