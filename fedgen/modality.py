@@ -9,6 +9,7 @@ from fedgen.errors import FedgenError
 from fedgen.registry import MODALITIES
 
 if TYPE_CHECKING:
+    from fedgen.config.settings import Settings
     from fedgen.learning.model import Generator, Model
     from fedgen.learning.schema import Schema
     from fedgen.learning.spec import ModelSpec
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from fedgen.runs.trained import Synthesizer
     from fedgen.scoring.evaluator import Evaluator
     from fedgen.scoring.findings import Findings
+    from fedgen.site.operator import Operator
 
 
 class Modality(ABC):
@@ -28,6 +30,9 @@ class Modality(ABC):
     @abstractmethod
     def agree(self, federation: "Federation") -> "Schema":
         """Derive the one schema from the sites' replies."""
+
+    def check_at_site(self, settings: "Settings", operator: "Operator") -> None:  # noqa: B027
+        """Raise `Refusal` for settings that would let more leave a real site than it allows."""
 
     @abstractmethod
     def score(self, generator: "Generator", evaluator: "Evaluator", findings: "Findings") -> None:

@@ -10,6 +10,7 @@ from fedgen.progress import log
 HELP = "set up and run real sites over TLS"
 _LIMITS = {
     "min_count": (int, "N", "the least data.min_count, whatever a run says (default: 5)"),
+    "min_sites": (int, "N", "the fewest sites in any secure total (default: 3)"),
     "max_epsilon": (
         float,
         "E",
@@ -60,6 +61,13 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FINGERPRINT",
         help="add up only with the sites that have this fingerprint (default: the first seen)",
     )
+    site.add_argument(
+        "--not-identifier",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a column that only looks like an identifier, so that a run may declare it as data",
+    )
     for name, (kind, metavar, summary) in _LIMITS.items():
         site.add_argument(_flag(name), type=kind, metavar=metavar, help=summary)
     step("key", _key, "DIR/SITE", "make a key that only this site has ever held")
@@ -93,6 +101,7 @@ def _site(args: Namespace) -> None:
         if not 0 < value < math.inf:
             raise FedgenError(f"{_flag(name)} {value:g}: must be a finite number above 0.")
     demands = {n: getattr(args, n) for n in ("require_secure", "allow_shared_noise", "roster")}
+    demands["not_identifiers"] = "\n".join(args.not_identifier)
     if args.backbone is not None:
         from fedgen.images.backbone.files import find_folder
         from fedgen.images.backbone.network import check_installed

@@ -26,7 +26,7 @@ from fedgen.protocol.messages import (
     request_payload,
 )
 from fedgen.protocol.roster import Member, Roster
-from fedgen.protocol.secure_total import UnmaskedAggregator
+from fedgen.protocol.secure_total import MIN_SITES, UnmaskedAggregator
 
 _FAILURES_SHOWN = 3
 Read = TypeVar("Read")
@@ -71,7 +71,12 @@ class Federation:
     @property
     def min_count(self) -> int:
         """The run's, or under `aggregation=secure` any higher one that a real site demands."""
-        return max(self.settings.data.min_count, self._roster.min_count if self._has_masks else 1)
+        return max(self.settings.data.min_count, self._roster.min_count if self.has_masks else 1)
+
+    @property
+    def min_sites(self) -> int:
+        """The fewest in a total. A simulation gives scores even from one."""
+        return max(MIN_SITES, self._roster.min_sites) if self.has_masks else 1
 
     def each(
         self,
@@ -93,7 +98,7 @@ class Federation:
     ) -> Total[AnyReply]:
         """The sum of the good replies. Give one query for all clients, or one for each to ask."""
         queries = query if isinstance(query, Mapping) else dict.fromkeys(self.clients, query)
-        if self._has_masks:
+        if self.has_masks:
             return MaskedAggregator(self, self._roster).total(queries, zero, everyone=everyone)
         aggregator = UnmaskedAggregator() if self.is_secure else Aggregator()
         return aggregator.total(partial(self._exchange, everyone=everyone), queries, zero)
@@ -138,7 +143,7 @@ class Federation:
             cast(_Network, self.transport).wait_for_nodes(len(self.clients))
 
     @property
-    def _has_masks(self) -> bool:
+    def has_masks(self) -> bool:
         return self.is_secure and self.settings.runtime.name == "superlink"
 
     @cached_property

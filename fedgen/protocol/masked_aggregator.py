@@ -66,6 +66,7 @@ class MaskedAggregator:
         """If too few sites answer, it waits for the others and asks once more, with new masks."""
         query, layout = next(iter(queries.values())), Layout.of(zero.tensors())
         needed = max(sites_needed(query, len(queries)), len(queries) if everyone else 0)
+        needed = max(needed, self._roster.min_sites)
         if len(queries) < needed:
             raise TooFewSites(len(queries), needed, {})
         terms, replies, missed = self._collect(queries, layout, needed)

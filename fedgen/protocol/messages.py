@@ -114,6 +114,14 @@ class Query(Request, Generic[AnyReply]):
         The coordinator calls it, or the site itself if the reply is to be masked.
         """
 
+    def occasion(self) -> str | None:
+        """Secure totals of one occasion must cover the same sites, whatever else differs."""
+        return None
+
+    def for_log(self, site: "Site") -> dict[str, Any]:
+        """For a real site's log: what the reply's tensors stand for, if their shapes do not say."""
+        return {}
+
     def ledger_entry(self) -> str | None:
         """The name under which `privacy=dp` charges the reply, once in a run.
 

@@ -29,6 +29,7 @@ class Member(Section):
     index: NonNegativeInt
     name: str = Field(pattern=r"^[\w .-]{1,64}$")
     min_count: PositiveInt
+    min_sites: PositiveInt
     signing_key: Hex
     exchange_key: Hex
     signature: Hex = "00"
@@ -46,6 +47,10 @@ class Roster(Section):
     @property
     def min_count(self) -> int:
         return max(member.min_count for member in self.members)
+
+    @property
+    def min_sites(self) -> int:
+        return max(member.min_sites for member in self.members)
 
     def fingerprint(self) -> str:
         """The same in every run of the same sites."""
@@ -74,11 +79,12 @@ class SiteKeys:
         self._signing = Ed25519PrivateKey.from_private_bytes(_derive(secret, "signing"))
         self._exchange = X25519PrivateKey.from_private_bytes(_derive(secret, "exchange", run))
 
-    def member(self, name: str, min_count: int) -> Member:
+    def member(self, name: str, min_count: int, min_sites: int = 1) -> Member:
         member = Member(
             index=self.index,
             name=name,
             min_count=min_count,
+            min_sites=min_sites,
             signing_key=self._signing.public_key().public_bytes_raw().hex(),
             exchange_key=self._exchange.public_key().public_bytes_raw().hex(),
         )

@@ -25,7 +25,6 @@ from fedgen.learning.tally import Tally, client_weighted_accuracy
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.messages import Client
-from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.scoring.findings import Findings
 from fedgen.site.queries.classifier_scores import ClassifierScores, HoldoutTally
 from fedgen.tensors import storable
@@ -45,9 +44,10 @@ class Evaluator:
             self.settings.device if has_device(self.settings.device) else "cpu"
         )
         self.train_rows = sum(client.rows for client in federation.clients)
-        self.sites_with_holdout = [client for client in federation.clients if client.holdout_rows]
-        is_masked = federation.is_secure and self.settings.runtime.name == "superlink"
-        if is_masked and len(self.sites_with_holdout) < MIN_SITES:
+        # A site that adds nothing to a masked total would not hide the others in it.
+        least = federation.min_count if federation.has_masks else 1
+        self.sites_with_holdout = [c for c in federation.clients if c.holdout_rows >= least]
+        if len(self.sites_with_holdout) < federation.min_sites:
             self.sites_with_holdout = []
         # The sites' replies about the classifier that was scored last.
         self.site_tallies: dict[Client, HoldoutTally] = {}

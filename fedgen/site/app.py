@@ -1,6 +1,8 @@
 """The ClientApp. Every message to a site arrives here, and every reply leaves from here."""
 
 import traceback
+from collections.abc import Mapping
+from typing import Any
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
@@ -48,11 +50,12 @@ def _at_real_site(message: Message, node: NodeConfig) -> Payload | str:
     """All that leaves is logged first, and no error quotes the data."""
     operator = Operator.model_validate(node)
     name, site_log = operator.site_name, SiteLog(operator.state_dir)
-    request, masked = Payload(), None
+    request = Payload()
+    notes: Mapping[str, Any] = {}
     outcome: Payload | str
     try:
         request = wire.from_content(message.content)
-        outcome, masked = answer_at_real_site(request, operator)
+        outcome, notes = answer_at_real_site(request, operator)
     except Refusal as refusal:
         outcome = str(refusal)
     except Exception as error:
@@ -62,7 +65,7 @@ def _at_real_site(message: Message, node: NodeConfig) -> Payload | str:
             f"The details stay at the site, in state/{ERROR_LOG}."
         )
     try:
-        site_log.record(request, outcome, masked)
+        site_log.record(request, outcome, notes)
     except Exception as error:
         site_log.keep_error(error)
         return f"Site {name} cannot write {SENT_LOG}, so it sent nothing."

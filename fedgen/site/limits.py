@@ -15,6 +15,7 @@ from fedgen.errors import Refusal
 from fedgen.files import write_atomically
 from fedgen.progress import log
 from fedgen.protocol.messages import Query
+from fedgen.protocol.secure_total import MIN_SITES
 from fedgen.site.operator import Operator
 from fedgen.site.queries.classifier_scores import ClassifierScores
 from fedgen.site.queries.train import Train
@@ -30,6 +31,10 @@ def check_settings(operator: Operator, settings: Settings) -> None:
         raise Refusal(
             f"Site {name} serves data={operator.data_kind}, not data={settings.data.name}."
         )
+    if (settings.data.modality == "tables") != operator.data_kind.startswith("table"):
+        raise Refusal(f"Site {name} serves no {settings.data.modality}.")
+    if operator.min_sites > MIN_SITES and settings.aggregation != "secure":
+        raise Refusal(f"Site {name} has --min-sites, and joins only with aggregation=secure.")
     if operator.require_secure and settings.aggregation != "secure":
         raise Refusal(f"Site {name} has --require-secure, and joins only with aggregation=secure.")
     if operator.max_epsilon is not None and settings.privacy.name == "none":

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import traceback
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,14 @@ class SiteLog:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def record(self, request: Payload, outcome: Payload | str, masked: Tensors | None) -> None:
-        """`outcome` is the reply, or an error in its place. `masked` lies under its masks."""
+    def record(self, request: Payload, outcome: Payload | str, notes: Mapping[str, Any]) -> None:
+        """`outcome` is the reply, or an error in its place."""
         query, body = request.fields.get("query"), request.fields.get("body", {})
         entry = {"format_version": FORMAT_VERSION, "time": _now(), "message": query}
         entry["run"] = request.fields.get("envelope", {}).get("run")
         entry |= {key: body[key] for key in ("stage", "round") if key in body}
         entry |= {"error": outcome} if isinstance(outcome, str) else _described(outcome)
-        if masked is not None:
-            entry["masked"] = _shown(masked)
+        entry |= notes
         self._append(SENT_LOG, json.dumps(entry, ensure_ascii=False))
         what = f"{entry.get('stage', query)} round {entry['round']}" if "round" in entry else query
         log.info("Sent %s: %s", what, entry.get("error") or f"{entry['bytes']:,} bytes")
@@ -61,12 +61,12 @@ def _described(reply: Payload) -> dict[str, Any]:
         "bytes": len(packed) + len(json.dumps(reply.fields)),
         "fields": reply.fields["body"],
         **{name: value for name, value in reply.fields.items() if name != "body"},
-        **_shown(reply.tensors),
+        **shown(reply.tensors),
         "tensors_sha256": hashlib.sha256(packed).hexdigest(),
     }
 
 
-def _shown(tensors: Tensors) -> dict[str, Any]:
+def shown(tensors: Tensors) -> dict[str, Any]:
     """Short counts in full, and every tensor by its shape."""
     counts = under("counts.", tensors)
     return {

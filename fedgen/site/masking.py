@@ -23,12 +23,16 @@ from fedgen.tensors import storable
 
 SECRET_FILE = "site.secret"
 ROSTER_FILE = "roster.txt"
+_BAD_REPLY = (
+    "bad reply: it is empty, not finite or too large, and the site's output says which. "
+    "A lower learning rate may cure it."
+)
 
 
 class _Sent(Section):
     """Of one masked reply."""
 
-    question: str
+    occasion: str
     context: str
     asked: masks.Sites
     needed: int
@@ -42,7 +46,8 @@ class Masking:
         self._keys = SiteKeys(bytes.fromhex(secret), envelope.run, operator.partition_id)
 
     def member(self) -> Member:
-        return self._keys.member(self._operator.site_name, self._operator.min_count)
+        own = self._operator
+        return self._keys.member(own.site_name, own.min_count, own.min_sites)
 
     def enrol(self, request: masks.Enrolment) -> masks.Enrolled:
         roster = request.roster
@@ -62,10 +67,13 @@ class Masking:
         if self._keys.index not in terms.asked or not set(terms.asked) <= set(everyone):
             raise Refusal("The sites that are asked must be on the roster, and include this one.")
         needed = sites_needed(query, len(terms.asked if query.may_lack_sites else everyone))
+        needed = max(needed, terms.roster.min_sites)
         if len(terms.asked) < needed:
             raise Refusal(
                 f"This total must cover {needed} sites, and {len(terms.asked)} are asked."
             )
+        if terms.is_recoverable and needed == len(terms.asked):
+            raise Refusal("This total needs every site, so no site shares its seeds.")
         if policy.is_private and needed < (counted_on := policy.sites_in_total(query)):
             raise Refusal(f"The noise in this total counts on {counted_on} sites or more.")
         # A round's reply may hold a control variate beside each weight.
@@ -79,18 +87,21 @@ class Masking:
         try:
             check_addend(query, reply, own, terms.layout, len(terms.asked))
         except BadReply as error:
-            raise Refusal(f"bad reply: {error}") from None
+            # The reason's figures come from this site's reply alone.
+            log.warning("The reply is not sent: %s", error)
+            raise Refusal(_BAD_REPLY) from None
         question = self._question(request, query)
         context = _digest(question, terms.model_dump(mode="json"))
-        needed = sites_needed(query, len(terms.asked))
-        sent = _Sent(question=question, context=context, asked=terms.asked, needed=needed)
+        needed = max(sites_needed(query, len(terms.asked)), terms.roster.min_sites)
+        occasion = _digest(query.name(), query.occasion() or question)
+        sent = _Sent(occasion=occasion, context=context, asked=terms.asked, needed=needed)
         with FileLock(self._folder / ".lock"):
             if (path := self._folder / f"sent-{terms.nonce}.json").exists():
                 raise Refusal("This site has used these masks already.")
             write_atomically(path, sent.model_dump_json())
         if not terms.is_recoverable:
-            self._commit_to(question, terms.asked)
-        path = self._covered_file(question)
+            self._commit_to(occasion, terms.asked)
+        path = self._covered_file(occasion)
         fields = {"covered_before": json.loads(path.read_bytes()) if path.exists() else []}
         return Payload(fields, masks.mask(reply, self._keys, terms, context))
 
@@ -103,12 +114,12 @@ class Masking:
             raise Refusal("The sites in a total must have been asked, and include this one.")
         if len(covered) < sent.needed:
             raise Refusal(f"This total must cover {sent.needed} sites, not {len(covered)}.")
-        self._commit_to(sent.question, covered)
+        self._commit_to(sent.occasion, covered)
         return masks.reveal(request, self._keys, sent.asked, sent.context)
 
-    def _commit_to(self, question: str, covered: tuple[int, ...]) -> None:
-        """One question gets one set of sites in a run, however often it is asked."""
-        if _set_once(self._covered_file(question), json.dumps(covered)) != json.dumps(covered):
+    def _commit_to(self, occasion: str, covered: tuple[int, ...]) -> None:
+        """One question, or one round, gets one set of sites in a run, however often it is asked."""
+        if _set_once(self._covered_file(occasion), json.dumps(covered)) != json.dumps(covered):
             raise Refusal("This site has helped to unmask the same total over other sites.")
 
     def _accept(self, roster: Roster) -> None:
@@ -116,7 +127,11 @@ class Masking:
         if len(roster.members) > MAX_REAL_SITES:
             raise Refusal(f"A roster holds at most {MAX_REAL_SITES} sites.")
         self._keys.check(roster)
+        if roster.members[self._keys.index].min_sites < self._operator.min_sites:
+            raise Refusal("This site has raised --min-sites since the run began. Start a new run.")
         path, offered = self._operator.state_dir / ROSTER_FILE, roster.fingerprint()
+        if not path.exists() and self._operator.roster is None:
+            log.warning("%s This site keeps to it from now on.", _described(roster))
         if offered != (self._operator.roster or _set_once(path, offered)):
             raise Refusal(
                 f"{_described(roster)} This site does not accept it. If the other sites see the "
@@ -136,8 +151,8 @@ class Masking:
         about = self._envelope.agreed_schema, self._envelope.view
         return _digest(query.name(), fields, packed, settings, *about)
 
-    def _covered_file(self, question: str) -> Path:
-        return self._folder / f"covered-{question}.json"
+    def _covered_file(self, occasion: str) -> Path:
+        return self._folder / f"covered-{occasion}.json"
 
 
 def _described(roster: Roster) -> str:

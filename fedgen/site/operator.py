@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
 from fedgen.errors import Refusal
+from fedgen.protocol.secure_total import MIN_SITES
 
 
 class Operator(BaseModel):
@@ -24,9 +25,13 @@ class Operator(BaseModel):
     data_kind: str
     state_dir: Path
     min_count: PositiveInt = 5
+    min_sites: PositiveInt = MIN_SITES
     require_secure: bool = False
     # The folder of the one backbone that the site will load.
     backbone: str | None = None
+    # The columns that a run may declare as data although they look like identifiers.
+    # One a line, since Flower's node configuration holds no lists.
+    not_identifiers: str = ""
     roster: str | None = None
     max_epsilon: PositiveFloat | None = None
     allow_shared_noise: bool = False

@@ -1,28 +1,31 @@
 """How a real site answers: from its own files, within its operator's limits, with masks."""
 
 import os
+from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fedgen.compute import threads
 from fedgen.config.settings import Settings
 from fedgen.data.split import SiteRows, own_rows, with_holdout
 from fedgen.errors import Refusal
+from fedgen.modality import find_modality
 from fedgen.protocol.masks import Enrolment, Terms, Unmasking
 from fedgen.protocol.messages import Envelope, Payload, read_request, reply_payload
+from fedgen.protocol.roster import Roster
 from fedgen.site import limits
+from fedgen.site.log import shown
 from fedgen.site.masking import Masking
 from fedgen.site.node import policy_for
 from fedgen.site.operator import Operator
 from fedgen.site.site import Site
 from fedgen.site.store import SiteStore
-from fedgen.tensors import Tensors
 
 
 class Answer(NamedTuple):
     payload: Payload
-    # What lies under the masks, for the site's own log.
-    masked: Tensors | None = None
+    # What the site's own log says beside it, such as what lies under the masks.
+    notes: Mapping[str, Any] = {}
 
 
 def answer_at_real_site(request: Payload, operator: Operator) -> Answer:
@@ -33,7 +36,9 @@ def answer_at_real_site(request: Payload, operator: Operator) -> Answer:
     if request.fields["query"] == Enrolment.name():
         return Answer(reply_payload(masking.enrol(Enrolment.from_payload(body))))
     if request.fields["query"] == Unmasking.name():
-        return Answer(reply_payload(masking.unmask(Unmasking.from_payload(body))))
+        unmasking = Unmasking.from_payload(body)
+        shares = masking.unmask(unmasking)
+        return Answer(reply_payload(shares), _company(unmasking.roster, unmasking.covered))
     with limits.time_limit(operator):
         return _answer_query(request, operator, masking)
 
@@ -56,10 +61,16 @@ def _answer_query(request: Payload, operator: Operator, masking: Masking) -> Ans
     plain = reply_payload(reply, site.policy.epsilon_spent)
     if terms:
         masked = masking.mask(request, query, terms, reply)
-        return Answer(Payload(plain.fields | masked.fields, masked.tensors), plain.tensors)
+        notes = {"masked": shown(plain.tensors) | query.for_log(site)}
+        notes |= _company(terms.roster, terms.asked)
+        return Answer(Payload(plain.fields | masked.fields, masked.tensors), notes)
     if site.policy.is_secure:
         plain.fields["member"] = masking.member().model_dump()
     return Answer(plain)
+
+
+def _company(roster: Roster, sites: tuple[int, ...]) -> dict[str, Any]:
+    return {"roster": roster.fingerprint(), "sites": [roster.members[i].name for i in sites]}
 
 
 def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site:
@@ -73,6 +84,7 @@ def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site
     )
     store = SiteStore(operator.run_folder(envelope.run))
     settings = settings.model_copy(update={"output_dir": store.folder})
+    find_modality(settings.data.modality).check_at_site(settings, operator)
     policy = policy_for(settings, envelope.run, store, operator)
     envelope = envelope.model_copy(update={"settings": settings})
     read = partial(_read, operator, settings)

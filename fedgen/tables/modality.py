@@ -7,10 +7,12 @@ from fedgen.tables.schema.schema import TableSchema
 from fedgen.tables.scores.glossary import MEANINGS
 
 if TYPE_CHECKING:
+    from fedgen.config.settings import Settings
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
     from fedgen.scoring.evaluator import Evaluator
     from fedgen.scoring.findings import Findings
+    from fedgen.site.operator import Operator
     from fedgen.tables.sample.synthesizer import TableSynthesizer
 
 
@@ -22,6 +24,11 @@ class Tables(Modality):
         from fedgen.tables.agree.agreement import agree
 
         return agree(federation)
+
+    def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
+        from fedgen.tables.site_limits import check_declarations
+
+        check_declarations(settings, operator)
 
     def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
         from fedgen.tables.scores.scoring import score

@@ -81,7 +81,7 @@ class ColumnSelection(Section):
     def read(self, site: Site) -> dict[str, SiteColumn]:
         """Categories are spelled as in the site's file."""
         table = table_of(site)
-        own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
+        own_ids = table.withheld
         sources, steps = needed_for(self.kinds, self.recodings)
         known = self.source_kinds | self.kinds
         kinds = {name: kind for name, kind in known.items() if name in sources}

@@ -238,7 +238,8 @@ def test_a_site_sends_no_sum_without_masks_or_with_too_few_others(federation, mo
     with pytest.raises(FedgenError, match="only with masks"):
         federation.each(new_query(), everyone=True)
     values = FrequentValues(selection=ColumnSelection(kinds={"ward": "category"}))
-    assert "does not name its own values" in Cheat(federation).ask(values)["a"]
+    refusals = Cheat(federation, is_recoverable=False).ask(values)
+    assert "does not name its own values" in refusals["a"]
     assert "must cover 3 sites" in Cheat(federation, (0, 1)).ask(new_query())["a"]
     monkeypatch.setattr(Powers, "may_lack_sites", False)
     assert "must cover 5 sites" in Cheat(federation, range(4)).ask(new_query())["a"]
@@ -256,15 +257,32 @@ def test_a_site_refuses_a_roster_that_the_coordinator_made_up(federation):
         assert why in Cheat(federation, roster=Roster(run=run, members=members)).ask(Powers())["a"]
 
 
-def test_an_operator_can_demand_a_fingerprint(tmp_path):
+def test_an_operator_can_demand_a_fingerprint(tmp_path, caplog):
     sites = RealSites(tmp_path, dict.fromkeys("abc", 10))
     sites.flags["b"] = {"roster": "ask"}
     with pytest.raises(FedgenError, match=r"b: The roster of a, b, c has") as refusal:
         federation_of(sites).total(Powers(), ZERO)
     fingerprint = str(refusal.value).split()[-1].rstrip(".")
     assert (tmp_path / "a/roster.txt").read_text() == fingerprint
+    assert f"{fingerprint}. This site keeps to it" in caplog.text
     sites.flags["b"] = {"roster": fingerprint}
     assert federation_of(sites).total(Powers(), ZERO).sum.sums["power"] == 7
+
+
+def test_one_operator_can_demand_that_every_total_covers_all_sites(tmp_path):
+    sites = RealSites(tmp_path, dict.fromkeys("abcde", 10))
+    sites.flags["e"] = {"min-sites": 5}
+    federation = federation_of(sites)
+    assert federation.total(new_query(), ZERO).sum.sums["power"] == 31
+    assert "must cover 5 sites" in Cheat(federation, range(4)).ask(new_query())["a"]
+    assert "no site shares its seeds" in Cheat(federation).ask(new_query())["a"]
+
+
+def test_a_question_that_is_changed_a_little_still_covers_the_same_sites(federation, monkeypatch):
+    monkeypatch.setattr(Powers, "occasion", lambda self: "round 1")
+    federation.total(new_query(), ZERO)
+    refusals = Cheat(federation, range(SITES - 1), is_recoverable=False).ask(new_query())
+    assert "over other sites" in refusals["a"]
 
 
 def test_false_shares_are_an_error_and_no_wrong_total(federation, monkeypatch):

@@ -9,8 +9,13 @@ from real_sites import SHORT, RealSites
 from safetensors.torch import load_file
 
 import fedgen
+from fedgen.coordinator.transport import GridTransport
+from fedgen.protocol.federation import Federation
+from fedgen.protocol.messages import Client
 from fedgen.site.limits import allowed_holdout
 from fedgen.site.operator import Operator
+from fedgen.tables.queries.frequent_values import FrequentValues
+from fedgen.tables.site_table import ColumnSelection
 
 pytestmark = pytest.mark.slow
 
@@ -43,7 +48,13 @@ def test_a_secure_run_matches_its_simulation_and_keeps_each_sites_scores_there(t
     own = json.loads(next(tmp_path.glob("east/*/0/scores.json")).read_text())
     assert own["alone"]["shape_error"] == expected["site.east.csv.alone.shape_error"]
     trained = next(entry for entry in sites.log("east") if entry["message"] == "train")
-    assert "rows." in trained["masked"]["tensors"]
+    assert "rows." in trained["masked"]["tensors"] and trained["sites"] == sites.names
+    texts = next(entry for entry in sites.log("east") if entry["message"] == "frequent_texts")
+    assert ["ward", "a"] in [value[:2] for value in texts["masked"]["values"]]
+    # Each score in a mean is one that all three sites have.
+    asked = {key for _, r, _ in sites.sent for key in r.fields["body"].get("keys", ())}
+    for file in tmp_path.glob("*/*/*/scores.json"):
+        assert asked and asked <= json.loads(file.read_text())["shared"].keys()
 
 
 def test_private_runs_are_masked_too(tmp_path):
@@ -70,6 +81,7 @@ def test_rounds_go_on_without_a_site_that_drops_out_at_either_step(tmp_path):
     ("flags", "overrides", "why"),
     [
         ({"require-secure": True}, [], "--require-secure"),
+        ({"min-sites": 4}, [], "--min-sites"),
         ({"max-epsilon": 1.0}, [], "privacy=dp"),
         ({"max-parameters": 100}, [], "--max-parameters"),
         ({"max-minutes": 0.01}, ["generator.local_epochs=1000000"], "--max-minutes"),
@@ -90,6 +102,43 @@ def test_a_run_cannot_lower_the_sites_min_count(site):
     site.flags["north"] = {"min-count": 20}
     site.run("data.min_count=1")
     assert "common" in str(site.log("north")) and "rare" not in str(site.log("north"))
+
+
+@pytest.mark.parametrize("overrides", [[], ["privacy=dp", "privacy.epsilon=1000"]])
+def test_only_the_operator_can_make_data_of_an_identifier(site, overrides):
+    frame = pd.read_csv(site.data / "north.csv").assign(surname=["Okafor", "Lindqvist"] * 50)
+    frame.to_csv(site.data / "north.csv", index=False)
+    declared = "data.columns={surname: {kind: category}}"
+    with pytest.raises(fedgen.FedgenError, match="--not-identifier 'surname'"):
+        site.run(declared, *overrides)
+    site.run(*overrides, folder="undeclared")
+    assert "Okafor" not in str(site.log("north"))
+    site.flags["north"] = {"not-identifiers": "other\nSurname"}
+    site.run(declared, *overrides, folder="allowed")
+    assert "Okafor" in str(site.log("north"))
+
+
+def test_a_dropped_column_is_not_read_back_under_another_kind(site):
+    settings = site.settings("data.columns={ward: {kind: drop}}")
+    federation = Federation(GridTransport(site.grid, settings.runtime), settings, "0" * 32)
+    federation.clients = [Client(0, "north", *site.grid.get_node_ids())]
+    query = FrequentValues(selection=ColumnSelection(kinds={"ward": "category"}))
+    (reply,) = federation.each(query).values()
+    assert not reply.columns["ward"].frequent
+
+
+def test_the_scores_of_the_only_site_with_a_holdout_stay_there(tmp_path):
+    sites = RealSites(tmp_path, {"a": 200, "b": 50, "c": 50})
+    metrics = sites.run("evaluation.generator=true", "data.holdout=0.06").metrics()
+    assert metrics["generator.shape_error"] is None
+    assert "table_scores" not in {entry["message"] for entry in sites.log("a")}
+
+
+def test_a_refusal_under_masks_quotes_no_figure_of_the_reply(tmp_path):
+    sites = RealSites(tmp_path, dict.fromkeys("abc", 30))
+    with pytest.raises(fedgen.FedgenError, match="bad reply"):
+        sites.run("generator=tvae", "generator.optimizer=sgd", "generator.learning_rate=1e6")
+    assert not any(map(str.isdigit, sites.log("a")[-1]["error"]))
 
 
 def test_a_few_labelled_rows_are_not_trained_on(site):

@@ -27,6 +27,9 @@ class RefitSums(ModelQuery[ModelSums]):
 
     step: NonNegativeInt
 
+    def occasion(self) -> str:
+        return f"{self.spec.kind}-{self.step}"
+
     def answer(self, site: Site) -> ModelSums:
         model = self.build(site)
         sums: Tensors = {}

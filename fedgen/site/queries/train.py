@@ -122,6 +122,9 @@ class Train(ModelQuery[Update]):
     def ledger_entry(self) -> str:
         return f"train-{self.stage}-{self.round}"
 
+    def occasion(self) -> str:
+        return self.ledger_entry()
+
     def for_parts(self, parts: Collection[str]) -> Self:
         return super().for_parts(parts).model_copy(update={"shared": of_parts(parts, self.shared)})
 

@@ -38,6 +38,12 @@ class FrequentTexts(PooledQuery[Texts]):
                 words[:] = np.frombuffer(text, _WORD).astype(np.int64) * rows
         return reply
 
+    def for_log(self, site: Site) -> dict[str, list]:
+        own = by_fingerprint(self, site)
+        return {
+            "values": [[*json.loads(own[key][0]), own[key][1]] for key in self.blocks if key in own]
+        }
+
     def values(self, total: Texts, entries: Mapping[int, Entry]) -> Iterator[tuple[Value, int]]:
         """Each value, with its rows."""
         for key, words in self._split(total):

@@ -12,6 +12,7 @@ from fedgen.site.site import Site
 from fedgen.tables.read import Kind, Table, cell_by_cell
 from fedgen.tables.read.cell_by_cell import Spelling
 from fedgen.tables.schema.columns import as_numbers
+from fedgen.tables.site_limits import is_personal
 from fedgen.tables.site_table import table_of
 from fedgen.tensors import Tensors
 
@@ -100,6 +101,8 @@ class NoisyHistograms(Query[Histograms]):
             name: grouping.new_values(table, name, spelling)
             for name, grouping in self.searched.items()
         }
+        if site.is_real:
+            new |= {name: own[:0] for name, own in new.items() if is_personal(name, site.settings)}
         values = noise.frequent_values(for_values, pd.DataFrame(new), site.policy.min_count)
         return Histograms(counts=counts, values=values)
 

@@ -33,7 +33,7 @@ class TableHistograms(Query[Histograms]):
         table = table_of(site)
         counts = self.counts(table, 1 if site.policy.is_secure else site.policy.min_count)
         # Nothing is told of the values in a column that holds identifiers here.
-        own_ids = {column_key(name) for name, kind in table.kinds.items() if kind == "id"}
+        own_ids = table.withheld
         for key, cells in counts.items():
             part, _, name = key.partition(":")
             if column_key(name) in own_ids and part != "filled":

@@ -22,6 +22,7 @@ from fedgen.tables.scores.samples import as_agreed, draw_frame, scored_target
 from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_final
 from fedgen.tensors import Tensors, count_tensors
 
+SCORES_FILE = "scores.json"
 _LEARNED = ("detection", "target", "utility")
 _DISCLOSURE = ("copies", "near copies", "closest", "membership", "privacy")
 _SHOWN = ("shape_error", "trend_error", "tstr_auc", "tstr_r2", "utility")
@@ -49,7 +50,7 @@ class SiteScores(Reply):
         return self.model_copy(update={"weights": count_tensors(weights), "means": means})
 
     def mean_weights(self) -> dict[str, int]:
-        return {f"means.{key}": int(weight) for key, weight in self.weights.items() if weight}
+        return {f"means.{key}": int(self.weights[key]) for key in self.means if self.weights[key]}
 
     @field_validator("shared", "alone")
     @classmethod
@@ -92,13 +93,15 @@ class TableScores(ModelQuery[SiteScores]):
         if not site.is_real:
             return scores
         _show_operator(site, scores)
-        is_kept = site.policy.is_secure
-        return SiteScores(weights=scores.weights, means=scores.means) if is_kept else scores
+        if not site.policy.is_secure:
+            return scores
+        # A score that only this site has would be its own total. So it first tells which it has.
+        return SiteScores(weights=count_tensors(dict.fromkeys(scores.shared, 1)))
 
 
 def _show_operator(site: Site, scores: SiteScores) -> None:
     """So that a site can see whether joining was worth it."""
-    path = site.store.folder / "scores.json"
+    path = site.store.folder / SCORES_FILE
     write_atomically(path, scores.model_dump_json(include={"shared", "alone"}, indent=2))
     for key in (key for key in _SHOWN if key in scores.shared and key in scores.alone):
         log.info("%s: %g shared, %g alone", key, scores.shared[key], scores.alone[key])

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -91,6 +91,16 @@ def reading_errors(path: Path) -> Iterator[None]:
 def column_name(header: str) -> str | None:
     name = " ".join(unescaped(tidy(header)).split("\n"))
     return None if _UNNAMED.fullmatch(name) else name
+
+
+def identifier_columns(path: Path, keys: Container[str]) -> Iterator[str]:
+    """Of the columns with these keys, those that are identifiers if nothing is declared."""
+    for file in table_files(path) if path.is_dir() else [path]:
+        cells, dtypes = _file_cells(file, {})
+        for name in (name for name in cells.frame if column_key(name) in keys):
+            with suppress(FedgenError):  # Such as dates that need a declared format.
+                if guess(cells, name, dtypes.get(name))[0] == "id":
+                    yield name
 
 
 def _file_cells(path: Path, specs: Specs) -> tuple[Cells, dict[str, str]]:

@@ -55,6 +55,11 @@ class Table:
         """The header that a user means by `name`."""
         return find_column(name, self.kinds, self.origin)
 
+    @property
+    def withheld(self) -> set[str]:
+        """The keys of the columns whose values stay at the site, whatever a query calls them."""
+        return {column_key(name) for name, kind in self.kinds.items() if kind in ("id", "drop")}
+
     def reading(self, name: str) -> Reading:
         key = column_key(name)
         return Reading.of(

@@ -8,11 +8,13 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.progress import log
 from fedgen.protocol.messages import Client
 from fedgen.scoring.evaluator import Evaluator
+from fedgen.tables.queries.kept_scores import KeptScores
 from fedgen.tables.queries.table_scores import COPIES, LEAK, SiteScores, TableScores
 from fedgen.tables.scores.glossary import SCORES
 from fedgen.tables.scores.suite import MAIN_KEYS, Scores, undefined, with_final
 
 _UNDEFINED = "It is undefined at every site: it may need a target, more rows or related columns."
+_TOO_FEW = "Too few sites could compute it, so it stays in their own scores.json."
 _NO_HOLDOUT = (
     "No site returned scores. That takes a holdout, which needs 50 rows and privacy=none. "
     "Under aggregation=secure, three real sites need one."
@@ -25,15 +27,21 @@ def ask_sites(
     """The mean of the sites' scores, and the scores of each site that tells its own."""
     if not (clients := evaluator.sites_with_holdout):
         return _means(SiteScores(), _NO_HOLDOUT), {}
-    spec = ModelSpec.of(evaluator.settings.stage("generator"))
+    federation, spec = evaluator.federation, ModelSpec.of(evaluator.settings.stage("generator"))
     query = TableScores(spec=spec, model=generator.state_dict(), audits=len(clients))
     try:
-        total = evaluator.federation.total(dict.fromkeys(clients, query), SiteScores.zero())
+        total = federation.total(dict.fromkeys(clients, query), SiteScores.zero())
+        if federation.has_masks:
+            holders = total.sum.weights
+            keys = tuple(key for key, sites in holders.items() if sites >= federation.min_sites)
+            queries = dict.fromkeys(total.by_client, KeptScores(keys=keys))
+            total = federation.total(queries, SiteScores.zero(), everyone=True)
     except FedgenError as error:
         log.warning("The sites could not score the generator: %s", error)
         return _means(SiteScores(), str(error)), {}
     by_site = {client: scores for client, scores in total.by_client.items() if scores.shared}
-    return _means(total.sum, _UNDEFINED if total.sum.mean_weights() else _NO_HOLDOUT), by_site
+    why_not = _TOO_FEW if federation.has_masks else _UNDEFINED
+    return _means(total.sum, why_not if total.sum.mean_weights() else _NO_HOLDOUT), by_site
 
 
 def _means(total: SiteScores, why_not: str) -> Scores:
