@@ -1,7 +1,9 @@
 """The start of a run: who the sites are, and the schema that they share."""
 
+import filecmp
 import math
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from fedgen.config.settings import ROLES
 from fedgen.coordinator.transport import GridTransport
@@ -37,9 +39,9 @@ def join(federation: Federation, transport: GridTransport, folder: RunFolder) ->
     count = settings.partition.num_clients or 1
     known = [Client(**site) for site in folder.sites()]
     if settings.partition.name == "files" and settings.runtime.name != "superlink":
-        _check_same_sites(
-            known, [path.name for path in source_of(settings.data).site_paths()], count
-        )
+        paths = source_of(settings.data).site_paths()
+        _check_same_sites(known, [path.name for path in paths], count)
+        _warn_of_copies(paths)
 
     nodes = [Client(-1, f"node {node}", node) for node in transport.wait_for_nodes(needed)]
     greetings = federation.each(Hello(), clients=nodes, everyone=needed == count)
@@ -78,6 +80,24 @@ def _check_same_sites(known: list[Client], names: list[str], count: int) -> None
         f"{', '.join(differences) or 'they are now ' + ', '.join(names)}. "
         "Put them back as they were, or start a new run."
     )
+
+
+def _warn_of_copies(paths: list[Path]) -> None:
+    """A site's files are read only if another's have the same sizes."""
+    by_sizes: dict[tuple[int, ...], list[tuple[Path, list[Path]]]] = {}
+    for path in paths:
+        files = [file for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
+        alike = by_sizes.setdefault(tuple(file.stat().st_size for file in files), [])
+        for other, others in alike:
+            if all(filecmp.cmp(*pair, shallow=False) for pair in zip(files, others, strict=True)):
+                log.warning(
+                    "%s is a copy of %s. Its rows count twice towards data.min_count and any "
+                    "privacy budget, and held-out rows are trained on. Remove one of the two.",
+                    *(path.name, other.name),
+                )
+                break
+        else:
+            alike.append((path, files))
 
 
 def _warn_of_rows(known: list[Client], clients: list[Client]) -> None:

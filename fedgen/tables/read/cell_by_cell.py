@@ -15,7 +15,14 @@ import pandas as pd
 from fedgen.errors import FedgenError
 from fedgen.learning.schema import NoisyVotes
 from fedgen.tables.read import Kind, Table, clocks, dates, numbers
-from fedgen.tables.read.cells import as_text, by_row, from_values, is_text, means_missing
+from fedgen.tables.read.cells import (
+    as_text,
+    by_row,
+    from_values,
+    is_sheet_error,
+    is_text,
+    means_missing,
+)
 from fedgen.tables.read.columns import CLOCKS, NUMERIC
 from fedgen.tables.read.dates import DAY
 from fedgen.tables.read.identifiers import header_words
@@ -97,7 +104,7 @@ def _column(table: Table, name: str, kind: Kind, spelling: Spelling) -> pd.Serie
     if kind in CLOCKS:
         return by_row(text, clocks.clock_series(list(map(clocks.READERS[kind], texts))))
     declared = _spec(table, name).values or ()
-    spelled = [value if value in declared else canonical(value) for value in texts]
+    spelled = [v if v in declared else None if is_sheet_error(v) else canonical(v) for v in texts]
     return pd.Series(np.array([*spelled, None], dtype=object)[text.cat.codes.to_numpy()])
 
 

@@ -48,6 +48,11 @@ def means_missing(text: str) -> bool:
     return _NO_VALUE.fullmatch(text) is not None
 
 
+def is_sheet_error(text: str) -> bool:
+    """Such as #REF!, which is no value of any kind."""
+    return text.startswith("#") and means_missing(text)
+
+
 def from_values(values: pd.Series) -> pd.Series:
     """A column of a DataFrame or a sheet."""
     values = values.reset_index(drop=True)

@@ -7,7 +7,15 @@ import pandas as pd
 
 from fedgen.progress import log
 from fedgen.tables.read import clocks, dates, numbers, tags
-from fedgen.tables.read.cells import as_text, family, is_text, means_missing, spelled, text_cells
+from fedgen.tables.read.cells import (
+    as_text,
+    family,
+    is_sheet_error,
+    is_text,
+    means_missing,
+    spelled,
+    text_cells,
+)
 from fedgen.tables.read.columns import CLOCKS, Kind
 from fedgen.tables.read.dtype_names import categorical
 from fedgen.tables.read.identifiers import (
@@ -48,8 +56,7 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
         kind = "integer"
     if kind == "category":
         _warn_of_spellings(cells, name, values)
-    else:
-        _warn_of_errors(cells, name)
+    _warn_of_errors(cells, name)
     return kind, values
 
 
@@ -155,7 +162,7 @@ def _holds_identifiers(cells: Cells, name: str) -> bool:
 
 
 def _warn_of_errors(cells: Cells, name: str) -> None:
-    errors = [text for text in cells.texts(name) if text[0] == "#" and means_missing(text)]
+    errors = list(filter(is_sheet_error, cells.texts(name)))
     if errors and (share := cells.frame[name].isin(errors).mean()) >= _MANY_ERRORS:
         log.warning(
             "Column %r of %s has a spreadsheet's error, such as %s, in %.0f%% of its rows. "

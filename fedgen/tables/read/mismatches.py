@@ -82,11 +82,8 @@ def shared_kind(name: str, readings: Mapping[str, Reading], id_share: float) -> 
             f"The column {name!r} holds {_by_place(filled)}. Mend the odd file (`fedgen schema "
             "FILE` shows how it is read), or give the column a `kind` in data.columns."
         )
-    if kind == "category" and any(own.kind in ORDERED for own in filled.values()):
-        log.warning(
-            "The column %r holds %s. All count as categories, so check that they are coded alike.",
-            *(name, _by_place(filled)),
-        )
+    if kind == "category":
+        _warn_of_coding(name, filled)
     _warn_of_units(name, {place: own.unit for place, own in filled.items() if own.kind in NUMERIC})
     return kind
 
@@ -136,6 +133,23 @@ def _shared(readings: list[Reading], id_share: float) -> Kind | None:
     if numbers and "category" not in kinds and all(own.all_digits for own in texts):
         return "number" if "number" in kinds else "integer"
     return "category"
+
+
+def _warn_of_coding(name: str, readings: Mapping[str, Reading]) -> None:
+    """As where one site has f and m, and the others 0 and 1, even as a categorical."""
+    is_coded = {
+        place: own.model_copy(update={"kind": "integer"})
+        for place, own in readings.items()
+        if own.kind == "category" and own.all_digits
+    }
+    has_words = any(own.kind == "category" and not own.all_codes for own in readings.values())
+    shown = {**readings, **is_coded} if has_words else readings
+    if any(own.kind in ORDERED for own in shown.values()):
+        log.warning(
+            "The column %r holds %s. All count as categories, so check that they are coded alike: "
+            "if 1 at one site is f at another, samples will have both.",
+            *(name, _by_place(shown)),
+        )
 
 
 def _warn_of_units(name: str, units: Mapping[str, str | None]) -> None:

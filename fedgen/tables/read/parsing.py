@@ -13,7 +13,14 @@ import pandas as pd
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.read import clocks, dates, numbers, tags
-from fedgen.tables.read.cells import as_text, by_row, is_text, is_typed_as, means_missing
+from fedgen.tables.read.cells import (
+    as_text,
+    by_row,
+    is_sheet_error,
+    is_text,
+    is_typed_as,
+    means_missing,
+)
 from fedgen.tables.read.columns import CLOCKS, MAX_CATEGORIES, NUMERIC, Kind, column_key
 from fedgen.tables.read.identifiers import header_words
 from fedgen.tables.read.specs import ColumnSpec
@@ -87,8 +94,12 @@ class Cells:
                 f"Column {name!r} of {self.origin} has {len(texts):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. Give it `kind: id` or `kind: drop` in data.columns."
             )
-        texts = unified(texts, self.spec(name).values or ())
-        return pd.Series(np.array([*texts, None], dtype=object)[cells.cat.codes.to_numpy()])
+        declared = self.spec(name).values or ()
+        values = [
+            None if is_sheet_error(text) and text not in declared else text
+            for text in unified(texts, declared)
+        ]
+        return pd.Series(np.array([*values, None], dtype=object)[cells.cat.codes.to_numpy()])
 
     def _read_ordered(self, name: str, cells: pd.Series, kind: Kind) -> pd.Series:
         texts = cells.cat.categories.tolist()

@@ -2,14 +2,22 @@
 
 import io
 import json
+import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from fedgen.tables.read.cells import spelled
 from fedgen.tables.read.columns import check_width
 from fedgen.tables.read.dtype_names import ATTRIBUTE
+
+_MIN_LABELLED = 0.9
+_XPORT_CARD = 80
+_XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS(?:V8|  )   HEADER RECORD")
 
 
 def _parquet(content: bytes, origin: str) -> pd.DataFrame:
@@ -55,16 +63,49 @@ def _json_lines(content: bytes, origin: str) -> pd.DataFrame:
 
 
 def _statistics(reader: str, content: bytes, origin: str, each_cell: bool = False) -> pd.DataFrame:
-    """Stata, SAS or SPSS. A column whose every value has a label holds those labels."""
+    """Stata, SAS or SPSS. A column of labelled codes holds the labels."""
     import pyreadstat
 
     frame, about = getattr(pyreadstat, reader)(io.BytesIO(content))
+    if reader == "read_xport":
+        _check_whole(content, sum(about.variable_storage_width.values()))
     for name, labels in about.variable_value_labels.items():
+        texts = _distinct(labels)
         if each_cell:
-            frame[name] = frame[name].astype(object).replace(labels)
-        elif frame[name].dropna().isin(list(labels)).all():
-            frame[name] = frame[name].map(labels).astype("category")
+            frame[name] = frame[name].astype(object).replace(texts)
+        elif _is_labelled(frame[name], texts):
+            strays = {code: spelled(code) for code in frame[name].dropna().unique()}
+            frame[name] = frame[name].map(strays | texts).astype("category")
     return frame
+
+
+def _distinct(labels: dict[Any, str]) -> dict[Any, str]:
+    """Two codes with one label stay apart."""
+    uses = Counter(labels.values())
+    return {
+        code: label if uses[label] == 1 else f"{label} ({spelled(code)})"
+        for code, label in labels.items()
+        if label.strip()
+    }
+
+
+def _is_labelled(cells: pd.Series, labels: dict[Any, str]) -> bool:
+    """A stray code must not make one site read numbers where the others read labels.
+
+    A measurement with a label for 999, or a scale with labels at its ends, stays numbers.
+    """
+    rows = cells[cells != ""].value_counts()
+    has_label = rows.index.isin(list(labels))
+    return 2 * has_label.sum() > len(rows) and rows[has_label].sum() >= _MIN_LABELLED * rows.sum()
+
+
+def _check_whole(content: bytes, row_bytes: int) -> None:
+    """A transport file states no number of rows, but fills its last card with spaces."""
+    header = _XPORT_ROWS.search(content)
+    rows = len(content) - (header.start() + _XPORT_CARD) if header else 0
+    rest = content[len(content) - rows % row_bytes :]
+    if len(content) % _XPORT_CARD or len(rest) >= _XPORT_CARD or rest.strip(b" \0"):
+        raise ValueError("it is cut short. Copy or export it again")
 
 
 # By suffix. Each takes the file's bytes, and its name for messages.

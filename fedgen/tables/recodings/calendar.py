@@ -1,6 +1,6 @@
 """A date's weekday, month and time of day, which are far finer than its bins."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ LABELS: dict[Part, tuple[str, ...]] = {
     "day of month": (*map(str, range(1, 31)), "last"),
 }
 PARTS: tuple[Part, ...] = (*LABELS, "time of day")
+_DAYS_A_YEAR = 366
 _WEEKDAY_OF_DAY_ZERO = 3  # 1 January 1970 was a Thursday.
 
 
@@ -62,6 +63,19 @@ class Calendar(Recoding):
             fits = is_open & _is_in_a_bin(column, moved) & weekdays[weekday_of(choice)]
             moments, is_open = np.where(fits, moved, moments), is_open & ~fits
         return {self.column: column.from_numbers(moments)}
+
+    def parts_within(
+        self, lows: Sequence[float], highs: Sequence[float], columns: Mapping[str, Column]
+    ) -> dict[str, list[str]]:
+        """By added column, the labels that occur in these spans, where that rules some out."""
+        spans = np.floor_divide([lows, highs], DAY).astype(np.int64).T
+        days = [np.arange(first, min(last, first + _DAYS_A_YEAR) + 1) for first, last in spans]
+        moments, found = pd.Series(np.concatenate(days).astype("datetime64[D]")), {}
+        for part in LABELS:
+            known, met = getattr(columns.get(self.name(part)), "values", ()), part_of(moments, part)
+            if 0 < len(labels := sorted(set(known) & set(met))) < len(known):
+                found[self.name(part)] = labels
+        return found
 
     def _nearby_days(self, days: np.ndarray, frame: pd.DataFrame) -> list[np.ndarray]:
         """For each row, days with the drawn parts. The best come first, but may be out of range."""

@@ -1,11 +1,12 @@
 """The last digits of integers that are too long for a float64, which holds fifteen."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
+from fedgen.errors import FedgenError
 from fedgen.tables.read import Kind, Table
 from fedgen.tables.read.cells import LARGEST_EXACT
 from fedgen.tables.recodings.base import NewCells, Recoding
@@ -48,3 +49,13 @@ class LastDigits(Recoding):
         shift = (wanted - rough + _MODULUS // 2) % _MODULUS - _MODULUS // 2
         exact = rough + shift * (np.abs(drawn) >= LARGEST_EXACT)
         return {self.column: pd.arrays.IntegerArray(exact, np.isnan(drawn))}
+
+    def rewrite_where(self, where: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Any]:
+        wanted = where.get(self.column)
+        choices = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+        whole = [int(str(c)) for c in choices if str(c).removeprefix("-").isdecimal()]
+        if not (long := [number for number in whole if LARGEST_EXACT <= abs(number) < MAX_INTEGER]):
+            return where
+        if len(choices) > 1:
+            raise FedgenError(f"Ask for one number as long as {long[0]} in {self.column!r}.")
+        return where | {self.column: int(float(long[0])), self.name: long[0] % _MODULUS}

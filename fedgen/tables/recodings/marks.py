@@ -10,9 +10,9 @@ from fedgen.errors import FedgenError
 from fedgen.tables.read import Kind, Table
 from fedgen.tables.read.dates import offset_of
 from fedgen.tables.read.dtype_names import zone_of
-from fedgen.tables.read.numbers import limit_of
+from fedgen.tables.read.numbers import READERS, limit_of
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.schema.columns import Column, NumberColumn
+from fedgen.tables.schema.columns import Column, NumberColumn, as_numbers
 from fedgen.tables.schema.dtypes import localized
 from fedgen.tables.schema.rounding import written_out
 
@@ -62,16 +62,32 @@ class Marks(Recoding):
         ]
         return {self.column: pd.Series(np.array(texts, dtype=object), dtype=object)}
 
+    def limits(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> np.ndarray:
+        """For each row the number in its mark, or NaN."""
+        limits = {mark: _limit(mark, columns[self.column]) for mark in self._rows_by_mark(columns)}
+        return as_numbers(frame[self.name].map(limits).astype("float64"))
+
+    def plain_code(self, columns: Mapping[str, Column]) -> float:
+        """That of a cell without a mark, in the added column."""
+        marks = list(self._rows_by_mark(columns))
+        return marks.index(_NO_MARK) if _NO_MARK in marks else np.nan
+
     def rewrite_where(self, where: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Any]:
-        marks = self._rows_by_mark(columns)
-        if self.column not in where or columns[self.column].kind == "date" or len(marks) < 2:
+        marks, column = self._rows_by_mark(columns), columns[self.column]
+        if self.column not in where or len(marks) < 2:
             return where
         others, wanted = dict(where), where[self.column]
         choices = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+        if column.kind == "date":
+            offsets = [None if isinstance(c, slice) else offset_of(str(c)) for c in choices]
+            return where | {self.name: offsets} if offsets and all(offsets) else where
         censored = [c for c in choices if isinstance(c, str) and limit_of(c) is not None]
         if not censored:
             is_empty = [not isinstance(c, slice) and (pd.isna(c) or c == "") for c in choices]
-            return where | {self.name: list({None if one else _NO_MARK for one in is_empty})}
+            plain = {None if one else _NO_MARK for one in is_empty}
+            ranges = [choice for choice in choices if isinstance(choice, slice)]
+            inside = [m for m in marks if any(_lies_in(m, column, ends) for ends in ranges)]
+            return where | {self.name: [*plain, *inside]}
         if len(censored) < len(choices):
             raise FedgenError(
                 f"Ask for {censored[0]!r} or for numbers in {self.column!r}, not both."
@@ -82,6 +98,25 @@ class Marks(Recoding):
     def _rows_by_mark(self, columns: Mapping[str, Column]) -> dict[str, float]:
         known = columns[self.name]
         return dict(zip(getattr(known, "values", ()), known.counts, strict=False))
+
+
+def _limit(mark: str, column: Column) -> float:
+    """Of the two readings of <1.000, the one that lies nearer to the column's range."""
+    readings = [n for read in READERS.values() if (n := read(limit_of(mark) or "")) is not None]
+    if not readings or not isinstance(column, NumberColumn):
+        return np.nan
+    numbers = np.array(readings, dtype=float)
+    return float(numbers[abs(column.clipped(numbers) - numbers).argmin()])
+
+
+def _lies_in(mark: str, column: Column, ends: slice) -> bool:
+    """Whether all that the mark may stand for does: <0.01 lies in ..0.5, and >89 in 65.. ."""
+    is_below = mark.startswith(("<", "≤"))
+    far, near = (ends.start, ends.stop) if is_below else (ends.stop, ends.start)
+    limit = _limit(mark, column)
+    # `where` itself refuses an end that is no number.
+    gap = 0 * limit if near is None else pd.to_numeric(str(near), errors="coerce") - limit
+    return far is None and bool(gap >= 0 if is_below else gap <= 0)
 
 
 def _written(value: pd.Timestamp | float, mark: str, column: NumberColumn) -> str | None:

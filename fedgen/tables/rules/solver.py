@@ -10,6 +10,7 @@ from fedgen.tables.recodings.base import Recoding, with_cells
 from fedgen.tables.recodings.calendar import Calendar
 from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.recodings.difference import Difference
+from fedgen.tables.recodings.marks import Marks
 from fedgen.tables.rules.language import Formula, Term, Tie
 from fedgen.tables.rules.plan import Plan, inputs_of
 from fedgen.tables.rules.rows import Pins, Rows
@@ -55,6 +56,9 @@ class Solver:
                 self._steps[node] = LookupStep(lookups[rule], columns, movable)
             used.update(inputs_of(rule))
         self._lookups = [LookupStep(own, columns, ()) for own in lookups.values()]
+        self._marks = [
+            own for own in recodings if isinstance(own, Marks) and Term(own.column) in used
+        ]
 
     def settle(
         self, frame: pd.DataFrame, seed: str, pins: Pins | None = None, *, exact: bool = False
@@ -68,6 +72,8 @@ class Solver:
             return Settled(frame, np.zeros(len(frame), bool))
         given = dict.fromkeys(self._book.given, np.ones(len(frame), bool))
         rows = Rows(frame, self._columns, self._book.limits, {**(pins or {}), **given}, seed)
+        for marks in self._marks:
+            self._pin_censored(rows, marks)
         if rows.pins:
             self._deduce(rows)
             self._apply(rows)
@@ -80,6 +86,19 @@ class Solver:
         broken = [self._orders.broken(rows), *(step.broken(rows) for step in self._lookups)]
         is_broken = np.any([*broken, rows.past_limits()], axis=0)
         return Settled(with_cells(frame, rows.changed_cells()), is_broken)
+
+    def _pin_censored(self, rows: Rows, marks: Marks) -> None:
+        """A cell that will read <0.01 counts as 0.01, and the other cells give way to it.
+
+        Where they cannot, since they are pinned, it loses its mark.
+        """
+        limits, term = marks.limits(rows.frame, self._columns), Term(marks.column)
+        is_drawn = ~np.isnan(limits) & ~rows.is_pinned(term)
+        rows.put(marks.column, is_drawn, limits)
+        is_lost = is_drawn & self._orders.rules_out(rows, marks.column)
+        is_lost &= ~rows.is_pinned(Term(marks.name))
+        rows.put(marks.name, is_lost, marks.plain_code(self._columns))
+        rows.pin(term, ~np.isnan(limits) & ~is_lost)
 
     def _deduce(self, rows: Rows) -> None:
         known = -1

@@ -1,6 +1,6 @@
 """Draws the empty cells of a user's rows, and leaves every other cell as it is."""
 
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +12,15 @@ from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 from fedgen.progress import log
 from fedgen.tables.models.base import TableGenerator
-from fedgen.tables.read import Table, cell_by_cell, column_key, read_table
+from fedgen.tables.read import Table, cell_by_cell, column_key, dates, read_table
 from fedgen.tables.read.cells import as_text, from_values, means_missing, spelled
 from fedgen.tables.read.columns import tidy
+from fedgen.tables.read.frame_file import storable
 from fedgen.tables.recodings.base import with_cells
 from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.recodings.difference import Difference
-from fedgen.tables.sample.writers import _escape_formula, writer_for
+from fedgen.tables.recodings.marks import Marks
+from fedgen.tables.sample.writers import _escape_formula, _fits_a_sheet, writer_for
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
 
@@ -37,26 +39,45 @@ def fill_frame(model: TableGenerator, frame: pd.DataFrame, seed: int) -> pd.Data
         return filled
 
     # All rows are read together, since one row may show how a column spells its dates.
-    cells = {column.name: frame[header].array for column, header in headers.items()}
+    cells = {column.name: _readable(column, frame[header]) for column, header in headers.items()}
     whole = pd.DataFrame(cells).reindex(columns=list(schema.column_kinds))
     table = read_table(whole, kinds=dict.fromkeys(schema.column_kinds, "category"))
     has_gap = np.any(list(gaps.values()), axis=0)
-    spelling = cell_by_cell.spelling_of(table, None)
-    given = cell_by_cell.read(table, schema.column_kinds, spelling)[has_gap].reset_index(drop=True)
-    drawn = _completed(model, given, seed)
+    settled = _completed(model, _given(schema, table).take(np.flatnonzero(has_gap)), seed)
+    drawn = schema.finished(settled)
     for column, is_empty in gaps.items():
-        values = drawn[column.name][is_empty[has_gap]]
+        # Timestamps get a timestamp, even where the sites wrote 20240131.
+        is_typed = frame[headers[column]].dtype.kind == settled[column.name].dtype.kind in "Mm"
+        values = (settled if is_typed and not is_empty.all() else drawn)[column.name]
+        values = values[is_empty[has_gap]]
         filled[headers[column]] = _merged(frame[headers[column]], is_empty, values).array
     return filled
 
 
-def _completed(model: TableGenerator, given: pd.DataFrame, seed: int) -> pd.DataFrame:
+def _readable(column: Column, cells: pd.Series) -> pd.api.extensions.ExtensionArray:
+    """Alone, a run of digits such as 01022024 does not show that it is a date, or which."""
+    if column.kind != "date" or not column.form or cells.dtype.kind == "M":
+        return cells.array
+    read = dates.digit_reader(column.form)
+    return cells.astype(object).map(lambda c: spelled(read(spelled(c)) or c), "ignore").array
+
+
+def _given(schema: TableSchema, table: Table) -> Table:
+    kinds, cells = schema.column_kinds, table.cells
+    assert cells is not None
+    marked = [own.column for own in schema.recodings if isinstance(own, Marks)]
+    marks = {column_key(n): own for n in marked if (own := cells.marks(n, kinds[n])) is not None}
+    frame = cell_by_cell.read(table, kinds, cell_by_cell.spelling_of(table, None))
+    return Table(frame, kinds, table.dtypes, marks=marks)
+
+
+def _completed(model: TableGenerator, table: Table, seed: int) -> pd.DataFrame:
     """The model draws the gaps, and the rules then fit them to the given cells."""
-    schema, columns = model.schema, model.schema.by_name
+    schema, columns, given = model.schema, model.schema.by_name, table.frame
     for own in schema.recodings:
         if isinstance(own, Combination) and own.is_synonym:
             given = with_cells(given, own.keys_from_labels(given, columns))
-    rows = schema.encode(Table(given, schema.column_kinds)).features
+    rows = schema.encode(replace(table, frame=given)).features
     with seeded(seed, "fill"), torch.inference_mode():
         frame = schema.drafted(model.fill(rows, _is_known(schema, rows)))
     ruled = {name for rule in schema.rules.rules for name in rule.columns}
@@ -65,7 +86,7 @@ def _completed(model: TableGenerator, given: pd.DataFrame, seed: int) -> pd.Data
     }
     pins = {name: given[name].notna().to_numpy() for name in ruled}
     frame = with_cells(frame, {n: given[n].where(pins[n], frame[n]) for n in ruled})
-    return schema.finished(schema.solver().settle(frame, f"fill-{seed}", pins).frame)
+    return schema.solver().settle(frame, f"fill-{seed}", pins).frame
 
 
 def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> None:
@@ -75,10 +96,13 @@ def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> N
     modelled = {column_key(column.name): column for column in model.schema.user_columns}
     for name, kind in table.kinds.items():
         # Text is copied as it stands, but for numbers and dates that get new ones beside them.
-        column = modelled.get(column_key(name))
+        key = column_key(name)
+        column = modelled.get(key)
         is_mixed = isinstance(column, NumberColumn) and frame[name].isna().any()
         is_text = isinstance(column, CategoryColumn) and name not in table.dtypes
-        if table.cells and not is_mixed and (suffix == ".csv" or is_text):
+        # Parsing would take from <0.01 its sign, and from 08:30 or 20240131 its form.
+        is_written = key in table.marks or key in table.forms
+        if table.cells and (is_written or (not is_mixed and (suffix == ".csv" or is_text))):
             frame[name] = as_text(table.cells.frame[name]).astype(object)
         elif kind == "integer":
             frame[name] = frame[name].convert_dtypes()
@@ -131,8 +155,12 @@ def _merged(given: pd.Series, is_empty: np.ndarray, drawn: pd.Series) -> pd.Seri
     if looks == "string":
         drawn = drawn.astype(object).map(spelled)
     elif looks in ("integer", "floating") and not pd.api.types.is_numeric_dtype(drawn):
-        with suppress(ValueError):
-            drawn = pd.to_numeric(drawn.astype(object))
+        numbers = pd.to_numeric(drawn.astype(object), errors="coerce")
+        drawn = (
+            numbers
+            if numbers.notna().all()
+            else drawn.astype(object).where(numbers.isna(), numbers)
+        )
     elif pd.api.types.is_datetime64_any_dtype(drawn) and looks in ("date", "datetime"):
         zone = getattr(dtype, "tz", None)
         in_summer = np.ones(len(drawn), dtype=bool)
@@ -151,13 +179,14 @@ def _merged(given: pd.Series, is_empty: np.ndarray, drawn: pd.Series) -> pd.Seri
 
 def _write(frame: pd.DataFrame, path: Path, suffix: str) -> None:
     if suffix == ".parquet":
-        frame.to_parquet(path)
+        frame.apply(lambda own: storable(own) if own.dtype == object else own).to_parquet(path)
     elif suffix == ".csv":
         texts = frame.astype(object).map(lambda cell: _escape_formula(spelled(cell)), "ignore")
         texts.rename(columns=_escape_formula).to_csv(path, index=False, lineterminator="\n")
     else:
         with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
-            frame.to_excel(book, sheet_name="filled", index=False)
+            cells = frame.astype(object).map(lambda c: c if _fits_a_sheet(c) else str(c), "ignore")
+            cells.to_excel(book, sheet_name="filled", index=False)
             for row in book.sheets["filled"]:
                 for cell in (cell for cell in row if isinstance(cell.value, str)):
                     cell.data_type = "s"  # Or openpyxl takes "=1+1" for a formula.

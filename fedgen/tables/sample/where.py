@@ -4,6 +4,8 @@ import difflib
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +18,9 @@ from fedgen.tables.models.conditions import Condition
 from fedgen.tables.read import clocks
 from fedgen.tables.read.cells import spelled
 from fedgen.tables.read.columns import CLOCKS, NUMERIC, find_column, tidy
-from fedgen.tables.read.dates import DAY
+from fedgen.tables.read.dates import DAY, digit_reader
 from fedgen.tables.read.spellings import other_spellings
+from fedgen.tables.recodings.calendar import Calendar
 from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn, as_numbers
 from fedgen.tables.schema.rounding import on_grid
@@ -97,6 +100,8 @@ def read_where(schema: TableSchema, where: Where, *, as_text: bool = False) -> d
         if isinstance(own, Combination) and own.is_synonym and own.sources[1] in demands:
             demands[own.sources[0]] = _by_key(own, demands, columns)
             del demands[own.sources[1]]
+        elif isinstance(own, Calendar) and own.column in demands:
+            demands |= _by_calendar(own, demands[own.column], columns)
     return {names.index(name): demand for name, demand in demands.items()}
 
 
@@ -118,6 +123,26 @@ def _by_key(
     if not is_met.any():
         raise FedgenError(f"By the rule {lookup.rule!r}, no row has what you asked for.")
     return _demand(columns[key], entries[0][is_met])
+
+
+def _by_calendar(
+    calendar: Calendar, dates: Demand, columns: Mapping[str, Column]
+) -> dict[str, Demand]:
+    """The other columns follow the weekday or the hour, which a date's own bins do not tell."""
+    if any(span.code == dates.column.missing for span in dates.spans):
+        return {}
+    _, lows, highs = zip(*dates.spans, strict=True)
+    labels = calendar.parts_within(lows, highs, columns)
+    demands = {name: _demand(columns[name], wanted) for name, wanted in labels.items()}
+    clock = columns.get(calendar.name("time of day"))
+    if clock is not None and lows[0] // DAY == highs[-1] // DAY:
+        ends = (
+            clocks.written(timedelta(seconds=end % DAY), "H:MM:SS", 3)
+            for end in (lows[0], highs[-1])
+        )
+        with suppress(FedgenError):  # No row has such an hour, so it tells nothing.
+            demands[clock.name] = _demand(clock, slice(*ends))
+    return demands
 
 
 def _choices_in(column: Column, text: str) -> list[str | slice]:
@@ -214,7 +239,8 @@ def _shown(column: NumberColumn, number: float) -> str:
 def _parsed(column: NumberColumn, value: Any) -> float:
     try:
         if column.kind == "date":
-            number = float(as_numbers(_moment(str(value)))[0])
+            digits = column.form and digit_reader(column.form)(str(value))
+            number = float(as_numbers(_moment(str(digits or value)))[0])
         elif column.kind in CLOCKS:
             length = clocks.READERS[column.kind](str(value))
             number = float(as_numbers(clocks.clock_series([length]))[0])

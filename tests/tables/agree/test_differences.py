@@ -123,3 +123,20 @@ def test_one_sites_malformed_column_stops_the_run(good, garbled):
 def test_a_column_that_may_be_malformed_gets_a_warning(caplog, good, odd, warning):
     agree(*(pd.DataFrame({"x": cells}) for cells in (good, odd)))
     assert warning in caplog.text
+
+
+@pytest.mark.parametrize("aggregation", ["plain", "secure"])
+@pytest.mark.parametrize("dtype", ["int64", "category"])
+def test_a_site_with_words_where_the_others_have_codes_is_named(caplog, aggregation, dtype):
+    coded = pd.DataFrame({"sex": [0, 1] * 20}, dtype=dtype)
+    agree(coded, coded, pd.DataFrame({"sex": ["f", "m"] * 20}), aggregation=aggregation)
+    assert "whole numbers at site 1, site 2, but text at site 3" in caplog.text
+
+
+@pytest.mark.parametrize("good", [["east", "west"], [1.5, 2.5], ["2024-01-31", "2024-02-01"]])
+@pytest.mark.parametrize("errors", [20, 40])
+def test_a_spreadsheets_error_is_a_gap_in_any_column(caplog, good, errors):
+    sites = [pd.DataFrame({"x": (["#REF!"] * count + good * 20)[:40]}) for count in (0, errors)]
+    (column,) = agree(*sites).user_columns
+    assert column.missing == 2 and column.counts[column.missing] == errors
+    assert "such as #REF!" in caplog.text

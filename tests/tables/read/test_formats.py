@@ -64,6 +64,25 @@ def test_value_labels_replace_codes_but_not_measurements(tmp_path):
     assert read == {"sex": ["male", "female", "male"], "age": [30, 999, 41]}
 
 
+def test_a_stray_code_and_a_label_that_is_used_twice_lose_nothing(tmp_path):
+    labels = {"ward": {1: "east", 2: "other", 3: "other"}, "mood": {1: "low", 5: "high"}}
+    frame = pd.DataFrame({"ward": [1, 2, 3] * 13 + [9], "mood": [1, 2, 3, 4, 5] * 8})
+    pyreadstat.write_dta(frame, tmp_path / "a.dta", variable_value_labels=labels)
+    table = read_table(tmp_path / "a.dta")
+    assert set(table.frame["ward"]) == {"east", "other (2)", "other (3)", "9"}
+    assert table.kinds["mood"] == "integer"
+
+
+@pytest.mark.parametrize("name", ["a.xpt", "a.dta", "a.sav"])
+@pytest.mark.parametrize("lost", [1, 80, 1003])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, name, lost):
+    frame, path = pd.concat([ROWS] * 50, ignore_index=True), tmp_path / name
+    getattr(pyreadstat, f"write_{name[2:]}".replace("xpt", "xport"))(frame, path)
+    path.write_bytes(path.read_bytes()[: -lost - 100 * (name == "a.dta")])  # Past its footer.
+    with pytest.raises(FedgenError, match=f"Cannot read .*{name}"):
+        read_table(path)
+
+
 def test_json_lines_keep_long_integers_and_may_lack_keys(tmp_path):
     rows = [{"amount": 2**60 + 1, "ok": True}, {"ok": False}]
     (path := tmp_path / "a.jsonl").write_text("\n\n".join(map(json.dumps, rows)))

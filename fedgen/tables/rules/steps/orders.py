@@ -39,6 +39,11 @@ class Orders:
         distance = np.floor(distance / step) * step if step else distance
         rows.put(name, is_moved, on_grid(bound + np.where(is_low, distance, -distance), step))
 
+    def rules_out(self, rows: Rows, name: str) -> np.ndarray:
+        """The rows in which the column's cell is on the wrong side of a pinned one."""
+        low, high = (self._bound(rows, name, side, ()) for side in (_DOWN, _UP))
+        return (rows[name] < low) | (rows[name] > high)
+
     def broken(self, rows: Rows) -> np.ndarray:
         is_broken = rows.none
         for order, skips_codes in self._orders.items():
