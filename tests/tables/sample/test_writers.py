@@ -10,7 +10,7 @@ import pytest
 from clinics import agree, round_trip
 
 from fedgen import FedgenError
-from fedgen.api.fit import _place
+from fedgen.api.sites import _place
 from fedgen.tables.sample.where import read_where
 from fedgen.tables.sample.writers import writer_for
 
