@@ -15,6 +15,7 @@ from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.rules.expressions import quoted, with_names
 from fedgen.tables.rules.language import Rule, parse_rules
+from fedgen.tables.rules.search.bands import propose_bands
 from fedgen.tables.rules.search.checks import measured
 from fedgen.tables.rules.search.dependencies import Grid, count_dependencies
 from fedgen.tables.rules.search.formulas import propose
@@ -76,9 +77,9 @@ class RuleCandidates(RuleQuery[Candidates]):
             formulas=count_tensors({"": empty_table()}),
         )
 
-    def formulas(self, total: Candidates) -> Iterator[Rule]:
+    def proposals(self, total: Candidates) -> Iterator[Rule]:
         """They travel with numbers in place of the columns' names, which keeps them short."""
-        names = {f"c{place}": quoted(name) for place, name in enumerate(self.ordered)}
+        names = {f"c{place}": quoted(name) for place, name in enumerate(self.kinds)}
         for text in texts_in(total.formulas[""].numpy()):
             with suppress(FedgenError, KeyError):  # A site may propose anything.
                 yield parse_rules(with_names(text, names.__getitem__))[0]
@@ -88,9 +89,12 @@ class RuleCandidates(RuleQuery[Candidates]):
         numbers = {name: measured(frame, name, kind) for name, kind in ordered.items()}
         cells = np.array(list(numbers.values())).reshape(len(numbers), len(frame)).T
         is_date = np.array([kind == "date" for kind in ordered.values()], bool)
-        found = propose(numbers, ordered, site.policy.min_count) if self.find else []
-        short = {name: f"c{place}" for place, name in enumerate(ordered)}
-        formulas = [with_names(str(formula), short.__getitem__) for formula in found]
+        found, least = list[Rule](), site.policy.min_count
+        if self.find:
+            found += propose(numbers, ordered, least)
+            found += propose_bands(frame, self._kinds(self.dependents), least)
+        short = {name: f"c{place}" for place, name in enumerate(self.kinds)}
+        formulas = [with_names(str(rule), short.__getitem__) for rule in found]
         return Candidates(
             orders=count_tensors({"": count_pairs(np.ascontiguousarray(cells), is_date)}),
             dependencies=count_tensors(count_dependencies(self.grid, frame)),

@@ -6,8 +6,8 @@ from dataclasses import replace
 from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.tables.read import Kind
-from fedgen.tables.read.columns import MODELLED, ORDERED, find_column
-from fedgen.tables.rules.expressions import quoted, with_names
+from fedgen.tables.read.columns import MODELLED, NUMERIC, ORDERED, find_column
+from fedgen.tables.rules.expressions import DATE_PARTS, quoted, with_names
 from fedgen.tables.rules.language import Dependency, Formula, Order, Rule, Tie, parse_rules
 from fedgen.tables.rules.plan import Plan
 from fedgen.tables.rules.search.pairs import family
@@ -72,7 +72,9 @@ def misfit(rule: Rule, kinds: Mapping[str, Kind]) -> str | None:
             kind = kinds[term.column]
             if kind not in MODELLED and (term.function, kind) != ("empty", "id"):
                 return f"needs values of {term.column!r}, and none of them may leave a site."
-            if term.function not in ("", "empty") and kind != "date":
+            if term.cuts and kind not in NUMERIC:
+                return f"needs numbers, but {term.column!r} has the kind {kind}."
+            if term.function in DATE_PARTS and kind != "date":
                 return f"needs dates, but {term.column!r} has the kind {kind}."
         return None
     if odd := [name for name in rule.columns if kinds[name] not in ORDERED]:

@@ -35,6 +35,11 @@ def _completed_years(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return (last.year - first.year).to_numpy(float) - is_before_birthday
 
 
+def _band(numbers: np.ndarray, *cuts: np.ndarray) -> np.ndarray:
+    """How many of the cuts each number reaches."""
+    return np.where(np.isnan(numbers), np.nan, sum(numbers >= cut for cut in cuts))
+
+
 DATE_PARTS = ("year", "quarter", "month", "week", "day", "day_of_year", "weekday", "hour")
 _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     **{name: _part(name) for name in DATE_PARTS},
@@ -44,6 +49,7 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "minutes": lambda seconds: seconds / 60,
     "age": _completed_years,
     "floor": lambda numbers: np.floor(numbers + 1e-9),
+    "band": _band,
     "or_zero": np.nan_to_num,
     "empty": lambda numbers: np.isnan(numbers).astype(float),
 }
@@ -101,7 +107,7 @@ def _value(node: ast.expr, columns: list[np.ndarray]) -> Any:
         case ast.BinOp() if operator := _OPERATORS.get(type(node.op)):
             return operator(_value(node.left, columns), _value(node.right, columns))
         case ast.Call(func=ast.Name(id=name), keywords=[]) if name in _FUNCTIONS:
-            if len(node.args) == (2 if name == "age" else 1):
+            if len(node.args) == {"age": 2, "band": max(2, len(node.args))}.get(name, 1):
                 arguments = (np.atleast_1d(_value(one, columns)) for one in node.args)
                 return _FUNCTIONS[name](*arguments)
     raise ValueError(f"it may hold columns, numbers, + - * / and {', '.join(_FUNCTIONS)}")

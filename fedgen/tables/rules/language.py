@@ -10,7 +10,7 @@ import numpy as np
 from fedgen.errors import FedgenError
 from fedgen.tables.rules.expressions import DATE_PARTS, columns_in, evaluate, quoted, with_names
 
-MAX_LENGTH, MAX_KEYS = 20_000, 4
+MAX_LENGTH, MAX_KEYS, MAX_CUTS = 20_000, 4, 20
 
 
 @dataclass(frozen=True)
@@ -75,18 +75,31 @@ class Formula:
 
 @dataclass(frozen=True)
 class Term:
-    """A column, whether it is empty, or a part of its date."""
+    """A column, whether it is empty, a part of its date, or the band in which its number lies."""
 
     column: str
     function: str = ""
+    # Each is the lowest number of a band.
+    cuts: tuple[float, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.function}({quoted(self.column)})" if self.function else quoted(self.column)
+        arguments = ", ".join([quoted(self.column), *self._written_cuts])
+        return f"{self.function}({arguments})" if self.function else arguments
+
+    @property
+    def _written_cuts(self) -> list[str]:
+        return [repr(cut).removesuffix(".0") for cut in self.cuts]
 
     def in_words(self) -> str:
         if self.function == "empty":
             return f"whether {quoted(self.column)} is empty"
-        return f"the {self.function} of {quoted(self.column)}" if self.function else str(self)
+        if self.cuts:
+            return f"whether {quoted(self.column)} reaches {' or '.join(self._written_cuts)}"
+        return (
+            f"the {self.function.replace('_', ' ')} of {quoted(self.column)}"
+            if self.function
+            else str(self)
+        )
 
 
 @dataclass(frozen=True)
@@ -142,13 +155,17 @@ def _parse(text: str, names: dict[str, str]) -> list[Rule]:
         return names[part]
 
     def term(part: str, *functions: str) -> Term:
+        if "band" in functions and (band := re.fullmatch(r"band ?\((.+?),(.+)\)", part.strip())):
+            return Term(column(band[1].strip()), "band", _cuts(band[2]))
+        functions = tuple(name for name in functions if name != "band")
         call = re.fullmatch(rf"({'|'.join(functions)}) ?\( ?(\w+) ?\)", part.strip())
         return Term(column(call[2]), call[1]) if call else Term(column(part.strip()))
 
     parts = [part.strip() for part in re.split(r"(->|<=|>=|<|>|~|==?)", text)]
     sides, signs = parts[::2], parts[1::2]
     if signs == ["->"]:
-        keys = tuple(term(key, "empty", *DATE_PARTS) for key in sides[0].split(","))
+        texts = re.split(r",(?![^(]*\))", sides[0])
+        keys = tuple(term(key, "empty", "band", *DATE_PARTS) for key in texts)
         if len(keys) > MAX_KEYS:
             raise ValueError(f"the limit is {MAX_KEYS} columns before the arrow")
         return [Dependency(keys, term(sides[1], "empty"))]
@@ -167,3 +184,13 @@ def _parse(text: str, names: dict[str, str]) -> list[Rule]:
             for (a, b), sign in zip(pairs, signs, strict=True)
         ]
     raise ValueError("a rule looks like a <= b, a ~ b, c = a * b or a, b -> c")
+
+
+def _cuts(text: str) -> tuple[float, ...]:
+    try:
+        cuts = tuple(map(float, text.split(",")))
+    except ValueError:
+        cuts = ()
+    if not 0 < len(cuts) <= MAX_CUTS or not (np.diff([-np.inf, *cuts, np.inf]) > 0).all():
+        raise ValueError(f"band takes a column and up to {MAX_CUTS} rising numbers")
+    return cuts

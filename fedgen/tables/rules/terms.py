@@ -1,4 +1,4 @@
-"""The cells of a dependency's term: a column, whether it is empty, or a part of its date."""
+"""The cells of a dependency's term: a column, or a function of one."""
 
 import pandas as pd
 

@@ -25,7 +25,14 @@ def test_a_file_and_a_list_give_the_same_rules(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", [*WRITTEN, "`a``b` < `x -> y`", "weekday(a), empty(b) -> empty(c)", "if ~ a.b"]
+    "text",
+    [
+        *WRITTEN,
+        "`a``b` < `x -> y`",
+        "weekday(a), empty(b) -> empty(c)",
+        "if ~ a.b",
+        "band(a, -1.5, 1e+30), b -> c",
+    ],
 )
 def test_a_rule_is_read_back_as_it_is_shown(text):
     for rule in parse_rules(text):
@@ -33,7 +40,16 @@ def test_a_rule_is_read_back_as_it_is_shown(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["a = __import__('os').getcwd()", "a = b ** 9", "a = b[0]", "unit price < a", "a", ""]
+    "text",
+    [
+        "a = __import__('os').getcwd()",
+        "a = b ** 9",
+        "a = b[0]",
+        "unit price < a",
+        "a",
+        "",
+        "band(a, 2, 1) -> b",
+    ],
 )
 def test_what_is_no_rule_is_refused(text):
     with pytest.raises(FedgenError, match=r"data\.rules: cannot read"):

@@ -112,6 +112,20 @@ def test_moments_stay_together_whichever_of_them_a_row_lacks():
     assert (rows.max(axis=1) - rows.min(axis=1)).max() < 30 * DAY
 
 
+def test_a_class_is_that_of_its_numbers_band():
+    def classes(bmi):
+        return pd.cut(bmi, [0, 18.5, 25, 30, 99], right=False, labels=list("unop")).astype(str)
+
+    bmi = pd.Series(np.random.default_rng(0).normal(25, 5, 900).round(1))
+    model = model_of(schema_of(pd.DataFrame({"class": classes(bmi), "bmi": bmi}), sites=2))
+    assert model.rules == ("band(bmi, 18.5, 25, 30) -> class",)
+    gaps = pd.DataFrame({"class": ["u", None] * 20, "bmi": [None, 29.9] * 20})
+    chosen = model.sample(300, where={"class": "p"}, seed=0)
+    for rows in (model.sample(900, seed=0), chosen, model.fill(gaps, seed=0)):
+        assert (rows["class"] == classes(rows["bmi"])).all()
+    assert chosen["bmi"].mean() == pytest.approx(bmi[bmi >= 30].mean(), abs=0.6)
+
+
 def test_a_tied_moment_keeps_its_hour():
     frame, rng = orders(600)[["ordered"]], np.random.default_rng(0)
     frame["left"] = frame["ordered"] + days(rng.integers(3, 9, 600))

@@ -10,7 +10,7 @@ from fedgen.tables.queries.rule_candidates import RuleCandidates
 from fedgen.tables.queries.rule_checks import RuleChecks
 from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import NUMERIC
-from fedgen.tables.rules.declared import check_kinds, rule_error
+from fedgen.tables.rules.declared import check_kinds, misfit, rule_error
 from fedgen.tables.rules.expressions import with_names
 from fedgen.tables.rules.findings import Findings
 from fedgen.tables.rules.language import (
@@ -59,12 +59,10 @@ def search_rules(
         ties = [t for t in pairs.ties(paired, find=find) if target not in t.columns or t in paired]
         if find:
             counts = {name: cells.numpy() for name, cells in total.dependencies.items()}
-            formulas = [
-                rule
-                for rule in query.formulas(total)
-                if isinstance(rule, Formula) and not {*rule.columns} <= given.keys()
-            ]
-            dependencies = read_dependencies(query.grid, counts, kinds)
+            proposed = [r for r in query.proposals(total) if not {*r.columns} <= given.keys()]
+            formulas = [rule for rule in proposed if isinstance(rule, Formula)]
+            bands = [r for r in proposed if isinstance(r, Dependency) and not misfit(r, kinds)]
+            dependencies = [*read_dependencies(query.grid, counts, kinds), *bands]
             orders = pairs.orders({formula.column for formula in formulas})
             found = [*formulas, *dependencies, *_gaps_of(formulas, given), *orders]
 
@@ -74,6 +72,7 @@ def search_rules(
     for rule in declared:
         _accept_declared(rule, checks[rule])
     found = [rule for rule in found if _is_confirmed(rule, checks[rule], federation, kinds)]
+    found = _with_best_bands(found, checks)
     found.sort(key=lambda rule: _preference(rule, checks[rule], given))
     skip_codes = [rule for rule, counts in checks.items() if counts.broken_by_codes]
     return Findings(declared, found, ties, pairs, skip_codes, tuple(given))
@@ -146,6 +145,20 @@ def _is_confirmed(
         is_clear = counts.broken_by_chance >= _CHANCE_PER_EXCEPTION * counts.broken
         return is_clear or kinds[rule.low] not in NUMERIC
     return beats_chance(counts.broken, counts.broken_by_chance)
+
+
+def _with_best_bands(rules: list[Rule], checks: Mapping[Rule, Counts]) -> list[Rule]:
+    """Sites may differ in their cuts. Bands replace a lookup, which would lose rare numbers."""
+    lookups: dict[Rule, Rule] = {
+        rule: Dependency((Term(rule.columns[0]),), rule.dependent)
+        for rule in rules
+        if isinstance(rule, Dependency) and rule.keys[0].cuts
+    }
+    best: dict[Rule, Rule] = {}
+    for rule in sorted(lookups, key=lambda rule: (checks[rule].broken, len(str(rule)))):
+        best.setdefault(lookups[rule], rule)
+    plain = (lookups.get(rule, rule) for rule in rules)
+    return [best.get(rule, rule) for rule in dict.fromkeys(plain)]
 
 
 def _preference(rule: Rule, counts: Counts, given: Collection[str]) -> tuple:

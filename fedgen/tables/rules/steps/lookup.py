@@ -15,6 +15,8 @@ from fedgen.tables.rules.steps.base import Step, nearest_moments
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema.rounding import on_grid
 
+_QUANTILES = 10_000
+
 
 class Entries(NamedTuple):
     """One for each key. `cells` is (entries, terms), as `as_floats` gives them."""
@@ -140,6 +142,8 @@ def _nearest(numbers: np.ndarray, known: np.ndarray) -> np.ndarray:
 def _put(rows: Rows, term: Term, where: np.ndarray, wanted: np.ndarray) -> None:
     if term.function == "empty":
         wanted = np.where(wanted, np.nan, rows.filled(term.column))
+    elif term.cuts:
+        wanted = _into_band(rows, term, np.where(where, wanted, 0).astype(int))
     elif term.function:
         parts, wanted = wanted[where], rows[term.column].copy()
 
@@ -148,3 +152,15 @@ def _put(rows: Rows, term: Term, where: np.ndarray, wanted: np.ndarray) -> None:
 
         wanted[where] = nearest_moments(wanted[where], term.function == "hour", fits)
     rows.put(term.column, where, wanted)
+
+
+def _into_band(rows: Rows, term: Term, bands: np.ndarray) -> np.ndarray:
+    """Numbers drawn from the column's own counts, each within its band."""
+    column, cuts = rows.number_column(term.column), np.array(term.cuts)
+    ends = np.cumsum([0, *column.counts[: column.missing]])
+    shares = np.linspace(0, 1, _QUANTILES, endpoint=False)
+    values = np.sort(column.numbers(np.interp(shares * ends[-1], ends, np.arange(len(ends)))))
+    starts = np.searchsorted(values, [-np.inf, *cuts, np.inf])
+    first, last = starts[bands], starts[bands + 1]
+    places = first + (rows.uniforms(str(term)) * (last - first)).astype(int)
+    return values[places.clip(max=_QUANTILES - 1)]
