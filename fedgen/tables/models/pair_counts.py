@@ -44,15 +44,12 @@ def pair_question(
 
 def count_pairs(codes: Tensor, question: Tensors, sizes: Sequence[int]) -> Tensor:
     """`codes` is (columns, rows). A row counts once in each table, at the table's scale."""
-    grouped = [
-        own[column] for own, column in zip(question["groups"].split(sizes), codes, strict=True)
-    ]
-    tables = [
-        (grouped[first] * width + grouped[second]).bincount(minlength=height * width).double()
-        * scale
-        for (first, second), (height, width), scale in _layout(question, sizes)
-    ]
-    return torch.cat([torch.zeros(0, dtype=torch.float64), *tables])
+    grouped = [own[column] for own, column in zip(_groups(question, sizes), codes, strict=True)]
+    tables = [torch.zeros(0, dtype=torch.float64)]
+    for (first, second), (height, width), scale in _layout(question, sizes):
+        counts = (grouped[first] * width + grouped[second]).bincount(minlength=height * width)
+        tables.append(scale * _without_margins(counts.view(height, width).double()).flatten())
+    return torch.cat(tables)
 
 
 def pair_tables(
@@ -60,22 +57,36 @@ def pair_tables(
 ) -> dict[Pair, PairTable]:
     """`shares` are those of each column's codes."""
     sizes, tables, end = [len(own) for own in shares], {}, 0
-    groups = measured.question["groups"].split(sizes)
+    groups = _groups(measured.question, sizes)
     margins = [own.bincount(share) for own, share in zip(groups, shares, strict=True)]
     for (first, second), shape, scale in _layout(measured.question, sizes):
         start, end = end, end + math.prod(shape)
         independent = margins[first].outer(margins[second])
         excess = measured.sums["counts"][start:end].view(shape) / (scale * rows) - independent
-        excess -= excess.mean(0, keepdim=True)
-        excess -= excess.mean(1, keepdim=True)
         deviation = measured.deviation / (scale * rows)
-        tables[first, second] = PairTable(independent + excess, independent, deviation)
+        tables[first, second] = PairTable(
+            independent + _without_margins(excess), independent, deviation
+        )
     return tables
 
 
+def _without_margins(table: Tensor) -> Tensor:
+    """The margins are known already, and a row moves the rest by less: by half in a 2 x 2 table."""
+    table = table - table.mean(0, keepdim=True)
+    return table - table.mean(1, keepdim=True)
+
+
+def _groups(question: Tensors, sizes: Sequence[int]) -> list[Tensor]:
+    """Whatever was asked, so that no row can cause an error, which would tell on it."""
+    parts = question["groups"].long().view(-1).split(sizes)
+    return [own.clamp(0, len(own) - 1) for own in parts]
+
+
 def _layout(question: Tensors, sizes: Sequence[int]) -> Iterator[tuple[Pair, Pair, float]]:
-    """Each table's columns, shape and scale. The squares of the scales add up to 1 at most."""
-    counts = [int(own.max()) + 1 for own in question["groups"].split(sizes)]
-    scales = F.normalize(question["portions"].double().sqrt().nan_to_num(0, 0, 0), dim=0)
-    for (first, second), scale in zip(question["pairs"].tolist(), scales.tolist(), strict=True):
-        yield (first, second), (counts[first], counts[second]), scale
+    """Each table's columns, shape and scale. One row moves all the tables by a norm of 1."""
+    counts = [int(own.max()) + 1 for own in _groups(question, sizes)]
+    norms = F.normalize(question["portions"].double().sqrt().nan_to_num(0, 0, 0), dim=0)
+    for (first, second), norm in zip(question["pairs"].tolist(), norms.tolist(), strict=True):
+        height, width = counts[first], counts[second]
+        of_a_row = math.sqrt((1 - 1 / height) * (1 - 1 / width))
+        yield (first, second), (height, width), norm / (of_a_row or 1)
