@@ -10,6 +10,7 @@ from fedgen.registry import MODALITIES
 
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
+    from fedgen.data.rows import Rows
     from fedgen.learning.model import Generator, Model
     from fedgen.learning.schema import Schema
     from fedgen.learning.spec import ModelSpec
@@ -33,6 +34,10 @@ class Modality(ABC):
 
     def check_at_site(self, settings: "Settings", operator: "Operator") -> None:  # noqa: B027
         """Raise `Refusal` for settings that would let more leave a real site than it allows."""
+
+    def protected_units(self, rows: "Rows", settings: "Settings") -> "Rows":
+        """What a private site answers from. Each of its rows is all that one person adds."""
+        return rows
 
     @abstractmethod
     def score(self, generator: "Generator", evaluator: "Evaluator", findings: "Findings") -> None:

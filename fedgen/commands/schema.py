@@ -106,7 +106,8 @@ def execute(args: Namespace) -> None:
                 print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
     print(_CLOSING)
     if requested.privacy.name == "dp":
-        _advise(requested, schema.user_columns, sum(map(len, tables.values())), len(tables))
+        columns = [column for table in agreed.values() for column in table.user_columns]
+        _advise(requested, columns, sum(map(len, tables.values())), len(tables))
     if args.output is not None:
         write_atomically(args.output, template(schema.user_columns))
         print(f"\nWrote {args.output}. Check it, and use it as data.columns={args.output}.")

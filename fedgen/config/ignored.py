@@ -55,6 +55,8 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "runtime=local", ("runtime.timeout", "runtime.join_timeout")
     if settings.privacy.name == "dp":
         yield "privacy=dp", ("generator.batch_size",)
+    if settings.data.person is None:
+        yield "data.person unset, so that each row counts as a person", ("privacy.max_rows",)
     if downstream is not None and downstream.synthetic != "replay":
         unused = ("synthetic_size", "pretrain_") if downstream.synthetic == "none" else ()
         keys = _under("downstream", "replay_steps", *unused)

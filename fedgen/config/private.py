@@ -34,6 +34,8 @@ def private_defaults(tree: dict[str, Any], explicit: frozenset[str]) -> dict[str
     defaults: dict[str, Any] = {}
     if tree["partition"]["name"] == "files":
         defaults["data.holdout"] = 0.0
+    if tree["data"].get("person") is not None:
+        defaults |= {"data.holdout": 0.0, "evaluation.generator": False}
     for role in ROLES:
         if is_fitted_to_sums(tree[role]["name"]):
             defaults |= _recipes().get(tree[role]["name"], {})
@@ -57,8 +59,16 @@ def check_private(settings: Settings) -> None:
 
 
 def _problems(settings: Settings) -> Iterator[str]:
-    if settings.data.modality == "related":
-        yield "data.person or related tables: one person could move many rows' gradients."
+    if settings.data.name == "tables":
+        yield (
+            "related tables: their keys and links are found from exact counts. Join them into one "
+            "table, and name its person with data.person."
+        )
+    elif settings.data.person is not None:
+        if settings.data.rules:
+            yield "data.rules with data.person: a rule could change a person's fixed columns."
+        if settings.evaluation.generator or settings.evaluation.every:
+            yield "scores of people, which come from exact sums. Use fedgen evaluate --person."
     if settings.partition.name == "files" and settings.data.holdout:
         yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
     is_shared = settings.privacy.noise == "shared"

@@ -256,6 +256,8 @@ class PrivacySettings(Section):
     """The guarantee's delta. Keep it well below one over the number of rows."""
     noise: Literal["each", "shared"] = "each"
     """Whether each site adds the full noise, or a part of it inside a secure sum."""
+    max_rows: Annotated[int, Field(gt=0, le=1000)] = 20
+    """With `data.person`, the most rows of one person that count."""
     sample_rate: Portion = 0.1
     """The chance that a row is in a batch. It takes the place of `batch_size` at the sites."""
     generator_clip: PositiveFloat | None = 1.0  # None leaves it to the model.

@@ -24,6 +24,8 @@ SHARES = {
 }
 # The most that agreeing on a table's columns takes, with the row count.
 SCHEMA_SHARE = sum(SHARES.values()) - SHARES["image_sizes"]
+# With `data.person`, for finding the columns that are fixed within a person.
+CHANGES_SHARE = 0.05
 # What a generator that is fitted to sums leaves for a classifier that the sites then train.
 CLASSIFIER_SHARE = 0.2
 # Of delta, for each of the two thresholds that a value might pass because of one row.

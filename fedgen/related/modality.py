@@ -2,11 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from fedgen.modality import Modality
+from fedgen.modality import Modality, find_modality
+from fedgen.related.layout import ROWS
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.scores.glossary import MEANINGS
 
 if TYPE_CHECKING:
+    from fedgen.config.settings import Settings
+    from fedgen.data.rows import Rows
+    from fedgen.learning.schema import Schema
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
     from fedgen.related.synthesizer import PeopleSynthesizer
@@ -18,10 +22,19 @@ class Related(Modality):
     schema_type = RelatedSchema
     score_meanings = MEANINGS
 
-    def agree(self, federation: "Federation") -> RelatedSchema:
+    def agree(self, federation: "Federation") -> "Schema":
         from fedgen.related.agreement import agree
 
+        if federation.settings.privacy.name == "dp":
+            return find_modality("tables").agree(federation)
         return agree(federation)
+
+    def protected_units(self, rows: Any, settings: "Settings") -> "Rows":
+        from fedgen.related.people import People
+        from fedgen.tables.read.one_row_each import one_row_each
+
+        table = rows.tables[ROWS] if isinstance(rows, People) else rows
+        return one_row_each(table, settings.data.person or "", settings.privacy.max_rows)
 
     def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
         from fedgen.related.scores.scoring import score

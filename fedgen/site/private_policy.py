@@ -16,7 +16,14 @@ from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import FedgenError, Refusal
 from fedgen.files import write_atomically
 from fedgen.privacy.accountant import Release
-from fedgen.privacy.budget import SCHEMA_SHARE, SHARES, generator_share, noise_for, training_noise
+from fedgen.privacy.budget import (
+    CHANGES_SHARE,
+    SCHEMA_SHARE,
+    SHARES,
+    generator_share,
+    noise_for,
+    training_noise,
+)
 from fedgen.privacy.counts import NoisyCounts
 from fedgen.privacy.descent import PrivateDescent, steps_a_round
 from fedgen.privacy.entropy import with_gaussian_noise
@@ -127,8 +134,11 @@ class PrivatePolicy(ReleasePolicy):
                 (Release(noise_for(generator_share(settings), privacy)),),
             )
         elif self._is_shared:  # The parts must not depend on what each site has been asked.
-            is_table = settings.data.modality == "tables"
-            share = SCHEMA_SHARE if is_table else SHARES["rows"] + SHARES["image_sizes"]
+            share = {
+                "images": SHARES["rows"] + SHARES["image_sizes"],
+                "tables": SCHEMA_SHARE,
+                "related": SCHEMA_SHARE + CHANGES_SHARE,
+            }[settings.data.modality]
             spent = (Release(noise_for(share, privacy)),)
         steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
         noise = training_noise(spent, steps, privacy)

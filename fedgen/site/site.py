@@ -15,7 +15,7 @@ from fedgen.errors import FedgenError
 from fedgen.learning.attacks import attackers, with_flipped_labels
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import Schema
-from fedgen.modality import schema_from_json
+from fedgen.modality import find_modality, schema_from_json
 from fedgen.protocol.messages import Envelope
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.store import SiteStore
@@ -49,9 +49,9 @@ class Site:
 
     @property
     def rows(self) -> SiteRows:
-        rows = self._cached("rows", self.read_rows)
-        # A private greeting has a noisy count, which cannot show a change.
-        greeted = 0 if self.policy.is_private else self.envelope.greeted_rows
+        if self.policy.is_private:  # Its greeting has a noisy count, which cannot show a change.
+            return self._cached("rows", self._read_units)
+        rows, greeted = self._cached("rows", self.read_rows), self.envelope.greeted_rows
         if greeted and greeted != size_of(rows.train):
             raise FedgenError(
                 "The site's data gained or lost rows during the run. Put the earlier data back, "
@@ -76,6 +76,10 @@ class Site:
     @property
     def holdout(self) -> Examples:
         return self._cached("holdout", lambda: self.schema.encode(self.rows.holdout))
+
+    def _read_units(self) -> SiteRows:
+        rows, modality = self.read_rows(), find_modality(self.settings.data.modality)
+        return SiteRows(modality.protected_units(rows.train, self.settings), rows.holdout)
 
     def _cached(self, name: str, make: Callable[[], Any]) -> Any:
         if name not in self.cache:

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from fedgen.config.settings import Settings
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
+    from fedgen.runs.trained import Synthesizer
     from fedgen.scoring.evaluator import Evaluator
     from fedgen.scoring.findings import Findings
     from fedgen.site.operator import Operator
-    from fedgen.tables.sample.synthesizer import TableSynthesizer
 
 
 class Tables(Modality):
@@ -40,9 +40,12 @@ class Tables(Modality):
 
         return score_round(generator, evaluator)
 
-    def synthesizer(self, spec: "ModelSpec", model: Any) -> "TableSynthesizer":
+    def synthesizer(self, spec: "ModelSpec", model: Any) -> "Synthesizer":
+        from fedgen.tables.sample.people import PrivatePeopleSynthesizer
         from fedgen.tables.sample.synthesizer import TableSynthesizer
 
+        if model.schema.person is not None:
+            return PrivatePeopleSynthesizer(spec, model)
         return TableSynthesizer(spec, model)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fedgen.data.rows import Rows
 from fedgen.data.source import Source
 from fedgen.errors import FedgenError
 from fedgen.registry import SOURCES
@@ -26,6 +27,10 @@ class RelatedTables(Source):
                 "make each a site, or name one folder of tables."
             )
         return read_people(table_paths(self._path), data.columns, data.keys, data.person)
+
+    def load_each_row(self) -> Rows:
+        """One table, whose people `Related.protected_units` finds."""
+        return SOURCES.find(self.data.name)(self.data).load_each_row()
 
     def site_paths(self) -> list[Path]:
         if self.data.name != "tables":

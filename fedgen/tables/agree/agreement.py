@@ -7,6 +7,7 @@ from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.exact.estimate import estimate_columns
 from fedgen.tables.agree.headers import Agreed, agree_kinds, warn_of_repeated_identifiers
 from fedgen.tables.agree.noisy import estimate as noisy
+from fedgen.tables.agree.noisy.people import estimate_people
 from fedgen.tables.agree.styles import with_input_style
 from fedgen.tables.agree.values import with_value_recodings
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
@@ -31,6 +32,8 @@ def agree(federation: Federation) -> TableSchema:
     settings = federation.settings
     declared = read_declared(settings)
     headers, names = _headers(federation)
+    if settings.data.person is not None:  # Without privacy, `related` agrees on such a table.
+        return estimate_people(federation, headers, names)
     target = settings.data.target
     target = target and find_column(target, names, "data.target: the shared table")
     if settings.privacy.name != "dp":

@@ -73,6 +73,8 @@ class Head(nn.Module):
 class Marginals(FittedToSums, SequentialGenerator):
     """Pairs name columns by their positions in the model's order."""
 
+    modalities = ("tables", "related")
+
     class Options(Section):
         # Whether a run may train the network instead, where that suits the table's size better.
         may_give_way: bool = False

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from fedgen.config.settings import Section
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import NoisyVotes, Schema
@@ -28,6 +29,17 @@ from fedgen.tables.schema.columns import (
 from fedgen.tables.schema.dtypes import typed
 
 
+class PersonColumns(Section):
+    """Under privacy with `data.person`. A row then begins with its person's number of rows."""
+
+    key: str
+    # They follow the key, and are the same in all of a person's rows.
+    fixed: tuple[str, ...]
+    order: str | None
+    # The user's columns, in their order.
+    header: tuple[str, ...]
+
+
 class TableSchema(Schema):
     """Encoded rows are float64 (N, columns), as `columns.py` describes.
 
@@ -42,6 +54,7 @@ class TableSchema(Schema):
     removed: tuple[Column, ...] = ()
     header: tuple[str, ...] = ()
     rules: RuleBook = RuleBook()
+    person: PersonColumns | None = None
 
     @property
     def by_name(self) -> dict[str, Column]:

@@ -16,16 +16,21 @@ from fedgen.tables.agree.noisy.advice import Reach
 from fedgen.tables.agree.noisy.drafts import Draft
 from fedgen.tables.queries.column_headers import Headers
 from fedgen.tables.queries.noisy_histograms import SHARES_BY_PASS, NoisyHistograms, Pass
-from fedgen.tables.read import column_key, column_specs
+from fedgen.tables.read import ColumnSpec, column_key, column_specs
 from fedgen.tables.schema.columns import CategoryColumn, Column
 
 
 def estimate_columns(
-    federation: Federation, headers: Mapping[str, Headers], names: list[str], target: str | None
+    federation: Federation,
+    headers: Mapping[str, Headers],
+    names: list[str],
+    target: str | None,
+    known: Mapping[str, ColumnSpec] = {},
 ) -> list[Column]:
+    """`known` goes on top of `data.columns`."""
     settings, rows = federation.settings, sum(client.rows for client in federation.clients)
     specs = column_specs(settings.data.columns)
-    drafts = [Draft.of(name, specs.get(column_key(name))) for name in names]
+    drafts = [Draft.of(name, known.get(name) or specs.get(column_key(name))) for name in names]
     open_drafts = [draft for draft in drafts if not draft.is_declared]
     sites = len(federation.clients)
     reach = Reach.of(settings, rows, sites, len(drafts), len(open_drafts))
@@ -40,7 +45,9 @@ def estimate_columns(
     if open_drafts:
         _narrow_down(federation, open_drafts)
     columns = [draft.column(rows) for draft in drafts]
-    learned = {c.name: c.missing for c in columns if c.kind not in ("id", "empty")}
+    learned = {
+        c.name: c.missing for c in columns if c.kind not in ("id", "empty") and c.name not in known
+    }
     if not learned or (target and learned.get(target, 0) < 2):
         raise FedgenError(
             f"At privacy.epsilon={settings.privacy.epsilon:g} the sites have too few "

@@ -1,0 +1,37 @@
+"""For each column, a noisy count of the people whose rows differ in it."""
+
+import numpy as np
+import torch
+
+from fedgen.errors import Refusal
+from fedgen.privacy.budget import CHANGES_SHARE
+from fedgen.protocol.messages import Query, Reply
+from fedgen.site.site import Site
+from fedgen.tables.read.one_row_each import PersonRows
+from fedgen.tables.site_table import table_of
+from fedgen.tensors import Tensors
+
+
+class Changes(Reply):
+    # Divided by the root of their number.
+    counts: Tensors
+
+
+class NoisyChanges(Query[Changes]):
+    columns: list[str]
+
+    def ledger_entry(self) -> str:
+        return "columns-changes"
+
+    def zero(self) -> Changes:
+        return Changes(counts={"people": torch.zeros(len(self.columns), dtype=torch.float64)})
+
+    def answer(self, site: Site) -> Changes:
+        if not isinstance(table := table_of(site), PersonRows):
+            raise Refusal("A site gives these counts only under privacy=dp with data.person.")
+        counts = np.array([table.changes[table.column(name)].sum() for name in self.columns])
+        bounded = {"people": torch.tensor(counts / len(counts) ** 0.5)}
+        return Changes(counts=site.policy.noise.sums(CHANGES_SHARE, bounded))
+
+
+QUERY = NoisyChanges
