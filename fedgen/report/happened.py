@@ -39,7 +39,8 @@ def _sites(settings: Settings, sites: Sequence[Mapping[str, Any]]) -> str:
         return said
     about = "about " if settings.privacy.name == "dp" else ""
     sizes = _listed([f"{site['name']} ({site['rows']:,})" for site in sites])
-    return f"{said} They trained on {about}{sum(site['rows'] for site in sites):,} rows: {sizes}."
+    unit = "people" if about and settings.data.person else "rows"
+    return f"{said} They trained on {about}{sum(site['rows'] for site in sites):,} {unit}: {sizes}."
 
 
 def _rounds(settings: Settings, history: Sequence[Mapping[str, Any]]) -> str:
@@ -75,6 +76,10 @@ def _privacy(settings: Settings, metrics: Mapping[str, Any]) -> str:
         return "No differential privacy, so the model and the updates may reveal training rows."
     epsilon, delta = settings.privacy.budget
     said = f"Differential privacy with a budget of epsilon {epsilon:g} and delta {delta:g}."
+    if settings.data.person:
+        said += f" It protects all the rows of one {settings.data.person} together."
+    if settings.privacy.noise == "shared":
+        said += " It holds for totals, and each site relies on the others' parts of the noise."
     if (spent := metrics.get("privacy.epsilon_spent")) is not None:
         said += f" No site spent more than {spent:.3g}."
     return f"{said} It does not cover scores or charts here that come from real rows."

@@ -31,7 +31,7 @@ def check_settings(operator: Operator, settings: Settings) -> None:
         raise Refusal(
             f"Site {name} serves data={operator.data_kind}, not data={settings.data.name}."
         )
-    if (settings.data.modality == "tables") != operator.data_kind.startswith("table"):
+    if (settings.data.modality == "images") == operator.data_kind.startswith("table"):
         raise Refusal(f"Site {name} serves no {settings.data.modality}.")
     if operator.min_sites > MIN_SITES and settings.aggregation != "secure":
         raise Refusal(f"Site {name} has --min-sites, and joins only with aggregation=secure.")

@@ -85,7 +85,7 @@ def test_a_simulation_deals_whole_people_and_the_network_learns_them_too(tmp_pat
 def test_real_sites_count_people(tmp_path):
     sites = RealSites(tmp_path, dict.fromkeys("abc", 10))
     for seed, name in enumerate("abc"):
-        visits(1000, seed).to_csv(tmp_path / f"{name}.csv", index=False)
+        visits(1000, seed).to_csv(sites.data / f"{name}.csv", index=False)
     folder = sites.run(*JOB)
     assert [site["rows"] for site in folder.sites()] == pytest.approx([1000] * 3, abs=70)
     assert fedgen.load(folder.path).module.schema.person.fixed == ("ill", "born")
