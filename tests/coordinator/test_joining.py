@@ -106,9 +106,9 @@ def test_a_site_with_nearly_all_the_weight_is_named_in_the_report(tmp_path):
 def test_each_file_is_read_once_however_many_messages_there_are(tmp_path, monkeypatch):
     reads, read_site = Counter(), node.read_site
 
-    def counted(data, path, *rest):
+    def counted(data, path, *rest, **options):
         reads[path.stem] += 1
-        return read_site(data, path, *rest)
+        return read_site(data, path, *rest, **options)
 
     monkeypatch.setattr(node, "read_site", counted)
     sizes = dict.fromkeys("abcdefgh", 30)
