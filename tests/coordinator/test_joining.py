@@ -114,3 +114,10 @@ def test_each_file_is_read_once_however_many_messages_there_are(tmp_path, monkey
     sizes = dict.fromkeys("abcdefgh", 30)
     fedgen.run(*write_sites(tmp_path / "sites", sizes), f"output_dir={tmp_path / 'run'}")
     assert reads == dict.fromkeys(sizes, 1)
+
+
+def test_a_site_that_is_a_copy_of_another_is_named(tmp_path, cli):
+    job = write_sites(tmp_path / "sites", {"b": 40, "c": 41})
+    shutil.copy(tmp_path / "sites/b.csv", tmp_path / "sites/d.csv")
+    code, printed = cli("run", *job, "runtime=local", f"output_dir={tmp_path / 'run'}")
+    assert code == 0 and "d.csv is a copy of b.csv" in printed and "c.csv is a copy" not in printed

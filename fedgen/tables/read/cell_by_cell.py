@@ -98,9 +98,8 @@ def _column(table: Table, name: str, kind: Kind, spelling: Spelling) -> pd.Serie
         values = list(map(_number_reader(table, name, spelling), texts))
         return by_row(text, pd.Series(values, dtype="float64"))
     if kind == "date":
-        return by_row(
-            text, dates.date_series(list(map(_date_reader(table, name, spelling), texts)))
-        )
+        read_date = _date_reader(table, name, spelling, is_agreed=True)
+        return by_row(text, dates.date_series(list(map(read_date, texts))))
     if kind in CLOCKS:
         return by_row(text, clocks.clock_series(list(map(clocks.READERS[kind], texts))))
     declared = _spec(table, name).values or ()
@@ -122,7 +121,10 @@ def _number_reader(table: Table, name: str, spelling: Spelling) -> Callable[[str
     return read_number
 
 
-def _date_reader(table: Table, name: str, spelling: Spelling) -> Callable[[str], Any]:
+def _date_reader(
+    table: Table, name: str, spelling: Spelling, is_agreed: bool = False
+) -> Callable[[str], Any]:
+    """A spreadsheet's count of days, 45322, is a date only once the column is known to be one."""
     spec = _spec(table, name)
     readers = [
         read for _, read in sorted(dates.READERS.items(), key=lambda r: r[0] != spelling.dates)
@@ -133,7 +135,7 @@ def _date_reader(table: Table, name: str, spelling: Spelling) -> Callable[[str],
     from_digits = dates.digit_reader("%Y%m%d")
 
     def read_date(text: str) -> datetime | None:
-        if text.isdigit() and spec.kind != "date":
+        if text.isdigit() and spec.kind != "date" and not (is_agreed and len(text) == 5):
             return from_digits(text) if len(text) == 8 else None
         moment = _first_reading(readers, text)
         return dates.as_birth(text, moment) if is_birth else moment

@@ -47,4 +47,4 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
         text = text.replace("\u200b", "").replace("\ufeff", "")
-    return text.strip().replace("\r\n", "\n")
+    return text.replace("\0", "").strip().replace("\r\n", "\n")

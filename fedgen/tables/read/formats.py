@@ -32,7 +32,7 @@ EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
 def text_rows(content: bytes, path: Path) -> tuple[Iterator[Row], str]:
     """The rows, and the delimiter."""
-    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
+    decoded = UnicodeDammit(content or b" ", user_encodings=_ENCODINGS)
     text = (decoded.unicode_markup or "").replace("\0", "")  # Fixed-width exports pad with these.
     if len(_BINARY.findall(text[:1000])) > 10:
         raise FedgenError(f"{path} is not text. Save it as {FORMATS}.")

@@ -16,7 +16,7 @@ from fedgen.tables.read.cells import (
     spelled,
     text_cells,
 )
-from fedgen.tables.read.columns import CLOCKS, Kind
+from fedgen.tables.read.columns import CLOCKS, Kind, column_key
 from fedgen.tables.read.dtype_names import categorical
 from fedgen.tables.read.identifiers import (
     header_marks_diagnosis,
@@ -173,9 +173,9 @@ def _warn_of_errors(cells: Cells, name: str) -> None:
 
 def _warn_of_spellings(cells: Cells, name: str, values: pd.Series) -> None:
     distinct = values.dropna().unique()
-    if len({text.casefold().rstrip(".") for text in distinct}) < len(distinct):
+    if len({column_key(text).rstrip(".") for text in distinct}) < len(distinct):
         log.warning(
-            "Column %r of %s has values that differ only in case or a full stop. "
+            "Column %r of %s has values that differ only in case, spaces, width or a full stop. "
             "They count as different categories.",
             *(name, cells.origin),
         )

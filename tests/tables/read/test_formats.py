@@ -119,3 +119,9 @@ def test_one_table_in_two_formats_is_one_site(tmp_path, caplog):
         archive(tmp_path / name, {"data.csv": TEXT})
     assert [path.name for path in table_files(tmp_path)] == ["a.csv.gz", "b.zip", "c.zip"]
     assert "not read: a.dta, a.sav" in caplog.text
+
+
+def test_padding_is_removed_and_lookalike_categories_get_a_warning(caplog):
+    table = read_table(pd.DataFrame({"ward": ["east\0\0", "east", "\uff45ast"]}))
+    assert table.frame["ward"].tolist() == ["east", "east", "\uff45ast"]
+    assert "differ only in" in caplog.text
