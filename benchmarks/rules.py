@@ -38,7 +38,8 @@ def wide_table(columns: int, rows: int) -> pd.DataFrame:
 
 def time_agreement(sites: list[pd.DataFrame], settings: list[str]) -> None:
     tables = {f"site {n}": read_table(site) for n, site in enumerate(sites)}
-    asked = InProcess(tables, ReleasePolicy(compose(["data=table", *settings])))
+    as_in_fit = compose(["data=table", "aggregation=secure", *settings])
+    asked = InProcess(tables, ReleasePolicy(as_in_fit))
     start = time.process_time()
     rules = agree(asked.federation()).rules.texts
     seconds, exchanges = time.process_time() - start, len(asked.transcript) // len(sites)
@@ -46,15 +47,17 @@ def time_agreement(sites: list[pd.DataFrame], settings: list[str]) -> None:
     print(f"  {'; '.join(rules)}", flush=True)
 
 
-def worst_order(real: dict[str, np.ndarray], samples: dict[str, np.ndarray]) -> str:
-    """Of the orders that every real row keeps, the one that most samples break."""
-    shares = {"none": 0.0}
+def show_orders(real: dict[str, np.ndarray], samples: dict[str, np.ndarray]) -> None:
+    """Those that all real rows keep and a sample breaks, and those that few real rows break."""
     for low, high in itertools.permutations(real, 2):
-        if (real[low] < real[high]).any() and not (real[low] > real[high]).any():
-            both = ~np.isnan(samples[low] + samples[high])
-            shares[f"{low} <= {high}"] = (samples[low] > samples[high]).sum() / max(1, both.sum())
-    worst = max(shares, key=shares.__getitem__)
-    return f"{worst}, {shares[worst]:.2%}"
+        shuffled = {low: np.roll(real[low], 1), high: real[high]}
+        own, made, chance = (
+            (rows[low] > rows[high]).sum() / max(1, (~np.isnan(rows[low] + rows[high])).sum())
+            for rows in (real, samples, shuffled)
+        )
+        is_kept = not own and (real[low] < real[high]).any()
+        if (is_kept and made) or 0 < own < chance / 5:
+            print(f"  {low} > {high}: real {own:.2%}, samples {made:.2%}, shuffled {chance:.2%}")
 
 
 def fit_and_compare(sites: list[pd.DataFrame], settings: list[str], stay: list[str]) -> None:
@@ -68,7 +71,7 @@ def fit_and_compare(sites: list[pd.DataFrame], settings: list[str], stay: list[s
     first, last = stay[0], stay[-1]
     stays = [np.nanmedian(own[last] - own[first] * (first != last)) for own in (real, samples)]
     print(f"  median stay {stays[1]:g}, real {stays[0]:g}: {stays[1] / stays[0] - 1:+.1%}")
-    print(f"  order broken most: {worst_order(real, samples)}", flush=True)
+    show_orders(real, samples)
 
 
 def main() -> None:
