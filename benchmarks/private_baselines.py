@@ -36,7 +36,11 @@ def main(method, epsilon, out):
     real = pd.read_csv(path, names=HEADER.split(), skipinitialspace=True)
     codes, started = real.apply(binned), time.process_time()
     pipeline = {"mst": MSTPipeline, "aim": AIMPipeline}[method](
-        epsilon=float(epsilon), delta=1e-5, disable_processing=True, n_jobs=1
+        epsilon=float(epsilon),
+        delta=1e-5,
+        disable_processing=True,
+        n_jobs=1,
+        gen_kwargs={"n_iters": 1000},
     )
     pipeline.fit(codes, domain=(codes.max() + 1).to_dict())
     drawn, rng = pipeline.generate(len(real)), np.random.default_rng(0)

@@ -36,6 +36,8 @@ def agree(federation: Federation) -> ImageSchema:
     if len({type(name) for site in sites for name in site.classes}) > 1:
         raise FedgenError("Some sites' labels are numbers and others' are text. Make them alike.")
     classes: Any = tuple(sorted({name for site in sites for name in site.classes}))
+    if not classes:
+        raise FedgenError("No site has data.min_count images of any class.")
     if data.is_users_own:
         log.info("Images: %d classes, %s pixels", len(classes), "x".join(map(str, shape)))
         _warn_of_spellings(classes, sites)

@@ -14,7 +14,7 @@ from fedgen.images.backbone.backbone import Backbone
 from fedgen.images.read import pictures
 from fedgen.images.read.image_sets import Images
 from fedgen.learning.examples import Examples
-from fedgen.learning.schema import Schema
+from fedgen.learning.schema import NoisyVotes, Schema
 from fedgen.progress import log
 
 
@@ -55,6 +55,9 @@ class ImageSchema(Schema):
             return Examples.of(self.backbone.of_rows(rows, self._local), agreed_ids[rows.labels])
         pixels, indices = rows.fitted(self.shape, self.binarize)
         return Examples(pixels, agreed_ids[rows.labels], indices)
+
+    def encode_each_row(self, rows: Images, votes: NoisyVotes) -> Examples:
+        return self.encode(rows).labelled()
 
     def encode_inputs(self, inputs: Any) -> Tensor:
         if self.backbone is not None:

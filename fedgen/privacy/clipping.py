@@ -48,13 +48,18 @@ def clipped_sum(model: nn.Module, losses: Callable[[], Tensor], clip: float) -> 
         for (layer, (inputs, _)), slope in zip(seen.items(), slopes, strict=True)
     ]
     norms = torch.stack([share.squared_norms for share in shares]).sum(0).sqrt()
-    factors = (clip / norms).clamp(max=1).nan_to_num()
+    factors = (clip / norms).clamp(max=1).nan_to_num().to(each.dtype)
     return {p: total for share in shares for p, total in share.weighted_sum(factors).items()}
 
 
 def _finite(values: Tensor) -> Tensor:
     """One record's NaN would survive the noise, and so give that record away."""
     return values.nan_to_num(0, 0, 0) if values.is_floating_point() else values
+
+
+def _squared_norms(values: Tensor) -> Tensor:
+    """In float64, where no square of a float32 rounds to zero and lets a record past the clip."""
+    return torch.linalg.vector_norm(values.flatten(1), dim=1, dtype=torch.float64).square()
 
 
 def _share(layer: Any, inputs: Tensor, slopes: Tensor) -> _Share:
@@ -71,8 +76,8 @@ def _dense(layer: Any, inputs: Tensor, slopes: Tensor) -> _Share:
         bias = {} if layer.bias is None else {layer.bias: scaled.sum(0)}
         return {layer.weight: scaled.T @ inputs, **bias}
 
-    input_norms = inputs.square().sum(1) + (layer.bias is not None)
-    return _Share(slopes.square().sum(1) * input_norms, weighted_sum)
+    input_norms = _squared_norms(inputs) + (layer.bias is not None)
+    return _Share(_squared_norms(slopes) * input_norms, weighted_sum)
 
 
 def _lookup(layer: Any, codes: Tensor, slopes: Tensor) -> _Share:
@@ -80,7 +85,7 @@ def _lookup(layer: Any, codes: Tensor, slopes: Tensor) -> _Share:
         blank = torch.zeros_like(layer.weight)
         return {layer.weight: blank.index_add_(0, codes, slopes * factors[:, None])}
 
-    return _Share(slopes.square().sum(1), weighted_sum)
+    return _Share(_squared_norms(slopes), weighted_sum)
 
 
 def _any_layer(layer: Any, inputs: Tensor, slopes: Tensor) -> _Share:
@@ -92,6 +97,6 @@ def _any_layer(layer: Any, inputs: Tensor, slopes: Tensor) -> _Share:
     each = vmap(grad(projected), in_dims=(None, 0, 0))(weights, inputs, slopes)
     each = {parameters[name]: _finite(gradients) for name, gradients in each.items()}
     return _Share(
-        torch.stack([gradients.flatten(1).square().sum(1) for gradients in each.values()]).sum(0),
+        torch.stack([_squared_norms(gradients) for gradients in each.values()]).sum(0),
         lambda factors: {p: torch.tensordot(factors, own, 1) for p, own in each.items()},
     )

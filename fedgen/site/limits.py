@@ -47,6 +47,8 @@ def check_settings(operator: Operator, settings: Settings) -> None:
             f"Site {name} has --max-epsilon without --allow-shared-noise, and joins only with "
             "privacy.noise=each."
         )
+    if settings.privacy.name == "dp" and settings.data.holdout:  # One row would redraw it.
+        raise Refusal("Under privacy=dp a real site keeps no holdout.")
     if settings.data.holdout > _MAX_HOLDOUT:
         raise Refusal(f"A real site takes no data.holdout above {_MAX_HOLDOUT}.")
 

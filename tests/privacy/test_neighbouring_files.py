@@ -109,7 +109,6 @@ def test_neither_a_title_nor_a_row_is_taken_for_the_header(path, top):
     path.write_text(top + "dose,seen,ward\n" + "1,,a\n" * 20)
     with pytest.raises(FedgenError, match="column names"):
         read(path, votes=lambda count: count())
-    assert len(read(path, {"dose": "number"})[1]) == 20
 
 
 def test_a_count_of_days_is_read_in_a_column_of_dates_but_does_not_make_one(path):
@@ -117,3 +116,13 @@ def test_a_count_of_days_is_read_in_a_column_of_dates_but_does_not_make_one(path
     table, spelling = read_site_table(path, None), cell_by_cell.Spelling()
     assert cell_by_cell.read(table, KINDS, spelling)["seen"][0] == pd.Timestamp("2024-01-31")
     assert cell_by_cell.LOOKS[cell_by_cell.looks(table, "seen", spelling)[0]][0] == "integer"
+
+
+def test_a_declared_name_finds_the_header_below_a_title_and_never_a_row(path):
+    path.write_text("Export of March\nMain site,,\ndose,seen,ward\n" + "low,never,North\n" * 3)
+    assert len(read(path, {"dose": "number"})[1]) == 3
+    for title in ("Export of March\n", ""):
+        path.write_text(title + "dose,seen,ward\nlow,never,North\n")
+        with pytest.raises(FedgenError) as refusal:
+            read_site_table(path, {"North": "category"})
+        assert "never" not in str(refusal.value)

@@ -31,6 +31,9 @@ def test_an_interrupted_run_resumes(release, name, tmp_path, cli):
     config.write_text(config.read_text().replace("STORED", str(release)))
     assert cli("resume", folder)[0] == 0
     assert [line["clients"] for line in RunFolder(folder).history()] == [2, 2]
+    if "private" in name:
+        budget = RunFolder(folder).settings().privacy.epsilon
+        assert 0 < RunFolder(folder).metrics()["privacy.epsilon_spent"] <= budget
     assert list(fedgen.load(folder).sample(1)) == ["patient_id", "ill", "age", "seen"]
 
 

@@ -37,9 +37,13 @@ _MIN_VARIANCE = 1e-4
 def bounded_sums(
     vectors: Tensor, labels: Tensor, classes: int, step: int, question: Tensors
 ) -> Tensors:
-    if step > 0:
-        vectors = vectors.double() - question["means"][labels]
-        vectors = vectors * question["scale"] if step == 1 else vectors @ _axes(question)
+    if step > 0:  # The shapes are forced, so that no question can depend on which rows there are.
+        width = vectors.shape[1]
+        vectors = vectors.double() - question["means"].reshape(classes, width)[labels]
+        if step == 1:
+            vectors = vectors * float(question["scale"])
+        else:
+            vectors = vectors @ question["axes"].reshape(width, -1)[:, :_MAX_DIRECTIONS]
     vectors = clipped(vectors, 1)
     sums = {"sum": vectors.new_zeros(classes, vectors.shape[1]).index_add_(0, labels, vectors)}
     if step == 0:
@@ -50,10 +54,6 @@ def bounded_sums(
         by_class = (vectors[labels == label] for label in range(classes))
         sums["outer"] = torch.stack([packed(own.T @ own) for own in by_class])
     return {name: sums[name].double() * w**0.5 for name, w in _SQUARED_WEIGHTS[step].items()}
-
-
-def _axes(question: Tensors) -> Tensor:
-    return question["axes"][:, :_MAX_DIRECTIONS]
 
 
 class NoisyFit:

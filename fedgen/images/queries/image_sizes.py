@@ -1,10 +1,11 @@
 """A site's class names, and how many of its images have each height, width and colour."""
 
+from itertools import compress
 from typing import cast
 
 import numpy as np
 
-from fedgen.images.read.image_sets import Images
+from fedgen.images.read.image_sets import Images, ImageSet
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
 from fedgen.tensors import Tensors, count_tensors
@@ -38,11 +39,16 @@ class ImageSizes(Query[Sizes]):
         )
         channels = np.bincount(shapes[:, 0] > 1, minlength=2)
         exact = {"heights": heights, "widths": widths, "channels": channels}
+        classes = list(images.classes)
         if site.settings.data.is_users_own:
+            if site.policy.is_private and isinstance(images, ImageSet):
+                # They come from the labels, so a class of one image would tell on that image.
+                sizes = images.labels.bincount(minlength=len(classes))
+                classes = list(compress(classes, sizes >= site.policy.min_count))
             counts = site.policy.histograms("image_sizes", exact)
         else:  # A named set has one shape, which is public.
             counts = count_tensors({name: cells > 0 for name, cells in exact.items()})
-        return Sizes.model_validate({"counts": counts, "classes": list(images.classes)})
+        return Sizes.model_validate({"counts": counts, "classes": classes})
 
 
 QUERY = ImageSizes

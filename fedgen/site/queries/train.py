@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from fedgen.compute import seeded
 from fedgen.config.settings import StrategySettings
+from fedgen.errors import Refusal
 from fedgen.learning.attacks import poison
 from fedgen.learning.model import Model
 from fedgen.learning.pace import length
@@ -138,6 +139,8 @@ class Train(ModelQuery[Update]):
 
     def answer(self, site: Site) -> Update:
         stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)
+        if site.policy.is_private and self.spec != ModelSpec.of(stage):
+            raise Refusal("Under privacy=dp a site trains only the model that the settings name.")
         model, kept = self.build(site), site.store.load(self.stage, self.accepted)
         rule = _local_rule(stage.strategy)(stage.strategy, model, self.shared, under("rule.", kept))
         if self.generator_spec is not None:

@@ -7,10 +7,12 @@ import pandas as pd
 import torch
 
 from fedgen.config.settings import Section
+from fedgen.errors import Refusal
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
 from fedgen.tables.read import Kind, Table, cell_by_cell
 from fedgen.tables.read.cell_by_cell import Spelling
+from fedgen.tables.read.columns import ORDERED
 from fedgen.tables.schema.columns import as_numbers
 from fedgen.tables.site_limits import is_personal
 from fedgen.tables.site_table import table_of
@@ -48,6 +50,8 @@ class Grouping(Section):
             return np.bincount(cell_by_cell.looks(table, name, spelling), minlength=self.size)
         column = cell_by_cell.read(table, {name: self.kind}, spelling)[name]
         if self.cuts is not None:
+            if self.kind not in ORDERED:  # Or else an error would show whether a cell has text.
+                raise Refusal("Only numbers and dates can be cut into bins.")
             numbers = as_numbers(column)
             codes = np.searchsorted(self.cuts, (numbers / self.step).round(), "right")
             codes[np.isnan(numbers)] = self.size - 2

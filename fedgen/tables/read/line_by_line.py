@@ -145,11 +145,15 @@ def _holds(cells: list[str], named: Collection[str]) -> bool:
 
 
 def _header_position(top: list[list[list[str]]], named: Collection[str], path: Path) -> int:
-    """The first line that has the declared columns, and without any the very first.
+    """The first line, or one with the declared columns below titles that fill one cell each.
 
+    The search goes no further, or a name that is declared like a row's cell would find that row.
     `top` has, for each of the first lines, the ways to split it into cells.
     """
     headers = [_likeliest(ways, named) for ways in top]
+    widths = (sum(bool(cell.strip()) for cell in cells) for cells in headers)
+    last = next((number for number, width in enumerate(widths) if width > 1), 0)
+    headers = headers[: last + 1]
     start = next((number for number, cells in enumerate(headers) if _holds(cells, named)), 0)
     declared = set(map(column_key, named))
     names = [cell.strip() for cell in (headers[start] if top else []) if cell.strip()]
@@ -160,8 +164,8 @@ def _header_position(top: list[list[list[str]]], named: Collection[str], path: P
     if is_data or (others and len(names) == 1) or not names or not "".join(names).isprintable():
         raise FedgenError(
             f"The first line of {path} does not look like column names. Under privacy=dp no other "
-            f"line is searched for them, unless data.columns lists some. Save it as {FORMATS} "
-            "with the names first."
+            f"line is searched for them, except below a title if data.columns lists some. Save it "
+            f"as {FORMATS} with the names first."
         )
     return start
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fedgen.config.settings import Section
-from fedgen.errors import FedgenError
+from fedgen.errors import FedgenError, Refusal
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import NoisyVotes, Schema
 from fedgen.tables.read import Kind, Table, cell_by_cell, column_key, read_table
@@ -101,8 +101,13 @@ class TableSchema(Schema):
         return self.examples(self._features(rows, self.columns))
 
     def encode_each_row(self, rows: Table, votes: NoisyVotes) -> Examples:
+        """No schema can make a row cause an error, which would tell on that row."""
+        if self.recodings or self.removed or self.header:
+            raise Refusal("Under privacy=dp a site computes no columns from others.")
         frame = cell_by_cell.read(rows, self.column_kinds, cell_by_cell.spelling_of(rows, votes))
-        return self.encode(Table(frame, self.column_kinds))
+        features = self._features(Table(frame, self.column_kinds), self.columns)
+        sizes = torch.tensor([column.size for column in self.columns])
+        return self.examples(features.where((features >= 0) & (features < sizes), 0))
 
     def examples(self, features: Tensor) -> Examples:
         """Encoded rows with their labels."""
