@@ -31,6 +31,10 @@ class Source(ABC):
         """A site's rows under `privacy=dp`: none of them may change how another is read."""
         return self.load_train()
 
+    def load_leniently(self) -> Rows:
+        """The rows that a private simulation deals out. A bad cell among them is missing."""
+        return self.load_train()
+
     def load_test(self) -> Rows | None:
         return None
 

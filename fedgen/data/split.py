@@ -44,7 +44,8 @@ class SimulatedSplit:
 
     def __init__(self, settings: Settings) -> None:
         data, seed = settings.data, settings.seed
-        self.rows = source_of(data).load_train()
+        source, is_private = source_of(data), settings.privacy.name == "dp"
+        self.rows = source.load_leniently() if is_private else source.load_train()
         self.validation: Rows | None = None
         if data.validation:
             order = generator_for("validation").permutation(len(self.rows))

@@ -28,6 +28,10 @@ class RelatedTables(Source):
             )
         return read_people(table_paths(self._path), data.columns, data.keys, data.person)
 
+    def load_leniently(self) -> People:
+        table = SOURCES.find(self.data.name)(self.data).load_leniently()
+        return People.of_one_table(table, self.data.person or "")
+
     def load_each_row(self) -> Rows:
         """One table, whose people `Related.protected_units` finds."""
         return SOURCES.find(self.data.name)(self.data).load_each_row()

@@ -43,6 +43,8 @@ class Cells:
     delimiter: str = ","
     # By `column_key`, the levels of ordered categoricals.
     orders: Mapping[str, list[str]] = field(default_factory=dict)
+    # Whether a bad cell is missing even in a column whose kind is not declared.
+    is_lenient: bool = False
 
     def spec(self, name: str) -> ColumnSpec:
         return self.specs.get(column_key(name), ColumnSpec())
@@ -190,7 +192,7 @@ class Cells:
     def _report_unread(self, name: str, cells: pd.Series, unread: list[int], kind: Kind) -> None:
         rows = int(cells.cat.codes.isin(unread).sum())
         noun = "number" if kind in NUMERIC else kind
-        if self.spec(name).kind is not None and rows <= cells.count() / 2:
+        if self.is_lenient or (self.spec(name).kind is not None and rows <= cells.count() / 2):
             log.warning(
                 "Column %r of %s: %d cells are not a %s, and count as missing.",
                 *(name, self.origin, rows, noun),

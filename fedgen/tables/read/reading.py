@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -36,6 +37,7 @@ def read_table(
     *,
     label: str = "the DataFrame",
     is_one_of_many: bool = False,
+    is_lenient: bool = False,
 ) -> Table:
     """`columns` is `data.columns`. With `kinds` nothing is guessed, as in `Table.as_kinds`.
 
@@ -48,9 +50,11 @@ def read_table(
     elif not isinstance(source, str | os.PathLike):
         raise FedgenError(f"A table is a path or a DataFrame, not a {type(source).__name__}.")
     elif (path := Path(source).expanduser()).is_dir():
-        return stack([read_table(file, columns, kinds) for file in table_files(path)], str(path))
+        parts = [read_table(f, columns, kinds, is_lenient=is_lenient) for f in table_files(path)]
+        return stack(parts, str(path))
     else:
         cells, dtypes = _file_cells(path, specs)
+    cells = replace(cells, is_lenient=is_lenient)
     if cells.frame.empty:
         raise FedgenError(f"{cells.origin} has no rows of data.")
     if kinds is not None:

@@ -1,6 +1,7 @@
 """Users' own tables: a file, or a folder of files."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fedgen.config.settings import DataSettings
@@ -12,11 +13,14 @@ from fedgen.tables.read.table import stack
 
 
 class OwnTable(Source):
-    def load_train(self) -> Table:
+    def load_train(self, *, is_lenient: bool = False) -> Table:
+        read = partial(read_table, columns=self.data.columns, is_lenient=is_lenient)
         if not (path := _path(self.data)).is_dir():
-            return with_target(read_table(path, self.data.columns), self.data)
-        tables = [read_table(site, self.data.columns) for site in self.site_paths()]
-        return with_target(stack(tables, str(path)), self.data)
+            return with_target(read(path), self.data)
+        return with_target(stack(list(map(read, self.site_paths())), str(path)), self.data)
+
+    def load_leniently(self) -> Table:
+        return self.load_train(is_lenient=True)
 
     def load_each_row(self) -> Table:
         return with_target(read_site_table(_path(self.data), self.data.columns), self.data)
