@@ -93,18 +93,71 @@ def test_an_open_end_stays_one_day(rng, aggregation):
 
 
 @pytest.mark.parametrize(
-    ("form", "dtype"), [("%Y%m%d", int), ("%Y%m%d%H%M", int), ("%d%m%Y", str), ("%Y%m", int)]
+    ("form", "dtype"),
+    [
+        *((form, int) for form in ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m")),
+        *((form, str) for form in ("%d%m%Y", "%y%m%d", "%d%m%y")),
+    ],
 )
 def test_a_run_of_digits_is_a_date_under_any_header(rng, form, dtype):
-    cells = days_between(rng, "2001", "2024", "97min").dt.strftime(form).astype(dtype)
+    cells = days_between(rng, "2012", "2024", "97min").dt.strftime(form).astype(dtype)
     made = drawn(agreed(cells))["x"]
     assert made.dtype == cells.dtype
-    assert pd.to_datetime(made.astype(str), format=form).between("2000", "2025").all()
+    assert pd.to_datetime(made.astype(str), format=form).between("2011", "2025").all()
+
+
+def test_a_site_with_few_months_has_dates_like_the_others(rng):
+    months = (days_between(rng, first, "2024").dt.strftime("%Y%m") for first in ("2015", "2023"))
+    assert agree(*(own.astype(int).to_frame("x") for own in months)).column_kinds == {"x": "date"}
 
 
 def test_amounts_of_eight_digits_are_no_dates(rng):
     table = read_table(pd.DataFrame({"x": rng.integers(19_900_000, 20_250_000, 50)}))
     assert table.kinds["x"] == "integer"
+
+
+@pytest.mark.parametrize("unit", ["s", "ms"])
+def test_a_count_since_1970_is_a_date_under_a_header_that_speaks_of_time(rng, unit):
+    moments = days_between(rng, "2020", "2024", "B") + pd.to_timedelta(rng.random(ROWS), "h")
+    counts = moments.astype(f"datetime64[{unit}]").astype("int64")
+    schema = agreed({"created_at": counts, "account": rng.permutation(counts)})
+    assert schema.column_kinds == {"created_at": "date", "account": "id"}
+    made = pd.to_datetime(drawn(schema)["created_at"], unit=unit).dt
+    assert made.weekday.max() == 4 and made.hour.max() == 0 and made.year.nunique() > 3
+
+
+def test_the_zero_date_of_a_database_is_a_gap(rng):
+    cells = days_between(rng, "2020", "2024").astype(str).mask(rng.random(ROWS) < 0.1, "0000-00-00")
+    assert read_table(cells.to_frame("x")).frame["x"].isna().equals(cells == "0000-00-00")
+
+
+@pytest.mark.parametrize("spell", [int, "{:04}".format])
+def test_a_timetables_numbers_have_no_sixtieth_minute(rng, spell):
+    cells = pd.Series(100 * rng.integers(5, 24, ROWS) + rng.integers(60, size=ROWS)).map(spell)
+    made = drawn(agreed(cells))["x"]
+    assert made.dtype == cells.dtype and made.equals(made.astype(int).map(spell))
+    assert (made.astype(int) % 100).max() == 59
+    unsure = agree(cells.astype(int).to_frame("x"), pd.DataFrame({"x": [830, 900] * 10}))
+    assert unsure.column_kinds == {"x": "integer"}
+
+
+def test_years_rooms_and_round_prices_are_no_times(rng):
+    columns = {
+        "a": rng.integers(1900, 1960, ROWS),
+        "b": 100 * rng.integers(1, 12, ROWS) + rng.integers(1, 30, ROWS),
+        "c": 50 * rng.integers(1, 48, ROWS),
+    }
+    assert set(read_table(pd.DataFrame(columns)).kinds.values()) == {"integer"}
+
+
+def test_a_laboratorys_words_stand_among_numbers(rng):
+    cells = ["ND" if x < 0.3 else f"{x:.2f}" for x in rng.lognormal(size=ROWS)]
+    assert (drawn(agreed(cells))["x"] == "ND").mean() == pytest.approx(0.11, abs=0.03)
+
+
+def test_lists_in_brackets_stay_whole(rng):
+    cells = [str([tag for tag in "abcdef" if rng.random() < 0.4]) for _ in range(ROWS)]
+    assert set(drawn(agreed(cells))["x"]) <= set(cells)
 
 
 def test_offsets_come_back_with_their_moments(rng):

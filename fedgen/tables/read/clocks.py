@@ -1,7 +1,8 @@
 """Times of day and durations: `08:30`, `8:30 PM`, `1:23:45`, `2 days 03:00:00`, `PT1H30M`.
 
 A column's form is one of `H:MM`, `H:MM:SS` and `M:SS`. Its first letter is doubled if the cells
-are padded with a zero, and ` AM` follows if they count twelve hours.
+are padded with a zero, and ` AM` follows if they count twelve hours. Timetables also write
+a time as the number 830, which is the form `HMM`.
 """
 
 import re
@@ -23,6 +24,7 @@ _WORDED = re.compile(
 )
 # The form of durations in words, which come back as timedeltas.
 IN_WORDS = "words"
+DIGIT_FORMS = ("HMM", "HHMM")
 
 
 def read_time(text: str) -> timedelta | None:
@@ -56,6 +58,20 @@ def read_duration(text: str) -> timedelta | None:
 READERS = {"time": read_time, "duration": read_duration}
 
 
+def read_digits(text: str) -> timedelta | None:
+    """From 0 to 2400."""
+    if not re.fullmatch(r"[0-9]{1,4}", digits := text.removesuffix(".0")):
+        return None
+    hours, minutes = divmod(int(digits), 100)
+    return timedelta(hours=hours, minutes=minutes) if minutes < 60 and int(digits) <= 2400 else None
+
+
+def digit_form(texts: list[str]) -> str | None:
+    if not texts or any(read_digits(text) is None for text in texts):
+        return None
+    return DIGIT_FORMS[any(len(text) == 4 and text.startswith("0") for text in texts)]
+
+
 def clock_series(values: list[timedelta | None]) -> pd.Series:
     return pd.Series(np.array(values, dtype="timedelta64[us]"))
 
@@ -74,6 +90,8 @@ def written(length: timedelta, form: str, decimals: int) -> str:
     """A time or a duration in its column's form, with this many decimals of a second."""
     minutes, seconds = divmod(round(abs(length).total_seconds(), decimals), 60)
     hours, half = int(minutes // 60), ""
+    if form in DIGIT_FORMS:
+        return f"{100 * hours + minutes % 60:0{4 if form == 'HHMM' else 1}.0f}"
     if form.endswith(" AM"):
         hours, half = (hours - 1) % 12 + 1, " AM" if hours % 24 < 12 else " PM"
     width = form.index(":")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,9 @@ _NAMES = parserinfo()
 # A year of two digits is the latest that is at most this far ahead.
 _YEARS_AHEAD = 10
 # Dates as a run of digits, each with the number of different values that rules out chance.
+# A count since 1970 could as well be an account's number, so its header must speak of time.
+EPOCHS = {"seconds since 1970": 1, "milliseconds since 1970": 1000}
+SHORT_FORMS = ("%y%m%d", "%d%m%y", "%m%d%y")
 DIGIT_FORMS = {
     "%Y%m%d": 1,
     "%Y%m%d%H%M": 1,
@@ -40,8 +43,13 @@ DIGIT_FORMS = {
     "%d%m%Y": 20,
     "%m%d%Y": 20,
     "%Y%m": 20,
+    "%Y%m%d%H": 20,
+    **dict.fromkeys(SHORT_FORMS, 50),
+    **dict.fromkeys(EPOCHS, 1),
 }
-_DIGIT_YEARS = range(1800, 2200)
+_DIGIT_YEARS, _EPOCH_SECONDS = range(1800, 2200), (6e8, 2.2e9)
+_MANY_DAYS = 20
+_EPOCH = datetime(1970, 1, 1)
 
 
 def _reader(*, day_first: bool) -> Callable[[str], datetime | None]:
@@ -93,15 +101,38 @@ def is_numbered_day(text: str) -> bool:
 
 
 def digit_form(texts: Collection[str]) -> str | None:
-    """The first of `DIGIT_FORMS` that fits all the texts. Zeros alone stand for no date."""
-    for form in DIGIT_FORMS:
-        read = digit_reader(form)
-        if all(read(text) or is_blank(text) for text in texts) and not all(map(is_blank, texts)):
-            return form
-    return None
+    """The first of `DIGIT_FORMS` that fits all the texts."""
+    texts = [text for text in texts if not is_blank(text)]
+    fitting = (form for form in DIGIT_FORMS if texts and all(map(digit_reader(form), texts)))
+    if (form := next(fitting, None)) not in SHORT_FORMS:
+        return form
+    if max(len(text.removesuffix(".0")) for text in texts) < 6:
+        return None  # A spreadsheet's counts of days.
+
+    def days(form: str) -> int:
+        return len({moment.day for moment in map(digit_reader(form), texts) if moment})
+
+    # 210413 fits two ways. Read in the wrong one, a few years are all the days of the month.
+    best = max(forms := [form, *fitting], key=days)
+    return best if len(forms) == 1 or days(best) >= _MANY_DAYS else None
+
+
+def as_digits(moment: datetime, form: str) -> str:
+    if form in EPOCHS:
+        return str(round((moment - _EPOCH).total_seconds() * EPOCHS[form]))
+    return moment.strftime(form)
+
+
+def _from_epoch(per_second: int, text: str) -> datetime | None:
+    digits, (first, last) = text.removesuffix(".0"), _EPOCH_SECONDS
+    if not digits.isdecimal() or not first <= float(digits) / per_second < last:
+        return None
+    return _EPOCH + timedelta(milliseconds=int(digits) * 1000 // per_second)
 
 
 def digit_reader(form: str) -> Callable[[str], datetime | None]:
+    if form in EPOCHS:
+        return partial(_from_epoch, EPOCHS[form])
     width = len(datetime(2000, 1, 1).strftime(form))
 
     def read(text: str) -> datetime | None:
@@ -113,13 +144,16 @@ def digit_reader(form: str) -> Callable[[str], datetime | None]:
             moment = datetime.strptime(text.zfill(width), form)
         except ValueError:
             return None
+        if form in SHORT_FORMS:
+            return _day(f"{moment:%y}", moment.month, moment.day)
         return moment if moment.year in _DIGIT_YEARS or moment.year == date.max.year else None
 
     return read
 
 
 def is_blank(text: str) -> bool:
-    return means_missing(text) or not text.strip("0")
+    """Zeros alone, as in MySQL's 0000-00-00, stand for no date."""
+    return means_missing(text) or not text.strip("0-/.: ")
 
 
 def offset_of(text: str) -> str | None:

@@ -19,6 +19,7 @@ from fedgen.tables.read.cells import (
 from fedgen.tables.read.columns import CLOCKS, Kind, column_key
 from fedgen.tables.read.dtype_names import categorical
 from fedgen.tables.read.identifiers import (
+    header_marks_code,
     header_marks_diagnosis,
     header_marks_identifier,
     header_words,
@@ -29,9 +30,11 @@ from fedgen.tables.read.parsing import Cells
 
 _SAMPLE = 200
 _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
+_MOMENT_HEADER = re.compile(r"\b(date|epoch|unix|ts|at|created|updated)\b|time")
 # More different values than a scale such as 1, 2, 3, "4+" or a list of doses has.
 _MANY_VALUES = 15
 _MANY_ERRORS = 0.1
+_MIN_TIMES, _MIN_HOURS = 30, 6
 
 
 def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
@@ -45,6 +48,8 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
         kind = "category"
     elif _holds_digit_dates(cells, name):
         kind = "date"
+    elif _digit_clock(cells, name):
+        kind = "time"
     else:
         kind = _family_of_text(cells, name) if is_text(column) else family(column)
     if kind == "category" and _holds_identifiers(cells, name):
@@ -63,6 +68,8 @@ def guess(cells: Cells, name: str, dtype: str | None) -> tuple[Kind, pd.Series]:
 def form_of(cells: Cells, name: str, kind: Kind, dtype: str | None) -> str | None:
     """How the cells are written, where samples are to be written in the same way."""
     texts = cells.texts(name)
+    if kind == "time" and (form := clocks.digit_form(_distinct_digits(cells, name))):
+        return form
     if kind in CLOCKS:
         return clocks.form_of(texts, kind) if texts else None
     if kind == "category":
@@ -136,6 +143,8 @@ def _holds_digit_dates(cells: Cells, name: str) -> bool:
     if (spec.min, spec.max) != (None, None) or not (form := _digit_form(cells, name)):
         return False
     distinct = cells.frame[name].nunique()
+    if form in dates.EPOCHS and not _MOMENT_HEADER.search(header_words(name)):
+        return False
     if _DATE_HEADER.search(header_words(name)):
         return True
     is_identifier = header_marks_identifier(name, len(cells.frame), distinct)
@@ -143,14 +152,38 @@ def _holds_digit_dates(cells: Cells, name: str) -> bool:
 
 
 def _digit_form(cells: Cells, name: str) -> str | None:
+    column = cells.frame[name]
+    if not is_text(column) and not (column.dtype.kind == "f" and 100_000 < column.max() < 10**14):
+        return None
+    return dates.digit_form(_distinct_digits(cells, name))
+
+
+def _digit_clock(cells: Cells, name: str) -> bool:
+    """Such as 517 and 2359. Among many other numbers, some would end in 60 or more."""
+    spec, column = cells.spec(name), cells.frame[name]
+    if (spec.min, spec.max) != (None, None):
+        return False
+    if not is_text(column) and not (column.dtype.kind == "f" and column.max() <= 2400):
+        return False
+    texts = _distinct_digits(cells, name)
+    if not clocks.digit_form(texts) or header_marks_code(name):
+        return False
+    times = [divmod(int(float(text)), 100) for text in texts]
+    hours, minutes = ({time[part] for time in times if time[0]} for part in (0, 1))
+    # Rooms, which are numbered floor by floor, have no second half of an hour.
+    is_spread = len(hours) >= _MIN_HOURS and max(minutes) >= 45 and len(minutes) >= 4
+    is_identifier = header_marks_identifier(name, len(column), len(texts))
+    return is_spread and sum(hour > 0 for hour, _ in times) >= _MIN_TIMES and not is_identifier
+
+
+def _distinct_digits(cells: Cells, name: str) -> list[str]:
+    """No texts if the first rows hold anything else, which rules out most columns at no cost."""
     column = cells.frame[name].dropna()
-    # The first rows rule out nearly every column at no cost.
     firsts = (spelled(cell).removesuffix(".0") for cell in column[:20])
     if not all(text.isdecimal() or means_missing(text) for text in firsts):
-        return None
-    if not is_text(column) and not 100_000 < column.max() < 10**14:
-        return None
-    return dates.digit_form(cells.texts(name) or list(map(spelled, column.unique())))
+        return []
+    texts = cells.texts(name) or map(spelled, column.unique())
+    return [text for text in texts if not means_missing(text)]
 
 
 def _holds_identifiers(cells: Cells, name: str) -> bool:

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt
 from fedgen.config.settings import Section
 from fedgen.errors import FedgenError
 from fedgen.progress import log
+from fedgen.tables.read import clocks, dates
 from fedgen.tables.read.columns import CLOCKS, NUMERIC, ORDERED, Kind
 from fedgen.tables.read.numbers import LETTERED_CODE, is_number, limit_of
 
@@ -17,6 +18,8 @@ _FEW_VALUES = 30
 _MANY_ROWS, _ENOUGH_ROWS = 100, 20
 _UNIQUE_SHARE = 0.9
 _CODE = rf"\d+(?:\.\d+)?|{LETTERED_CODE.pattern}"
+# Unless all sites see a time in 830, or a date in 240131, these stay numbers.
+_UNSURE_FORMS = (*clocks.DIGIT_FORMS, *dates.SHORT_FORMS, "%Y%m%d%H")
 _WORDS = {
     "category": "text",
     "id": "text that differs from row to row",
@@ -104,12 +107,20 @@ def _shared(readings: list[Reading], id_share: float) -> Kind | None:
     kinds = {own.kind for own in readings}
     if len(kinds) <= 1:
         return kinds.pop() if kinds else "empty"
+    if any(own.form in _UNSURE_FORMS for own in readings):
+        number = {"kind": "integer", "form": None}
+        others = [r.model_copy(update=number) if r.form in _UNSURE_FORMS else r for r in readings]
+        return _shared(others, id_share)
     texts = [own for own in readings if own.kind in ("category", "id")]
     numbers = [own for own in readings if own not in texts]
     if "date" in kinds:
-        # A small site cannot tell 202401 from a number.
+        # A site with few rows, or few months, cannot tell 202401 from a number.
+        are_digits = all(own.form for own in readings if own.kind == "date")
         others = [own for own in readings if own.kind != "date"]
-        is_small = all(own.kind == "integer" and own.filled <= _FEW_VALUES for own in others)
+        is_small = all(
+            own.kind == "integer" and (own.few_values if are_digits else own.filled <= _FEW_VALUES)
+            for own in others
+        )
         return "date" if is_small else None
     if kinds.intersection(CLOCKS):
         if kinds == set(CLOCKS):

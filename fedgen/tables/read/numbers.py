@@ -30,8 +30,11 @@ _LONGEST = 100
 _HAS_DIGIT = re.compile(r"\d")
 # V57, E849.1, K-12, 3B or 0001F.
 LETTERED_CODE = re.compile(r"[A-Z]{1,3}-?\d[\dA-Z.]*|\d+[A-Z]")
-# A value past what a laboratory measures or a register tells: <0.01, > 89, 90+, <LOD.
-_CENSORED = re.compile(r"(?:[<>]=?|[≤≥]) ?(?:(.*\d.*)|(?i:[a-z]?lo[dq]|[a-z]?dl))|(\d+)\+")
+# A value past what a laboratory measures or a register tells: <0.01, > 89, 90+, <LOD, ND.
+_CENSORED = re.compile(
+    r"(?:[<>]=?|[≤≥]) ?(?:(.*\d.*)|(?i:[a-z]?lo[dq]|[a-z]?dl))|(\d+)\+"
+    r"|(?i:n\.?d\.?|bdl|blo?q|not detected|undetect(?:able|ed)|neg(?:ative)?|trace|tntc)"
+)
 _CODE = re.compile(r"0\d+|0\d{1,3}\.\d+|\d{20,}")
 
 

@@ -143,6 +143,8 @@ class Cells:
             readers = {declared: dates.declared_reader(declared)}
         elif kind == "date" and (form := dates.digit_form(texts)):
             readers = {form: dates.digit_reader(form)}
+        elif kind == "time" and clocks.digit_form([t for t in texts if not means_missing(t)]):
+            readers = {kind: clocks.read_digits}
         elif kind in CLOCKS:
             readers = {kind: clocks.READERS[kind]}
         best: dict[str, list[Any]] = {}

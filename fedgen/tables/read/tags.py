@@ -41,6 +41,8 @@ def _are_sets(cells: list[list[str]]) -> bool:
     return (
         len(cells) > max(_FEW_SETS, len(uses))
         and len(set(map(len, cells))) > 1
+        # Parted at its commas, ['a', 'b'] would come back with its brackets anywhere.
+        and not all(tags[0].startswith(("[", "{", "(")) for tags in cells if tags)
         and 2 * movable > uses.total()
         and 20 * sum(len(set(tags)) < len(tags) for tags in cells) < len(cells)
     )

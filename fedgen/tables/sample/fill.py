@@ -1,7 +1,9 @@
 """Draws the empty cells of a user's rows, and leaves every other cell as it is."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 from fedgen.progress import log
 from fedgen.tables.models.base import TableGenerator
-from fedgen.tables.read import Table, cell_by_cell, column_key, dates, read_table
+from fedgen.tables.read import Table, cell_by_cell, clocks, column_key, dates, read_table
 from fedgen.tables.read.cells import as_text, from_values, means_missing, spelled
 from fedgen.tables.read.columns import tidy
 from fedgen.tables.read.frame_file import storable
@@ -56,10 +58,17 @@ def fill_frame(model: TableGenerator, frame: pd.DataFrame, seed: int) -> pd.Data
 
 def _readable(column: Column, cells: pd.Series) -> pd.api.extensions.ExtensionArray:
     """Alone, a run of digits such as 01022024 does not show that it is a date, or which."""
-    if column.kind != "date" or not column.form or cells.dtype.kind == "M":
+    if column.form in clocks.DIGIT_FORMS:
+        read: Callable[[str], Any] = clocks.read_digits
+    elif column.kind == "date" and column.form and cells.dtype.kind != "M":
+        read = dates.digit_reader(column.form)
+    else:
         return cells.array
-    read = dates.digit_reader(column.form)
-    return cells.astype(object).map(lambda c: spelled(read(spelled(c)) or c), "ignore").array
+
+    def text(cell: object) -> str:
+        return spelled(cell if (value := read(spelled(cell))) is None else value)
+
+    return cells.astype(object).map(text, "ignore").array
 
 
 def _given(schema: TableSchema, table: Table) -> Table:

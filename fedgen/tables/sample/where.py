@@ -243,6 +243,8 @@ def _parsed(column: NumberColumn, value: Any) -> float:
             number = float(as_numbers(_moment(str(digits or value)))[0])
         elif column.kind in CLOCKS:
             length = clocks.READERS[column.kind](str(value))
+            if length is None and column.form in clocks.DIGIT_FORMS:
+                length = clocks.read_digits(str(value))
             number = float(as_numbers(clocks.clock_series([length]))[0])
         else:
             number = float(str(value))  # Through text, so that a float32 0.1 is 0.1.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fedgen.tables.read import clocks
+from fedgen.tables.read import clocks, dates
 from fedgen.tables.read.columns import CLOCKS, NUMERIC
 from fedgen.tables.read.dtype_names import categorical, with_plain_zone, zone_of
 from fedgen.tables.schema.columns import CategoryColumn, Column, NumberColumn
@@ -127,6 +127,9 @@ def _clocks(column: NumberColumn, series: pd.Series) -> pd.Series:
     form = column.form or ("HH:MM" if column.kind == "time" else "H:MM:SS")
     if form == clocks.IN_WORDS:
         return series
+    if form in clocks.DIGIT_FORMS:
+        digits = _each(series, lambda length: clocks.written(length, form, 0))
+        return _as_number(column, digits, is_padded=form == "HHMM")
     if "SS" not in form and (column.step % 60 or not column.step):
         form = form.replace(":MM", ":MM:SS")
     decimals = decimals_of(column.step) if column.step else _MAX_DECIMALS_OF_SECOND
@@ -136,12 +139,8 @@ def _clocks(column: NumberColumn, series: pd.Series) -> pd.Series:
 def _dates(column: NumberColumn, series: pd.Series) -> pd.Series:
     dtype = _dtype(column.dtype)
     if form := column.form:
-        digits = _each(series, lambda moment: moment.strftime(form))
-        # As a number, 01022024 would lose its first zero.
-        if not types.is_numeric_dtype(dtype) and not form.startswith("%Y"):
-            return _text(column, digits)
-        dtype = dtype if types.is_numeric_dtype(dtype) else np.dtype("int64")
-        return digits.astype("float64").astype(_nullable(dtype, column))
+        digits = _each(series, lambda moment: dates.as_digits(moment, form))
+        return _as_number(column, digits, is_padded=form.startswith(("%d", "%m", "%y")))
     if column.dtype == "object[date]":
         return _each(series, pd.Timestamp.date)
     if dtype is None or dtype.kind != "M":
@@ -150,6 +149,15 @@ def _dates(column: NumberColumn, series: pd.Series) -> pd.Series:
         series = localized(series, zone)
     is_far = max(-column.lows[0], column.highs[-1]) >= pd.Timestamp.max.timestamp()
     return series if is_far and "[ns" in str(dtype) else series.astype(dtype)
+
+
+def _as_number(column: NumberColumn, digits: pd.Series, is_padded: bool) -> pd.Series:
+    """Text stays text where a number would lose a first zero, as 01022024 would."""
+    if not types.is_numeric_dtype(dtype := _dtype(column.dtype)):
+        if is_padded:
+            return _text(column, digits)
+        dtype = np.dtype("int64")
+    return digits.astype("float64").astype(_nullable(dtype, column))
 
 
 def localized(moments: pd.Series, zone: str) -> pd.Series:

@@ -127,3 +127,10 @@ def test_a_rare_entry_and_an_identifier_reach_neither_the_coordinator_nor_the_mo
     assert set(schema.rules.texts) == {"code -> label", "status -> empty(patient_id)"}
     told = str(answers) + schema.model_dump_json()
     assert "secret" not in told and "ID1" not in told
+
+
+def test_headers_that_name_a_start_and_an_end_need_no_other_evidence():
+    rng = np.random.default_rng(0)
+    before, after = -rng.integers(900, size=(2, 300)), rng.integers(1, 900, size=(2, 300))
+    frame = pd.DataFrame(np.c_[before.T, after.T], columns=["StartLag", "a", "EndLag", "b"])
+    assert schema_of(frame).rules.texts == ("StartLag <= EndLag",)

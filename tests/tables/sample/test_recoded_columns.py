@@ -24,6 +24,7 @@ def visits(rows, seed=0):
             "start": [f"{m // 60:02}:{m % 60:02}" for m in start],
             "end": [f"{m // 60:02}:{m % 60:02}" for m in start + rng.integers(10, 90, rows)],
             "lap": [f"{s // 60}:{s % 60:02}" for s in rng.integers(25 * 60, 99 * 60, rows)],
+            "leaves": 100 * rng.integers(0, 24, rows) + rng.integers(0, 60, rows),
             "day": days.dt.strftime("%d%m%Y"),
             "sent": [moment.tz_localize("America/New_York").isoformat() for moment in zoned],
             "trough": [
@@ -53,7 +54,7 @@ def keeps_rules(rows):
         {},
         {"start": "09:00", "end": "09:45"},
         {"lap": "45:30", "score": 999, "travel": "bus;tram"},
-        {"day": "04032022"},
+        {"day": "04032022", "leaves": 830},
         {"sent": "2022-07-01T10:15:00-04:00"},
         {"trough": ">1.5"},
         {"trough": "<0.05", "peak": "0.20"},
@@ -101,6 +102,7 @@ def test_a_filled_file_keeps_its_cells_as_they_were_written(model, tmp_path, suf
     filled = read_table(output, kinds=dict.fromkeys(real, "category")).frame
     assert ((filled == real.astype(str)) | is_hidden).all(axis=None)
     assert keeps_rules(filled) and filled.notna().all(axis=None)
+    assert (filled["leaves"].astype(int) % 100 < 60).all()
     assert filled["day"].str.fullmatch(r"\d{4}202\d").all()
 
 

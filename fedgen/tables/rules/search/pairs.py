@@ -1,5 +1,6 @@
 """Finds orders and ties between two columns: a site counts, and the coordinator reads the sums."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -10,7 +11,7 @@ from fedgen.tables.read import Kind
 from fedgen.tables.read.columns import NUMERIC
 from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.rules.language import Order, Tie
-from fedgen.tables.rules.search.evidence import TOLERANCE, beats_chance, holds
+from fedgen.tables.rules.search.evidence import FAR_MORE, TOLERANCE, beats_chance, holds
 
 # A wide table is searched on fewer rows, so that the work stays near this many comparisons.
 _COMPARISONS, _MIN_ROWS = 4_000_000, 300
@@ -29,6 +30,13 @@ _MAX_ANCHORS, _MAX_SPARSE_ANCHORS = 3, 12
 _SPARSE = 0.8
 # An anchor in order with its column is preferred to one that is up to 2 ** this times as close.
 _BONUS_FOR_ORDER = 2
+# And in a chain the next link, since an order with the link between would bend the difference.
+_BONUS_IN_CHAIN = 0.5
+_ENDS = [
+    *itertools.product(("start", "begin"), ("end", "stop", "finish")),
+    *itertools.product(("admit", "admission"), ("discharge", "disch")),
+    *(("admitted", "discharged"), ("first", "last"), ("min", "max"), ("low", "high")),
+]
 
 
 class PairCounts(NamedTuple):
@@ -123,6 +131,7 @@ class Pairs:
         rows, broken, chance = self._counts.rows, self._counts.broken, self._counts.broken_by_chance
         # Ranges that hardly overlap, as those of age and income, are in order by chance.
         is_evident = beats_chance(broken, chance) & (self._is_date | (chance >= TOLERANCE * rows))
+        is_evident |= _named_in_order(self._names) & (broken == 0) & (rows >= FAR_MORE)
         return self._is_kept & ~self._is_kept.T & (is_evident | self._are_near)
 
     def ties(self, declared: Sequence[Order | Tie], *, find: bool) -> list[Tie]:
@@ -137,6 +146,7 @@ class Pairs:
             is_mostly &= counts.broken <= _MAX_BROKEN_OF_CHANCE * counts.broken_by_chance
             ordered |= self._in_order() | (is_mostly & ~is_mostly.T)
         linked = ordered & (self._are_close | self._are_near) | self._are_near & find
+        adjoins = ordered & ~(ordered @ ordered)
         linked, ordered = linked | linked.T, ordered | ordered.T
 
         filled = counts.rows.diagonal()
@@ -146,6 +156,7 @@ class Pairs:
         compared = counts.compared + counts.compared.T
         spread = (counts.spread + counts.spread.T) / compared.clip(min=1)
         spread = np.where(compared > 0, spread, np.inf) - _BONUS_FOR_ORDER * ordered
+        spread -= _BONUS_IN_CHAIN * (adjoins | adjoins.T)
         ties = []
         for column in np.flatnonzero(~self._is_given):
             is_anchor = linked[:, column] & (rank < rank[column]) | forced[:, column]
@@ -179,6 +190,13 @@ class Pairs:
         if self._is_kept[others, own].all():
             return 1
         return -1 if self._is_kept[own, others].all() else 0
+
+
+def _named_in_order(names: list[str]) -> np.ndarray:
+    """Headers such as `admit_offset` and `discharge_offset`, which need no further evidence."""
+    keys = [name.casefold() for name in names]
+    later = [{key.replace(*ends) for ends in _ENDS if ends[0] in key} for key in keys]
+    return np.array([[key in own for key in keys] for own in later], bool).reshape(2 * [len(keys)])
 
 
 def _stands_out(hits: np.ndarray, trials: np.ndarray, least: float, chance: float) -> np.ndarray:
