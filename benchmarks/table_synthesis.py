@@ -3,10 +3,12 @@
 python benchmarks/table_synthesis.py run data=adult partition.by=occupation seed=1
 python benchmarks/table_synthesis.py run magic seed=1 output_dir=RUN
 python benchmarks/table_synthesis.py library tvae data=abalone data.validation=0.2 seed=1
+python benchmarks/table_synthesis.py argn magic seed=1
 python benchmarks/table_synthesis.py sample RUN 500000 [COLUMN=VALUE ...]
 
 `run` trains fedgen's generator, and `library` the ctgan package's, on the same rows.
-Both print the same scores. `sample` times drawing rows from a finished run.
+`argn` trains TabularARGN on the pooled rows, and needs the mostlyai-engine package.
+All three print the same scores. `sample` times drawing rows from a finished run.
 A name in TABLES stands for $FEDGEN_DATA/NAME/NAME.csv, dealt to ten skewed sites.
 """
 
@@ -41,6 +43,8 @@ SHOWN = [
     "exact_copies",
     "dcr_nearer_train",
 ]
+# TabularARGN stops early by itself. Its own limit is 100 epochs.
+ARGN_EPOCHS = 40
 # The column to predict, which training is not told, and the column by which the sites differ.
 TABLES = {
     "magic": ("class", "class"),
@@ -119,6 +123,19 @@ def library(kind, *overrides):
     show(settings, train, test, pd.DataFrame(synthetic), cpu_seconds=seconds)
 
 
+def argn(name, *overrides):
+    from mostlyai.engine import TabularARGN
+
+    settings, train, test = rows_of([name, "partition=centralized", *overrides])
+    started = time.process_time()
+    model = TabularARGN(max_epochs=ARGN_EPOCHS, random_state=settings.seed).fit(train.frame)
+    seconds = time.process_time() - started
+    synthetic = model.sample(len(train))
+    numbers = [name for name, kind in train.kinds.items() if kind in ("integer", "number")]
+    synthetic = synthetic.astype(dict.fromkeys(numbers, float))
+    show(settings, train, test, synthetic, cpu_seconds=seconds)
+
+
 def sample(path, rows="500000", *conditions):
     model, rows = fedgen.load(path), int(rows)
     where = dict(condition.split("=") for condition in conditions)
@@ -137,4 +154,4 @@ def sample(path, rows="500000", *conditions):
 
 
 if __name__ == "__main__":
-    {"run": run, "library": library, "sample": sample}[sys.argv[1]](*sys.argv[2:])
+    {"run": run, "library": library, "argn": argn, "sample": sample}[sys.argv[1]](*sys.argv[2:])
