@@ -50,7 +50,14 @@ assert main(["run", "downstream=gaussian"]) == 1
 job = "data=stripes data.count=300 partition=few_classes strategy.name=clipped strategy.limit=2"
 job += " generator=none downstream.rounds=2 downstream.local_epochs=3 partition.num_clients=3"
 assert fedgen.run(*job.split(), "output_dir=own").metrics["downstream.accuracy"] > 0.9
+from fedgen.config.compose import compose
+assert "deviation" in compose(["generator=class_gaussian", "downstream=none"]).generator.model
 """
+    # A plug-in that had its name before a built-in took it.
+    (older := tmp_path / "older-1.dist-info").mkdir()
+    (older / "METADATA").write_text("Name: older\nVersion: 1\n")
+    entry = "[fedgen.models]\nclass_gaussian = fedgen_gaussian.model:Gaussian\n"
+    (older / "entry_points.txt").write_text(entry)
     environment = os.environ | {"PYTHONPATH": str(packages)}
     command = [sys.executable, "-c", script, packages]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)

@@ -12,9 +12,9 @@ any_downstream:
   downstream.keep_optimizer: false
 
 # These take no gradients. Their `measure` must bound what one row adds.
-fitted_to_sums: [gaussian, marginals]
+fitted_to_sums: [class_gaussian, marginals]
 
-gaussian:
+class_gaussian:
   generator.rounds: 3
 autoregressive:
   generator.rounds: 240

@@ -25,7 +25,7 @@ def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
         if data["name"] == "arrays" and _is_folder_of_sites(data, typed_keys):
             choices["partition"] = "files"
         if _suits_sums(tree, typed_keys - {"generator.model.waves"}):
-            choices["generator"] = "gaussian"
+            choices["generator"] = "class_gaussian"
         if data.get("backbone") is not None:
             choices |= MODELS_OF_FEATURES
     else:
@@ -159,4 +159,4 @@ def _needs_no_rounds(tree: Tree, explicit: Set[str]) -> bool:
     wants_rounds = any(f"downstream.{key}" in explicit for key in keys) or (
         "downstream.synthetic" in explicit and tree["downstream"]["synthetic"] != "pretrain"
     )
-    return tree["generator"]["name"] == "gaussian" and has_reason and not wants_rounds
+    return tree["generator"]["name"] == "class_gaussian" and has_reason and not wants_rounds

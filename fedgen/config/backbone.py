@@ -6,7 +6,7 @@ from typing import Any
 from fedgen.errors import FedgenError
 
 # By role, the one model that takes features in place of pixels.
-MODELS_OF_FEATURES = {"generator": "gaussian", "downstream": "linear"}
+MODELS_OF_FEATURES = {"generator": "class_gaussian", "downstream": "linear"}
 
 
 def adapt_to_backbone(tree: dict[str, Any]) -> None:

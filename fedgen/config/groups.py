@@ -22,7 +22,7 @@ from fedgen.config.location import CONF
 from fedgen.config.overrides import Override
 from fedgen.config.tree import Tree, leaves
 from fedgen.errors import FedgenError
-from fedgen.registry import GROUPS
+from fedgen.registry import GROUPS, MODELS
 
 # What a plug-in's choice starts from. A data source's depends on its modality.
 _BASES = {"generator": ["_base"], "downstream": ["_base"], "partition": ["iid"], "data": []}
@@ -77,6 +77,7 @@ class Groups:
     @contextmanager
     def session(self, choices: Mapping[str, str]) -> Iterator[list[str]]:
         """Starts Hydra, and gives it these choices as its arguments."""
+        choices = {group: _hydras_name(group, name) for group, name in choices.items()}
         arguments = [
             f"{'' if (CONF / group).is_dir() else '+'}{group}={quoted(name)}"
             for group, name in choices.items()
@@ -133,12 +134,18 @@ def _choices(folder: Path) -> set[str]:
     return {f.relative_to(folder).with_suffix("").as_posix() for f in folder.rglob("[!_]*.yaml")}
 
 
+def _hydras_name(group: str, name: str) -> str:
+    """Hydra would prefer the file of a built-in that yields to a plug-in of its name."""
+    is_shadowed = group in MODELS and name != "none" and name not in MODELS[group].built_in
+    return f"own_{name}" if is_shadowed and (CONF / group / f"{name}.yaml").exists() else name
+
+
 def _offer_plug_ins() -> None:
     """Each becomes a choice in its group, without being imported."""
     for group, registry in GROUPS.items():
         for name in registry.plug_ins:
             node = {"defaults": [*_BASES[group], "_self_"], "name": name}
-            ConfigStore.instance().store(name, node, group=group, provider="fedgen")
+            ConfigStore.instance().store(_hydras_name(group, name), node, group, provider="fedgen")
 
 
 def _in_one_line(error: Exception) -> str:

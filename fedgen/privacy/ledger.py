@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock
 
 from fedgen.config.settings import PrivacySettings
-from fedgen.errors import FedgenError
+from fedgen.errors import FedgenError, Refusal
 from fedgen.files import write_atomically
 from fedgen.privacy.accountant import Release
 from fedgen.privacy.budget import epsilon_spent
@@ -49,11 +49,11 @@ class Ledger:
     def check_cap(self, cap: float) -> None:
         """The other runs' spending and this run's whole budget must fit."""
         if self._delta > MAX_CAPPED_DELTA:
-            raise FedgenError("This site has --max-epsilon, and takes no privacy.delta above 1e-5.")
+            raise Refusal("This site has --max-epsilon, and takes no privacy.delta above 1e-5.")
         others = (path for path in self._path.parent.glob("[!.]*.json") if path != self._path)
         left = cap - sum(_read(path)["epsilon_spent"] for path in others)
         if self._epsilon > left + 1e-9:
-            raise FedgenError(
+            raise Refusal(
                 f"privacy.epsilon is above the {max(0, left):.3g} that --max-epsilon leaves here."
             )
 

@@ -43,6 +43,7 @@ def test_the_run_folder_is_complete(quick_run):
     names = {path.name for path in quick_run.path.iterdir()} - {".lock"}
     assert names == {
         "checkpoint.safetensors",
+        "clients.csv",
         "config.yaml",
         "downstream.safetensors",
         "generator.safetensors",

@@ -109,7 +109,7 @@ def test_all_cosine_waves_give_the_image_back_and_fewer_give_its_outline(shape):
 
 def test_it_is_the_private_default_unless_a_key_asks_for_a_network():
     default = compose(["privacy=dp"])
-    assert (default.generator.name, default.downstream.rounds) == ("gaussian", 0)
+    assert (default.generator.name, default.downstream.rounds) == ("class_gaussian", 0)
     assert compose(["privacy=dp", "downstream.rounds=7"]).downstream.rounds == 7
     assert compose(["privacy=dp", "generator.model.hidden=8"]).generator.name == "cvae"
 
@@ -126,4 +126,4 @@ def test_a_private_run_learns_digits_in_five_exchanges(tmp_path):
 
 def test_no_class_of_fewer_than_min_count_images_leaves(tmp_path):
     with pytest.raises(FedgenError, match=r"No site has data\.min_count images"):
-        fedgen.run("generator=gaussian", "data.min_count=200", f"output_dir={tmp_path}")
+        fedgen.run("generator=class_gaussian", "data.min_count=200", f"output_dir={tmp_path}")

@@ -14,6 +14,7 @@ DEEP = [
     "generator.model.depth=2",
     "generator.learning_rate=0.05",
     "generator.model.hidden=32",
+    "generator.model.shrinkage=2",
 ]
 SITES = [hospital(150, seed) for seed in (1, 2)]
 

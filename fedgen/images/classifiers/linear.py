@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section
-from fedgen.images.generators.gaussian import Gaussian
+from fedgen.images.generators.class_gaussian import Gaussian
 from fedgen.images.schema import ImageSchema
 from fedgen.learning.classifier import Classifier
 from fedgen.learning.model import Generator, centred

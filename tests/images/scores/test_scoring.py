@@ -47,7 +47,7 @@ def test_rounds_are_scored_and_other_splits_share_the_judge(tmp_path):
     for name in ("cas", "emd", *JUDGED):
         assert second[name] == run.metrics[f"generator.{name}"]
     assert run.metrics["generator.judge_accuracy"] == 1
-    assert run.metrics.keys() <= meanings().keys()
+    assert {key for key in run.metrics if not key.startswith("verdict.")} <= meanings().keys()
 
     vae = ["generator=vae", "generator.rounds=1", "partition=centralized", "seed=1"]
     other = run_on(tmp_path, *vae, f"output_dir={tmp_path / 'b'}")

@@ -107,7 +107,7 @@ def test_a_run_takes_its_sites_from_the_bundle(init, tmp_path):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("data=digits", "data=table or data=image_folder"),
+        ("data=digits", "Add data=table, data=image_folder"),
         ("data.path=rows.csv", "each site names its own"),
         ("partition=iid", "each real site is one client"),
         ("runtime.bundle=null", "needs runtime.bundle"),

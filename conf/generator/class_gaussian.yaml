@@ -1,6 +1,6 @@
 defaults: [_base, _self_]
 
-name: gaussian
+name: class_gaussian
 rounds: 1
 model:
   waves: 200
