@@ -24,6 +24,9 @@ from fedgen.tables.schema.schema import TableSchema
 
 # The share of a table's rows from which an interval of their parent is said to hold them.
 _MOSTLY = 0.5
+# A shorter interval wins if it holds this share of the fullest one's rows. One whose ends are
+# often empty does not.
+_NEARLY_AS_MANY = 0.9
 
 
 def agree(federation: Federation) -> RelatedSchema:
@@ -97,7 +100,8 @@ def _intervals(federation: Federation, layout: Layout) -> dict[str, Within]:
     counts = federation.total(query, query.zero(), everyone=True).sum.counts
     for table, names in query.parent_dates.items():
         rows, inside, lengths = counts[table].numpy()
-        holds = (inside > _MOSTLY * rows) & ~np.eye(len(names), dtype=bool)
+        np.fill_diagonal(inside, 0)
+        holds = (inside > _MOSTLY * rows) & (inside >= _NEARLY_AS_MANY * inside.max())
         if holds.any():
             best = np.where(holds, lengths / inside.clip(min=1), np.inf).argmin()
             start, end = (names[index] for index in divmod(int(best), len(names)))

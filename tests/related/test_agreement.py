@@ -124,3 +124,18 @@ def test_an_order_or_rule_that_does_not_fit_is_refused(override, message):
 def test_settings_that_people_rule_out(overrides, message):
     with pytest.raises(FedgenError, match=message):
         compose(overrides)
+
+
+def test_a_dose_is_placed_in_an_interval_that_stays_have_and_stops_after_its_own_start():
+    tables, rng = hospital(300, 1), np.random.default_rng(0)
+    stays, doses = tables["stays"], tables["doses"]
+    stays["triaged"] = (stays.admitted + pd.Timedelta(hours=1)).where(rng.random(len(stays)) < 0.8)
+    last = doses.groupby("stay_id").given.transform("max") + pd.Timedelta(days=1)
+    doses["stopped"] = last.where(rng.random(len(doses)) > 0.04, doses.given - pd.Timedelta(days=1))
+    schema = agreed([tables], "data.find_rules=true").tables["doses"]
+    by_kind = {own.kind: own for own in schema.recodings}
+    assert (by_kind["within"].start, by_kind["within"].end) == (
+        "stays.admitted",
+        "stays.discharged",
+    )
+    assert by_kind["difference"].anchors[0] == "given"

@@ -56,7 +56,8 @@ def search_rules(
         total = federation.total(query, query.zero(), everyone=True).sum
         pairs = Pairs(PairCounts(*total.orders[""].numpy()), query.ordered, given)
         # A target's classes and spikes would not survive being computed from another column.
-        ties = [t for t in pairs.ties(paired, find=find) if target not in t.columns or t in paired]
+        ties = pairs.ties(paired, find=find, outside=given.keys() - agreed.keys())
+        ties = [tie for tie in ties if target not in tie.columns or tie in paired]
         if find:
             counts = {name: cells.numpy() for name, cells in total.dependencies.items()}
             proposed = [r for r in query.proposals(total) if not {*r.columns} <= given.keys()]

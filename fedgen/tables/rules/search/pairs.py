@@ -134,8 +134,14 @@ class Pairs:
         is_evident |= _named_in_order(self._names) & (broken == 0) & (rows >= FAR_MORE)
         return self._is_kept & ~self._is_kept.T & (is_evident | self._are_near)
 
-    def ties(self, declared: Sequence[Order | Tie], *, find: bool) -> list[Tie]:
-        """The differences to model. Each column's best anchor comes first."""
+    def ties(
+        self, declared: Sequence[Order | Tie], *, find: bool, outside: Collection[str] = ()
+    ) -> list[Tie]:
+        """The differences to model. Each column's best anchor comes first.
+
+        `outside` columns are of other rows. They yield to an anchor of the row's own that is in
+        order, since a stop that is tied to the last row's stop would often precede its own start.
+        """
         counts, index = self._counts, self._names.index
         ordered, forced = (np.zeros_like(self._alike) for _ in range(2))
         for rule in declared:
@@ -157,12 +163,12 @@ class Pairs:
         spread = (counts.spread + counts.spread.T) / compared.clip(min=1)
         spread = np.where(compared > 0, spread, np.inf) - _BONUS_FOR_ORDER * ordered
         spread -= _BONUS_IN_CHAIN * (adjoins | adjoins.T)
-        ties = []
+        ties, is_outside = [], np.array([name in outside for name in self._names], bool)
         for column in np.flatnonzero(~self._is_given):
             is_anchor = linked[:, column] & (rank < rank[column]) | forced[:, column]
-            anchors = sorted(
-                np.flatnonzero(is_anchor), key=lambda a: (not forced[a, column], spread[a, column])
-            )
+            yields = is_outside & (is_anchor & ordered[:, column] & ~is_outside).any()
+            best_first = np.lexsort([spread[:, column], yields, ~forced[:, column]])
+            anchors = best_first[is_anchor[best_first]].tolist()
             own = self._useful(column, anchors, forced[:, column])
             ties += [Tie(self._names[anchor], self._names[column]) for anchor in own]
         return ties
