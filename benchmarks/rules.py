@@ -91,6 +91,8 @@ def main() -> None:
     else:
         rows = wide_table(args.columns, args.rows or 6000)
     sites = [rows[n :: args.sites] for n in range(args.sites)]
+    if args.stay:  # The first fit would pay for the imports.
+        fedgen.fit([wide_table(3, 50)], "generator.rounds=1")
     for find in args.find:
         settings = [f"data.find_rules={find}", *args.settings]
         print(settings[0])
