@@ -214,7 +214,7 @@ def _penalties(table: PairTable, rows: float) -> Tensor:
     """
     noise = table.deviation / max(table.dependence, _LEAST_VARIANCE) ** 0.5
     likely = table.independent.maximum(table.shares - 2 * table.deviation) + 1e-9
-    return noise**2 / likely + noise + 1 / max(rows, _SYNTHETIC_ROWS)
+    return noise**2 / likely / 2 + noise / 5 + 1 / max(rows, _SYNTHETIC_ROWS)
 
 
 MODEL = Marginals

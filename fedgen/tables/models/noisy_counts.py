@@ -6,6 +6,8 @@ from fedgen.tables.schema.columns import Column, NumberColumn
 
 # A count of this many deviations of its noise is taken to be real.
 _SURE = 2.0
+# Gaps need more, since every column of a table is tested for them and most have none.
+_SURE_GAPS = 3.3
 # A number with up to this many codes may be a label, so each code is worth a group.
 _FEW_CODES = 20
 # In deviations of the noise, the fewest rows of a group, and of a cell of two numbers' groups.
@@ -18,12 +20,14 @@ def denoised(column: Column, counts: np.ndarray, deviation: float, rows: float) 
     codes = np.flatnonzero(expected)
     values = codes[codes < column.missing]
     if isinstance(column, NumberColumn):
-        shares[column.missing] = counts[-1] * (expected[-1] > 0 and counts[-1] > _SURE * deviation)
+        shares[column.missing] = counts[-1] * (
+            expected[-1] > 0 and counts[-1] > _SURE_GAPS * deviation
+        )
         filled = max(rows - shares[-1], deviation)
         shares[values] = _top_down(counts[values], expected[values], filled, deviation)
     else:
         # A value that is listed can occur, but an empty cell only if the counts show it.
-        is_sure = counts[codes] > _SURE * deviation
+        is_sure = counts[codes] > _SURE_GAPS * deviation
         shares[codes] = is_sure * counts[codes]
         shares[values] = counts[values].clip(min=deviation / 4)
     return shares / shares.sum() if shares.any() else expected / expected.sum()

@@ -25,13 +25,17 @@ def public_bins(kind: str, step: float, low: float | None, high: float | None) -
     return _between(np.r_[first, edges[(edges > first) & (edges < last)], max(last, first + 1)])
 
 
-def declared_bins(first: float, last: float) -> np.ndarray:
-    """A bin for each step of a short range. Else even bins, and near zero narrower ones."""
-    if last - first <= 2 * _BINS:
+def declared_bins(first: float, last: float, rows_over_noise: float) -> np.ndarray:
+    """A bin for each step of a short range. Else even bins, and near zero narrower ones.
+
+    Each bin's count brings its own noise, so few rows get few bins.
+    """
+    bins = int(np.clip(rows_over_noise, _SHORT_SCALE, _BINS))
+    if last - first <= (2 * bins if bins == _BINS else bins):
         return _between(np.arange(first, last + 1))
-    even = np.linspace(first, last, _BINS // 2 + 1).round()
+    even = np.linspace(first, last, bins // 2 + 1).round()
     # Amounts crowd near zero, however high the largest is.
-    small = (3 * (even[1] - even[0]) * 2 ** -np.arange(0, 12, 0.5)).round()
+    small = (3 * (even[1] - even[0]) * 2 ** -np.arange(0, 12, _BINS / bins / 2)).round()
     near_zero = np.r_[-small, 0, 1, small]
     return _between(np.union1d(even, near_zero[(near_zero > first) & (near_zero < last)]))
 

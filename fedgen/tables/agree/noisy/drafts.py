@@ -47,7 +47,7 @@ class Draft:
     suppressed: float = 0.0
 
     @classmethod
-    def of(cls, name: str, spec: ColumnSpec | None) -> Self:
+    def of(cls, name: str, spec: ColumnSpec | None, rows_over_noise: float) -> Self:
         declared, kind = Declared.of(spec), spec.read_as if spec else None
         draft = cls(name, kind, declared, is_fully_declared(spec), DAY if kind == "date" else 1.0)
         draft.values = list(declared.values or ())
@@ -56,7 +56,7 @@ class Draft:
                 span = declared.high - declared.low
                 draft.step = float(f"1e{math.floor(math.log10(span or 1)) - 4}")
             ends = public_bins(str(kind), draft.step, declared.low, declared.high).ravel()
-            draft.bins = declared_bins(ends[0], ends[-1])
+            draft.bins = declared_bins(ends[0], ends[-1], rows_over_noise)
         return draft
 
     def grouping(self) -> Grouping:

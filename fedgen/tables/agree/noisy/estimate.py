@@ -14,6 +14,7 @@ from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.noisy.advice import Reach
 from fedgen.tables.agree.noisy.drafts import Draft
+from fedgen.tables.generators.marginals import PORTIONS
 from fedgen.tables.queries.column_headers import Headers
 from fedgen.tables.queries.noisy_histograms import SHARES_BY_PASS, NoisyHistograms, Pass
 from fedgen.tables.read import ColumnSpec, column_key, column_specs
@@ -30,9 +31,13 @@ def estimate_columns(
     """`known` goes on top of `data.columns`."""
     settings, rows = federation.settings, sum(client.rows for client in federation.clients)
     specs = column_specs(settings.data.columns)
-    drafts = [Draft.of(name, known.get(name) or specs.get(column_key(name))) for name in names]
-    open_drafts = [draft for draft in drafts if not draft.is_declared]
     sites = len(federation.clients)
+    in_a_bin = noise_in_total(PORTIONS[0], settings, sites) * len(names) ** 0.5
+    drafts = [
+        Draft.of(name, known.get(name) or specs.get(column_key(name)), rows / in_a_bin)
+        for name in names
+    ]
+    open_drafts = [draft for draft in drafts if not draft.is_declared]
     reach = Reach.of(settings, rows, sites, len(drafts), len(open_drafts))
     advice = " ".join(reach.in_words(settings, sites))
     if reach.is_short:
