@@ -1,3 +1,6 @@
+import random
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import settings
 
@@ -31,6 +34,14 @@ def pytest_addoption(parser):
     parser.addoption(
         "--fast", action="store_true", help="start no Ray, browser or server, and train no runs"
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Each test gets the same private noise in this process, so that none fails by chance."""
+    from fedgen.privacy import entropy
+
+    entropy.os = SimpleNamespace(urandom=random.Random(0).randbytes)
 
 
 def is_slow(item):

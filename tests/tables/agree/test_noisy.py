@@ -1,5 +1,3 @@
-"""The noise is never seeded, so each bound here is many deviations wide."""
-
 import numpy as np
 import pandas as pd
 import pytest
