@@ -19,6 +19,8 @@ from fedgen.learning.model import intensities
 
 # Where a backbone's files do not say, it is taken to be trained on ImageNet in the usual way.
 _MEAN, _DEVIATION, _SIDE = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 224
+# bfloat16 is twice as fast on a processor that has it, and slower than float32 on any other.
+_HAS_BFLOAT16: bool = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 class Network:
@@ -38,9 +40,10 @@ class Network:
         """uint8 (N, 3, H, W) on any device to (N, D) on the CPU."""
         mean, deviation = self._scaling.to(pixels.device)
         scaled = ((intensities(pixels) - mean) / deviation).to(memory_format=torch.channels_last)
-        output = self._model.to(pixels.device)(pixel_values=scaled)
+        with torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
+            output = self._model.to(pixels.device)(pixel_values=scaled)
         pooled = output.pooler_output if self._has_pooler else output.last_hidden_state[:, 0]
-        return F.normalize(pooled.flatten(1)).cpu()
+        return F.normalize(pooled.flatten(1).float()).cpu()
 
 
 @lru_cache(maxsize=1)
