@@ -1,5 +1,6 @@
 # @package _global_
-# Cho (2024), GenFL. Adam, the network's sizes and the synthetic set's size are our choices.
+# Cho (2024), GenFL. Adam and the synthetic set's size are our choices. The study describes no
+# CVAE, so this has that of Ojica (2024).
 defaults:
   - override /data: mnist
   - override /partition: dirichlet
@@ -19,10 +20,13 @@ generator:
   schedule: constant
   skew_remedy: none
   model:
-    latents: 16
+    latents: 3
     hidden: 256
     kl_weight: 1.0
     prior_components: 0
+    reconstruction: squared
+    layers: 2
+    label_encoder: false
 
 downstream:
   rounds: 10
