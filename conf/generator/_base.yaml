@@ -1,3 +1,4 @@
 defaults: [/_stage@_here_, _self_]
 
 skew_remedy: none
+expert_turns: 10

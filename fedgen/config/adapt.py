@@ -11,6 +11,7 @@ from fedgen.registry import SOURCES
 
 # Past this, `cvae`'s dense layers take hundreds of megabytes.
 _LARGEST_DENSE_SIDE = 64
+_GREY_SETS = ("digits", "mnist", "fashion_mnist")
 
 
 def default_choices(tree: Tree, typed_keys: Set[str]) -> dict[str, str]:
@@ -75,6 +76,10 @@ def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
         elif tree["partition"]["name"] == "centralized":
             _set_unless_typed(tree, explicit | pinned, stage, "keep_optimizer", True)
             _set_unless_typed(tree, explicit, stage, "fraction", 1.0)
+    if _may_give_way_for_colour(tree, explicit):
+        tree["generator"]["model"]["may_give_way"] = True
+    if "generator.local_epochs" in explicit:
+        _set_unless_typed(tree, explicit, "generator", "expert_turns", 1)
     if (tree["generator"] or {}).get("name") == "marginals" and tree["privacy"]["name"] != "dp":
         raise FedgenError("generator=marginals is fitted to noisy counts, so it needs privacy=dp.")
     if tree["generator"] is None and tree["downstream"] is None:
@@ -91,6 +96,17 @@ def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
         tree["screen"] = False  # So that plain FedAvg stays plain.
     _check_suits_modality(tree)
     return tree
+
+
+def _may_give_way_for_colour(tree: Tree, explicit: Set[str]) -> bool:
+    """Only the sites know whether their images have colour, so the run settles it later."""
+    own = ("generator.model.", "generator.batch_size", "generator.learning_rate", "generator.load")
+    return (
+        (tree["generator"] or {}).get("name") == "cvae"
+        and tree["data"]["name"] not in _GREY_SETS
+        and tree["privacy"]["name"] == "none"
+        and not any(key in ("generator", "experiment") or key.startswith(own) for key in explicit)
+    )
 
 
 def _check_suits_modality(tree: Tree) -> None:

@@ -195,6 +195,9 @@ class GeneratorSettings(StageSettings):
     skew_remedy: Literal["none", "class_experts"] = "none"
     """`class_experts` trains [one network a class](skew.md#class-experts), and `none` one for
     all."""
+    expert_turns: PositiveInt = 1  # As in the stored runs that lack the key.
+    """The most groups in which sites [take turns](skew.md#taking-turns) at a class expert. It is 1
+    if you set `local_epochs`."""
 
 
 class DownstreamSettings(StageSettings):

@@ -11,7 +11,7 @@ from fedgen.config.settings import ROLES, Settings
 from fedgen.coordinator.attendance import shortfalls
 from fedgen.coordinator.clients import report_clients
 from fedgen.coordinator.downstream import train_downstream
-from fedgen.coordinator.generator import train_generator
+from fedgen.coordinator.generator import train_generator, with_generator_for_colour
 from fedgen.coordinator.joining import agree_schema, check_ledgers, join
 from fedgen.coordinator.model_size import check_model_sizes
 from fedgen.coordinator.private_tables import dead_columns, with_suited_generator
@@ -55,6 +55,7 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         if checkpoint is None:
             with stage("Agreeing on the schema"):
                 schema = agree_schema(federation)
+            settings = with_generator_for_colour(settings, schema)
             check_model_sizes(settings, schema)
             settings = _with_epochs(with_suited_generator(settings, schema), rows)
             federation.settings = settings

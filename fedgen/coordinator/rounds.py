@@ -9,6 +9,7 @@ from fedgen.coordinator.attendance import sampled_clients
 from fedgen.coordinator.pace import PaceCheck
 from fedgen.coordinator.run import Run
 from fedgen.coordinator.strategies import strategy_type
+from fedgen.coordinator.turns import Turn, Turns
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Model
 from fedgen.learning.screen import Screen, blown_up
@@ -41,8 +42,9 @@ class FederatedTraining:
         self._finished_rounds = self._undone_in_a_row = 0
         # By client, the last round whose reply was used.
         self._accepted = [0] * len(self._federation.clients)
-        # The parts of the model that a client has rows for, once a reply has shown them.
-        self._parts_held: dict[Client, tuple[str, ...]] = {}
+        self._turns = Turns(run, role, model)
+        # The parts of the model that a client has no rows for, as far as its replies have shown.
+        self._lacking: dict[Client, set[str]] = {c: set() for c in self._federation.clients}
         self._has_generator: set[Client] = set()
         if checkpoint := run.checkpoint_of(role):
             model.load_state_dict(checkpoint.model)
@@ -77,7 +79,10 @@ class FederatedTraining:
         steps = max(part.refit_steps() for part in model.parts().values())
         for step in track(range(steps), "refitting"):
             query = RefitSums(spec=self._spec, model=model.state_dict(), step=step)
-            queries = {c: query.for_parts(self._parts_of(c)) for c in self._federation.clients}
+            # The earlier steps only prepare the last, which covers every row.
+            clients = self._federation.clients
+            turn = self._turns.turn(step, clients if step < steps - 1 else ())
+            queries = {c: query.for_parts(self._parts_of(c, turn)) for c in clients}
             sums = self._federation.total(queries, ModelSums.zero(model, step)).sum.sums
             with seeded(self._run.settings.seed, self._role, "refit", step):
                 for prefix, part in model.cpu().parts().items():
@@ -86,7 +91,9 @@ class FederatedTraining:
 
     def _train_round(self, number: int, zero: Update) -> tuple[dict[str, float], str | None]:
         """The round's figures, and why it was undone, if it was."""
-        queries = self._queries(number)
+        clients = sampled_clients(self._run, self._role, number)
+        turn = self._turns.turn(number, clients)
+        queries = self._queries(number, clients, turn)
         total = self._federation.total(queries, zero)
         # A client that failed may have lost its disk, so it gets the generator again.
         self._has_generator = (self._has_generator - queries.keys()) | total.by_client.keys()
@@ -97,7 +104,7 @@ class FederatedTraining:
             self._state, RoundTotal(number, update.trained_weights(), extra, single)
         )
         figures: dict[str, float] = {"clients": len(total.by_client)}
-        fault = self._fault_of_total(update, list(total.by_client), number)
+        fault = self._fault_of_total(update, list(total.by_client), number, turn)
         fault = fault or blown_up(self._state.weights, state.weights)
         if self._run.settings.screen and not fault:
             is_new = not all(self._accepted[client.index] for client in total.by_client)
@@ -111,21 +118,24 @@ class FederatedTraining:
             self._accepted[client.index] = number
             # Secure aggregation hides a single reply's tensors, and with them its parts.
             if reply.rows:
-                self._parts_held[client] = tuple(reply.rows)
+                self._lacking[client] |= self._parts_of(client, turn) - reply.rows.keys()
         # Private sites do not release their losses.
         losses = update.mean_losses() if self._run.settings.privacy.name == "none" else {}
         return figures | losses, None
 
-    def _fault_of_total(self, total: Update, clients: list[Client], number: int) -> str | None:
+    def _fault_of_total(
+        self, total: Update, clients: list[Client], number: int, turn: Turn
+    ) -> str | None:
         rows = [client.rows for client in clients]
         if not total.all_rows or not all(0 <= part <= sum(rows) for part in total.rows.values()):
             return "its weights do not match the rows that the sites said they have"
         # A mean of honest updates is within the limits of the largest site.
-        limits = self._limits(number, max(rows))
+        limits = self._limits(number, max(rows), turn)
         return None if limits is None else total.too_large(self._state.weights, limits)
 
-    def _limits(self, number: int, rows: int) -> dict[str, float] | None:
-        return self._screen.limits(number, rows) if self._run.settings.screen else None
+    def _limits(self, number: int, rows: int, turn: Turn) -> dict[str, float] | None:
+        repeats = max(turn.repeats.values(), default=1)
+        return self._screen.limits(number, rows, repeats) if self._run.settings.screen else None
 
     def _undo(self, number: int, fault: str) -> None:
         """The state is still that of the round before. The run stops if it cannot get anywhere."""
@@ -139,12 +149,13 @@ class FederatedTraining:
             )
         log.warning("%s It is undone.", what)
 
-    def _queries(self, number: int) -> dict[Client, Train]:
+    def _queries(self, number: int, clients: list[Client], turn: Turn) -> dict[Client, Train]:
         query = Train(
             spec=self._spec,
             model=self._state.weights,
             stage=self._spec.role,
             round=number,
+            repeats=turn.repeats,
             shared=self._strategy.shared(self._state),
         )
         generator = self._replayed and {
@@ -154,18 +165,18 @@ class FederatedTraining:
         # Whether a part of the noise passes a limit would tell more than the total does.
         is_noise_shared = self._run.settings.privacy.noise == "shared"
         queries = {}
-        for client in sampled_clients(self._run, self._role, number):
+        for client in clients:
             own: dict[str, object] = {
                 "accepted": self._accepted[client.index],
-                "limits": None if is_noise_shared else self._limits(number, client.rows),
+                "limits": None if is_noise_shared else self._limits(number, client.rows, turn),
             }
             if generator and client not in self._has_generator:
                 own |= generator
-            queries[client] = query.for_parts(self._parts_of(client)).model_copy(update=own)
+            queries[client] = query.for_parts(self._parts_of(client, turn)).model_copy(update=own)
         return queries
 
-    def _parts_of(self, client: Client) -> tuple[str, ...]:
-        return self._parts_held.get(client, ("",))
+    def _parts_of(self, client: Client, turn: Turn) -> set[str]:
+        return self._model.parts().keys() - self._lacking[client] - turn.resting.get(client, set())
 
     def _save_checkpoint(self, number: int) -> None:
         checkpoint = Checkpoint(

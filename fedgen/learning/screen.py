@@ -26,20 +26,20 @@ class Screen:
             for objective in part.objectives()
         ]
 
-    def limits(self, number: int, rows: int) -> dict[str, float]:
+    def limits(self, number: int, rows: int, repeats: int = 1) -> dict[str, float]:
         """How much each parameter can grow in that round, at a site with so many rows."""
         limits: dict[str, float] = {}
         for objective, names in self._trained:
-            limit = self._limit(objective, number, rows) + _ROUNDING
+            limit = self._limit(objective, number, rows, repeats) + _ROUNDING
             # A parameter of two objectives is stepped by both.
             limits |= {name: limits.get(name, 0) + limit for name in names}
         return {name: limit for name, limit in limits.items() if limit < math.inf}
 
-    def _limit(self, objective: Objective, number: int, rows: int) -> float:
+    def _limit(self, objective: Objective, number: int, rows: int, repeats: int) -> float:
         stage, is_private = self._stage, self._privacy.name == "dp"
         rate, is_gradient = stage.learning_rates(number)[0], stage.strategy.sends_gradients
         per_epoch = 1 / self._privacy.sample_rate if is_private else rows / stage.batch_size
-        steps = (stage.local_epochs or 1) * math.ceil(per_epoch)
+        steps = repeats * (stage.local_epochs or 1) * math.ceil(per_epoch)
         if stage.strategy.name == "soap":  # Its step has one size, whatever the gradient's.
             return math.inf
         if stage.optimizer == "adam":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import torch
@@ -112,6 +113,8 @@ class Train(ModelQuery[Update]):
     round: PositiveInt
     # The last round whose reply the coordinator used. The site goes on from its state then.
     accepted: NonNegativeInt = 0
+    # By part, what the local epochs are multiplied by where sites take turns.
+    repeats: dict[str, PositiveInt] = {}
     # From the strategy, for its `LocalRule`.
     shared: Tensors = {}
     # The generator whose samples a classifier replays. It is sent until the site has answered.
@@ -138,6 +141,8 @@ class Train(ModelQuery[Update]):
             raise BadReply(f"{fault}. A lower learning rate may cure it; screen=false accepts it")
 
     def answer(self, site: Site) -> Update:
+        if self.repeats and site.policy.is_private:
+            raise Refusal("A private site takes only the steps that its budget was planned for.")
         stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)
         if site.policy.is_private and self.spec != ModelSpec.of(stage):
             raise Refusal("Under privacy=dp a site trains only the model that the settings name.")
@@ -158,7 +163,7 @@ class Train(ModelQuery[Update]):
                 outcome = train(
                     part,
                     examples,
-                    plan,
+                    replace(plan, epochs=plan.epochs * self.repeats.get(prefix, 1)),
                     prepare=prepare,
                     correct=rule.correct,
                     optimizer_state=under(prefix, moments),

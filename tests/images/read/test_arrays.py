@@ -9,6 +9,7 @@ from fedgen import FedgenError
 from fedgen.config.compose import compose
 from fedgen.data.source import source_of
 from fedgen.images.read.arrays import image_set
+from fedgen.runs.model_file import load_model
 
 IMAGES = np.random.default_rng(0).integers(256, size=(6, 8, 9, 3), dtype=np.uint8)
 LABELS = np.array([7, 2, 7, 2, 2, 7])
@@ -95,3 +96,18 @@ def test_run_splits_one_set_from_memory_and_scores_on_a_test_set(tmp_path):
     assert result.metrics["downstream.accuracy"] == 1
     with pytest.raises(FedgenError, match="site 2: it has 4 images and 3 labels"):
         fedgen.run(sites=[shaded(4), (shaded(4)[0], [1, 2, 3])])
+
+
+@pytest.mark.parametrize(
+    ("channels", "overrides", "trained"),
+    [(3, [], "conv_cvae"), (1, [], "cvae"), (3, ["generator=cvae"], "cvae")],
+)
+def test_colour_gets_the_convolutional_generator_unless_one_is_named(
+    tmp_path, channels, overrides, trained
+):
+    images = np.random.default_rng(0).integers(256, size=(24, 8, 8, channels), dtype=np.uint8)
+    np.savez(path := tmp_path / "images.npz", images=images, labels=np.arange(24) % 2)
+    job = ["data=arrays", f"data.path={path}", "partition=centralized", "runtime=local"]
+    job += ["generator.rounds=1", "generator.local_epochs=1", "downstream=none"]
+    fedgen.run(*job, *overrides, "evaluation.generator=false", f"output_dir={tmp_path / 'run'}")
+    assert load_model(tmp_path / "run", "generator")[0].kind == trained
