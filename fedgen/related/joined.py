@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedgen.related.keys import key_cells
-from fedgen.related.layout import MAX_CHILDREN, Layout, Link, count_of
+from fedgen.related.keys import key_cells, parent_rows
+from fedgen.related.layout import MAX_CHILDREN, PEOPLE, ROWS, Layout, Link, count_of
 from fedgen.tables.read import Kind, Table, column_key
 from fedgen.tables.read.identifiers import header_marks_identifier
 from fedgen.tables.schema.columns import as_numbers
@@ -52,6 +52,7 @@ class Joined:
         self.places[layout.top] = Places.of(top)
         self.left_out: dict[str, LeftOut] = {}
         self._own: dict[str, Table] = {}
+        self._order: dict[str, np.ndarray] = {}
         for link in layout.links:
             self._join(link)
 
@@ -85,6 +86,23 @@ class Joined:
             rows = self.places[above].parents[rows]
         return rows
 
+    def is_surely_followed(self, name: str) -> np.ndarray:
+        """Whether the row's parent has a later one. A tie, or an empty cell, leaves that open."""
+        order = pd.Series(self._order[name])
+        return (order < order.groupby(self.places[name].parents).transform("max")).to_numpy()
+
+    def changes(self, name: str) -> np.ndarray:
+        """For each person of one table, whether their rows differ in this column."""
+        cells = self._tables[ROWS].frame[self._tables[ROWS].column(name)]
+        places, codes = self.places[ROWS], pd.factorize(cells)[0][self._rows[ROWS]]
+        has_changed = (places.before > 0) & (codes != codes[places.previous])
+        return np.bincount(places.parents[has_changed], minlength=len(self.people[PEOPLE])) > 0
+
+    def unlisted(self, link: Link) -> int:
+        """The rows whose code the lookup lacks."""
+        is_filled = key_cells(self._tables[link.table], link.column).notna()
+        return int((is_filled & (parent_rows(self._tables, link) < 0)).sum())
+
     def _join(self, link: Link) -> None:
         name, table = link.table, self._tables[link.table]
         in_file = parent_rows(self._tables, link)
@@ -97,7 +115,7 @@ class Joined:
                 disagrees = parent_rows(self._tables, other) != expected
                 is_filled = key_cells(table, other.column).notna().to_numpy()
                 is_orphan |= (parents >= 0) & disagrees & is_filled
-        order = np.zeros(len(table))
+        order = np.arange(len(table), dtype=float)
         if (column := self.layout.order.get(name)) is not None:
             order = as_numbers(
                 table.as_kinds({column: self.layout.kinds[name][column]}).frame[column]
@@ -106,7 +124,7 @@ class Joined:
         rows = rows[~is_orphan[rows] & (parents[rows] >= 0)]
         rows = rows[Places.of(parents[rows]).before < MAX_CHILDREN]
         self._rows[name], self.places[name] = rows, Places.of(parents[rows])
-        self.people[name] = self.people[link.parent][parents[rows]]
+        self.people[name], self._order[name] = self.people[link.parent][parents[rows]], order[rows]
         orphans = int(is_orphan.sum())
         self.left_out[name] = LeftOut(orphans, len(table) - len(rows) - orphans)
 
@@ -139,13 +157,6 @@ class Joined:
         cells = {new: cells_at(typed.frame[column], rows) for column, new in names.items()}
         own = with_columns(own, cells, {new: kinds[column] for column, new in names.items()})
         return replace(own, dtypes=own.dtypes | {names[c]: t for c, t in typed.dtypes.items()})
-
-
-def parent_rows(tables: Mapping[str, Table], link: Link) -> np.ndarray:
-    """For each row, the row of the parent table that its key names, or -1."""
-    keys = key_cells(tables[link.parent], link.parent_column).dropna().drop_duplicates()
-    found = pd.Index(keys, dtype=object).get_indexer(key_cells(tables[link.table], link.column))
-    return np.append(keys.index.to_numpy(np.int64), -1)[found]
 
 
 def given_cells(

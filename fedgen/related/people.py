@@ -8,11 +8,12 @@ import pandas as pd
 
 from fedgen.data.rows import Strata
 from fedgen.errors import FedgenError, Refusal
-from fedgen.related.joined import Joined, parent_rows
-from fedgen.related.keys import key_cells
+from fedgen.related.joined import Joined
+from fedgen.related.keys import key_cells, parent_rows
 from fedgen.related.layout import PEOPLE, ROWS, Layout, Link
 from fedgen.related.tree import header_of
 from fedgen.tables.read import Table
+from fedgen.tables.read.cells import means_missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,8 @@ class People:
     def of_one_table(cls, table: Table, person: str) -> Self:
         column = table.column(person)
         keys = key_cells(table, column)
+        # Or all the rows that a database wrote as NULL would be one person's.
+        keys = keys.mask(keys.isin(list(filter(means_missing, keys.dropna().unique()))))
         if not keys.count():
             raise FedgenError(f"data.person={person}: that column is empty in {table.origin}.")
         link = Link(table=ROWS, column=column, parent=PEOPLE, parent_column=column)

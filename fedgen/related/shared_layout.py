@@ -6,7 +6,7 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.related.layout import MAX_CHILDREN, PEOPLE, ROWS, Layout
-from fedgen.related.queries.link_counts import Counts, LinkCounts
+from fedgen.related.queries.link_counts import Counts, LinkCounts, orphans_in_words
 from fedgen.related.queries.table_layout import TableLayout
 from fedgen.tables.agree.agreement import common_names
 from fedgen.tables.read import column_key
@@ -14,6 +14,8 @@ from fedgen.tables.read.mismatches import listed
 
 # A column is fixed if it changes for at most this share of the people with several rows.
 _TYPING_ERRORS = 0.005
+# A rare event changes for few people too, but hardly anybody keeps it through all their rows.
+_STEADY_PER_CHANGE = 5
 
 
 def agree_layout(federation: Federation) -> Layout:
@@ -57,23 +59,24 @@ def _check_same_tables(layouts: Mapping[str, Layout]) -> None:
 def _report_left_out(layout: Layout, counts: Counts) -> None:
     for link in layout.links:
         used, orphans, surplus = counts.rows[link.table].tolist()
-        rows = f"of the {used + orphans + surplus:,} rows"
-        if layout.is_one_table:
-            fault, parent = f"{orphans:,} {rows} have no {link.column}", "a person"
-        else:
-            rows, parent = f"{rows} of {link.table}", f"a row of {link.parent}"
-            fault = (
-                f"{orphans:,} {rows} are orphans: their {link.column} is empty, is not in "
-                f"{link.parent}, or disagrees with their other keys"
-            )
-        if orphans > used + surplus:
-            raise FedgenError(f"{fault}. Check that this is the right key, and written alike.")
+        of_all = f"of the {used + orphans + surplus:,}"
         if orphans:
-            log.warning("%s. They are left out.", fault)
+            fault = orphans_in_words(layout, link)
+            log.warning("%s %s %s. They are left out.", f"{orphans:,}", of_all, fault)
         if surplus:
+            rows, why = "rows", f"a person keeps only the first {MAX_CHILDREN:,}"
+            if not layout.is_one_table:
+                rows = f"rows of {link.table}"
+                why = f"a row of {link.parent} keeps only its first {MAX_CHILDREN:,}"
+            if link.parent != layout.top:
+                why = f"their row of {link.parent} is left out, or since {why}"
+            log.warning("%s %s %s are left out, since %s.", f"{surplus:,}", of_all, rows, why)
+    for link in layout.lookups:
+        if unlisted := int(counts.unlisted[str(link)]):
             log.warning(
-                "%s %s are left out, since %s keeps only its first %s rows, or is left out itself.",
-                *(f"{surplus:,}", rows, parent, f"{MAX_CHILDREN:,}"),
+                "%s rows of %s have a %s that is not in %s. They are kept, with empty cells for "
+                "that table's other columns.",
+                *(f"{unlisted:,}", link.table, link.column, link.parent),
             )
 
 
@@ -82,14 +85,19 @@ def _with_fixed_columns(federation: Federation, layout: Layout, counts: Counts) 
     data, changes = federation.settings.data, {k: v.tolist() for k, v in counts.changes.items()}
     fixed = [
         name
-        for name, (people, changed) in changes.items()
+        for name, (people, changed, steady) in changes.items()
         if people >= federation.min_count
-        and changed <= _TYPING_ERRORS * people
+        and changed <= min(_TYPING_ERRORS * people, steady / _STEADY_PER_CHANGE)
         and column_key(name) != column_key(data.order)
     ]
     if len(fixed) == len(changes):
         raise FedgenError(
             f"Rows with one {data.person} are all alike. Remove the duplicates, and data.person."
+        )
+    for name in (name for name in fixed if changes[name][1]):
+        log.warning(
+            "%r changes for only %s people, so it counts as fixed, as in their first row.",
+            *(name, f"{changes[name][1]:,}"),
         )
     key = layout.links[0].column
     headers = {

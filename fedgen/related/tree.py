@@ -14,6 +14,7 @@ _PERSON_KEY = re.compile(
     r"(patient|person|customer|client|subject|member|participant|employee|student|user)"
     r".*(id|key|no|nr|nbr|num|number)"
 )
+_STAFF_KEY = re.compile(r"(provider|practitioner|clinician|surgeon|nurse|caregiver|staff).*(id|no)")
 
 
 def arrange(tables: Mapping[str, Table], links: Sequence[Link], person: str | None) -> Layout:
@@ -28,7 +29,7 @@ def arrange(tables: Mapping[str, Table], links: Sequence[Link], person: str | No
         inside.sort(key=lambda link: -len(ancestors[link.parent]))
         direct += inside[:1]
         for link in inside[1:]:
-            if link.parent not in ancestors[inside[0].parent]:
+            if link.parent not in {inside[0].parent, *ancestors[inside[0].parent]}:
                 raise _second_parent(link)
             repeated.append(link)
         for link in (link for link in own if link not in inside):
@@ -86,11 +87,22 @@ def _top(
     elif not (named := [name for name in tables if column_key(person) in keys_of(name)]):
         raise FedgenError(f"data.person={person}: that column is the unique key of no table.")
     below = {name: sum(name in above for above in ancestors.values()) for name in tables}
-    return max(named or tables, key=lambda name: (below[name], len(tables[name])))
+    top = max(named or tables, key=lambda name: (below[name], len(tables[name])))
+    foreign = {link.column for link in links if link.table == top}
+    for column in () if named else header_of(tables[top]):
+        is_person = column not in foreign and _PERSON_KEY.fullmatch(column_key(column))
+        if is_person and tables[top].frame[column].dropna().duplicated().any():
+            raise FedgenError(
+                f"{top}.{column} repeats, so one person with many rows would pass data.min_count "
+                f"alone. Add a table with one row for each {column}. If each row of {top} is to "
+                "count as a person, name its key in data.person."
+            )
+    return top
 
 
 def _names_people(header: str) -> bool:
-    return header_marks_identifier(header, 0, 0) or bool(_PERSON_KEY.fullmatch(column_key(header)))
+    is_named = any(key.fullmatch(column_key(header)) for key in (_PERSON_KEY, _STAFF_KEY))
+    return is_named or header_marks_identifier(header, 0, 0)
 
 
 def _second_parent(link: Link) -> FedgenError:

@@ -139,3 +139,55 @@ def test_a_dose_is_placed_in_an_interval_that_stays_have_and_stops_after_its_own
         "stays.discharged",
     )
     assert by_kind["difference"].anchors[0] == "given"
+
+
+def test_one_small_site_whose_keys_do_not_match_stops_the_run():
+    small = hospital(20, 2)
+    small["stays"]["patient_id"] += 500
+    with pytest.raises(FedgenError, match="Most rows of stays are orphans"):
+        agreed([hospital(60, 1), small])
+
+
+def test_codes_that_the_lookup_lacks_are_counted_in_a_warning(caplog):
+    tables = hospital(40, 1)
+    agreed([tables | {"drugs": tables["drugs"][:2]}])
+    rows = tables["doses"].drug_code.eq("C3").sum()
+    assert f"{rows} rows of doses have a drug_code that is not in drugs" in caplog.text
+
+
+def test_rows_whose_person_is_written_null_are_nobodys(caplog):
+    table = visits(60, 1).astype({"patient_id": str})
+    table.loc[:19, "patient_id"] = "NULL"
+    agreed([table])
+    assert f"20 of the {len(table)} rows have no patient_id" in caplog.text
+
+
+def test_a_rare_event_is_no_fixed_column_but_a_typing_error_is_forgiven(caplog):
+    table = visits(600, 1).assign(stroke=0)
+    later = table.index[table.duplicated("patient_id")][0]
+    table.loc[later, ["stroke", "age"]] = 1, 7
+    assert agreed([table]).layout.data_columns("") == ["age", "sex"]
+    assert "'age' changes for only 1 people" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda rows: rows.assign(admitted=rows.admitted.dt.to_period("Q").dt.start_time),
+        lambda rows: rows.assign(admitted=rows.admitted.where(rows.index % 10 > 0)),
+        lambda rows: rows.sort_values("admitted").drop(columns=["admitted", "discharged"]),
+    ],
+    ids=["ties", "empty cells", "the order of the file"],
+)
+def test_a_death_ends_a_person_where_the_order_is_not_all_known(changed):
+    assert agreed([changed(visits(200, 1))]).endings["rows"]["outcome"] == (0,)
+
+
+def test_no_rule_has_a_cut_that_one_person_placed():
+    table = visits(100, 1)[["patient_id", "weight"]]
+    table = pd.concat([table, table[:1].loc[[0] * 40].assign(weight=777.7)], ignore_index=True)
+    table["size"] = pd.cut(table.weight, [0, 80, 300, 999], right=False, labels=[*"SML"]).astype(
+        str
+    )
+    rules = agreed([table], "data.find_rules=true").tables["rows"].rules.texts
+    assert not [rule for rule in rules if "band(weight, 80, " in rule]

@@ -69,6 +69,22 @@ DOCTORS = pd.DataFrame({"doctor_id": [1, 2], "grade": ["a", "b"]})
             {"patients.first": "stays.stay_id"},
             "circle",
         ),
+        (
+            {
+                "providers": DOCTORS.rename(columns={"doctor_id": "provider_id"}),
+                "stays": TABLES["stays"].assign(provider_id=1),
+            },
+            None,
+            "second parent, providers",
+        ),
+        (
+            {
+                "patients": pd.concat([TABLES["patients"], TABLES["patients"][:1]]),
+                "plans": TABLES["patients"][["patient_id"]][:25].assign(plan="basic"),
+            },
+            None,
+            "patients.patient_id is a key, but 1",
+        ),
         ({"notes": pd.DataFrame({"text": ["a"]})}, None, "No key joins notes"),
         ({}, {"stay.patient_id": "patients.patient_id"}, "is not TABLE.COLUMN"),
     ],
@@ -76,6 +92,41 @@ DOCTORS = pd.DataFrame({"doctor_id": [1, 2], "grade": ["a", "b"]})
 def test_keys_that_make_no_tree_are_refused_with_the_cause(changes, keys, message):
     with pytest.raises(FedgenError, match=message):
         people_of(TABLES | changes, keys)
+
+
+def test_keys_match_though_one_table_lost_its_leading_zeros_or_has_floats():
+    patients, stays = TABLES["patients"], TABLES["stays"]
+    changed = {
+        "patients": patients.assign(patient_id=patients.patient_id.map("{:09d}".format)),
+        "stays": stays.astype({"patient_id": float}),
+    }
+    people = people_of(TABLES | changed)
+    assert set(people.joined(people.layout).left_out.values()) == {(0, 0)}
+
+
+def test_keys_that_differ_only_in_their_zeros_stay_apart():
+    tables = {
+        "people": pd.DataFrame({"person_id": ["07", "7", "8"]}),
+        "events": pd.DataFrame({"person_id": ["7", "7", "07", "08"], "x": 0}),
+    }
+    people = people_of(tables)
+    assert people.joined(people.layout).people["events"].tolist() == [0, 1, 1]
+
+
+def test_a_copied_date_of_birth_and_a_row_counter_are_no_keys_but_a_second_id_is():
+    def with_copies(frame):
+        born = pd.Timestamp("1950-01-01") + pd.to_timedelta(frame.patient_id % 1000, "D")
+        return frame.assign(dob=born, mrn=frame.patient_id + 7, row_id=range(len(frame)))
+
+    layout = people_of({name: with_copies(TABLES[name]) for name in ("patients", "stays")}).layout
+    assert layout.keys("stays") == {"patient_id", "mrn"}
+
+
+def test_a_top_table_whose_people_repeat_is_refused_unless_its_key_is_named():
+    tables = {name: TABLES[name] for name in ("stays", "doses")}
+    with pytest.raises(FedgenError, match=r"stays\.patient_id repeats"):
+        people_of(tables)
+    assert people_of(tables, person="stay_id").layout.top == "stays"
 
 
 def test_a_person_with_very_many_rows_keeps_the_first():

@@ -1,11 +1,14 @@
 """The rows with each agreed category or bin. The agreement itself counted people."""
 
 import numpy as np
+import pandas as pd
 
 from fedgen.protocol.messages import Query, Reply
+from fedgen.related.joined import Joined
 from fedgen.related.people import as_people
 from fedgen.related.schema import RelatedSchema
 from fedgen.site.site import Site
+from fedgen.tables.schema.columns import CategoryColumn, Column
 from fedgen.tensors import Tensors, count_tensors
 
 
@@ -30,15 +33,25 @@ class CodeCounts(Query[Counts]):
         joined, counts = as_people(site.rows.train).joined(self.draft.layout), {}
         min_count = 1 if site.policy.is_secure else site.policy.min_count
         for table, features in self.draft.own_features(joined).items():
-            is_followed, people = joined.places[table].after > 0, joined.people[table]
+            people = joined.people[table]
             for index, column in enumerate(self.draft.tables[table].columns):
                 codes, size = features[:, index].long().numpy(), column.size
+                is_followed = followed(joined, table, column, codes)
                 holders = np.bincount(np.unique(people * size + codes) % size, minlength=size)
                 codes = np.where(holders[codes] < min_count, size, codes)
                 counts[key_of(table, index)] = [
                     np.bincount(own, minlength=size + 1) for own in (codes, codes[is_followed])
                 ]
         return Counts(counts=count_tensors(counts))
+
+
+def followed(joined: Joined, table: str, column: Column, codes: np.ndarray) -> np.ndarray:
+    """Whether another row follows. Among rows that tie in their order, a death may be the last."""
+    places = joined.places[table]
+    if table == joined.layout.top or not isinstance(column, CategoryColumn):
+        return places.after > 0
+    repeats = pd.Index(places.parents * column.size + codes).duplicated(keep="last")
+    return joined.is_surely_followed(table) | repeats
 
 
 def key_of(table: str, column: int) -> str:

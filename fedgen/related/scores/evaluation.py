@@ -47,5 +47,5 @@ def evaluate_people(real: Any, synthetic: Any, holdout: Any, settings: Settings)
         for name in layout.tree
     }
     scores = compare(relations, fake)
-    judged = judge(layout, reviews, scores, relations.people)
+    judged = judge(layout, reviews, scores, relations.people, (summaries[0], fake))
     return Findings(judged.metrics | scores.metrics, judged.sections)

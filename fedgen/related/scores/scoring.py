@@ -6,6 +6,7 @@ from fedgen.compute import derive_seed
 from fedgen.learning.spec import ModelSpec
 from fedgen.related.agreement import about_table
 from fedgen.related.joined import Joined
+from fedgen.related.keys import check_unique
 from fedgen.related.layout import Layout
 from fedgen.related.model import RelatedModel
 from fedgen.related.people import People
@@ -46,7 +47,9 @@ def read_like(layout: Layout, source: Any, columns: Any = None) -> Joined:
     if layout.is_one_table:
         table = read_table(source, columns)
         return People.of_one_table(table, layout.links[0].column).joined(layout)
-    return Joined(read_tables(source, columns), layout)
+    tables = read_tables(source, columns)
+    check_unique(tables, (*layout.links, *layout.lookups))
+    return Joined(tables, layout)
 
 
 def _sides(generator: RelatedModel, evaluator: Evaluator) -> tuple[Relations, Summary]:

@@ -10,6 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from fedgen.related.layout import Layout
+from fedgen.related.scores.row_checks import broken_relations, copied_rows
+from fedgen.related.scores.summary import Summary
 from fedgen.report.page import Section
 from fedgen.report.verdict import Fault, Verdict, percent
 from fedgen.scoring.findings import Findings
@@ -24,12 +26,25 @@ _RISK, _NORMAL_SCORE = 0.005, 2.576
 
 
 def judge(
-    layout: Layout, reviews: Mapping[str, Review], scores: Findings, people: tuple[int, int]
+    layout: Layout,
+    reviews: Mapping[str, Review],
+    scores: Findings,
+    people: tuple[int, int],
+    sides: tuple[Summary, Summary] | None = None,
 ) -> Findings:
-    """`people` are the training and the held-out people that the attacks tried."""
+    """`people` are the training and the held-out people that the attacks tried.
+
+    `sides` are the real and the synthetic rows, if both are at hand.
+    """
     faults, exposed = list[Fault](), list(_attacks(scores.metrics, *people))
     sections: list[Section] = []
     for name, review in reviews.items():
+        if not len(review.samples):
+            faults.append(Fault("fail", 1, f"No synthetic person has a row in {name}."))
+            continue
+        if sides:
+            faults += _named(list(broken_relations(*sides, name)), layout, name)
+            exposed += _named(list(copied_rows(*sides, name)), layout, name)
         given, label = layout.given_columns(name).keys(), name or "people"
         own = _own(fidelity.fidelity_faults(review), layout, name)
         faults += _named(own, layout, name)
@@ -42,15 +57,22 @@ def judge(
         sections += [replace(part, title=f"{part.title}: {label}") for part in parts]
     if orphans := scores.metrics["orphans"]:
         faults.append(Fault("fail", 1, f"{orphans:,} synthetic rows have no parent."))
-    untested = next(filter(None, map(fidelity.untested, reviews.values())), None)
+    filled = {name: review for name, review in reviews.items() if len(review.samples)}
+    untested = next(filter(None, map(fidelity.untested, filled.values())), None)
     tested = (
         "No column, pair of columns or number of rows a parent is much further from the real "
         "people's than chance explains.\nPairs include a row's numbers and dates with those of its "
-        "ancestors and of the row before it.\nEvery row has its parent, and the samples keep every "
-        "rule."
+        "ancestors and of the row before it.\nEvery row has its parent."
     )
+    if any(review.rules for review in reviews.values()):
+        tested += "\nThe samples keep every rule."
     metrics = Verdict.of(faults, tested, untested).metrics("fidelity")
-    metrics |= _disclosure(exposed, scores.metrics).metrics("disclosure")
+    on_disclosure = _disclosure(exposed, scores.metrics, has_rows=sides is not None)
+    metrics |= on_disclosure.metrics("disclosure")
+    for name, review in filled.items() if on_disclosure.level == "pass" else ():
+        part = column_report.sample_section(review, np.ones(len(review.samples), bool))
+        rows = [row for row in part.rows if row[0] not in layout.given_columns(name)]
+        sections.append(replace(part, title=f"{part.title}: {name or 'people'}", rows=rows))
     return Findings(metrics, [*scores.sections, *sections, threshold_section()])
 
 
@@ -86,7 +108,7 @@ def _attacks(scores: Mapping[str, float], seen: int, unseen: int) -> Iterator[Fa
         yield Fault("fail" if excess >= disclosure.COPIES_FAIL else "warn", excess, sentence)
 
 
-def _disclosure(faults: list[Fault], scores: Mapping[str, float | None]) -> Verdict:
+def _disclosure(faults: list[Fault], scores: Mapping[str, float | None], has_rows: bool) -> Verdict:
     if (auc := scores["person_membership_auc"]) is None:
         untested = f"The attacks on people did not run. {scores['person_membership_auc.reason']}"
         if (share := scores["near_copies"]) is not None:
@@ -97,6 +119,9 @@ def _disclosure(faults: list[Fault], scores: Mapping[str, float | None]) -> Verd
         return Verdict.of(faults, "", untested)
     tested = (
         "Synthetic people nearly copy real ones no more than chance explains.",
+        "Single rows copy one person's no more than chance explains."
+        if has_rows
+        else "People were compared by the means of their rows, and not row by row.",
         "No column is filled with values that belong mostly to one person.",
         f"An attack could not tell which real people were trained on. Its AUC was {auc:.2f}, "
         "where 0.5 is chance.",

@@ -32,7 +32,7 @@ class CalendarEvidence(Query[Evidence]):
 
     def answer(self, site: Site) -> Evidence:
         statistics, min_count = self.zero().counts, site.policy.min_count
-        for name, column in self.selection.read(site).items():
+        for name, column in self.selection.for_survey(site).items():
             seconds = _without_spikes(column.sorted_numbers(), min_count)
             if len(seconds) >= 2 * min_count and not column.is_identifier:
                 even, least = _evenly_spread(seconds), 1 if site.policy.is_secure else min_count

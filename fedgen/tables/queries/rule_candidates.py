@@ -21,7 +21,7 @@ from fedgen.tables.rules.search.dependencies import Grid, count_dependencies
 from fedgen.tables.rules.search.formulas import propose
 from fedgen.tables.rules.search.pairs import PairCounts, count_pairs
 from fedgen.tables.rules.search.text_sums import empty_table, table_of_texts, texts_in
-from fedgen.tables.site_table import ColumnSelection
+from fedgen.tables.site_table import ColumnSelection, table_of
 from fedgen.tensors import Tensors, count_tensors
 
 _MAX_ROWS = 50_000
@@ -40,8 +40,11 @@ class RuleQuery(Query[AnyReply], Generic[AnyReply]):
                 for name, own in ColumnSelection(kinds=self.kinds).read(site).items()
             }
         )
-        order = generator_for(site.settings.seed, "rules", site.index).permutation(len(frame))
-        return frame.take(order).reset_index(drop=True)
+        return frame.take(_shuffled(site, len(frame))).reset_index(drop=True)
+
+
+def _shuffled(site: Site, rows: int) -> np.ndarray:
+    return generator_for(site.settings.seed, "rules", site.index).permutation(rows)
 
 
 class Candidates(Reply):
@@ -91,8 +94,13 @@ class RuleCandidates(RuleQuery[Candidates]):
         is_date = np.array([kind == "date" for kind in ordered.values()], bool)
         found, least = list[Rule](), site.policy.min_count
         if self.find:
-            found += propose(numbers, ordered, least)
-            found += propose_bands(frame, self._kinds(self.dependents), least)
+            # Constants and cuts are values, so they may rest only on one row of each person.
+            rows = np.arange(len(frame))
+            if (people := table_of(site).people) is not None:
+                rows = rows[~pd.Index(people[_shuffled(site, len(people))[rows]]).duplicated()]
+            found += propose({name: own[rows] for name, own in numbers.items()}, ordered, least)
+            few = frame.take(rows).reset_index(drop=True)
+            found += propose_bands(few, self._kinds(self.dependents), least)
         short = {name: f"c{place}" for place, name in enumerate(self.kinds)}
         formulas = [with_names(str(rule), short.__getitem__) for rule in found]
         return Candidates(
