@@ -47,6 +47,8 @@ def _is_plug_in(registry: Registry, section: Any) -> bool:
 def _add_defaults(tree: Tree, prefix: str, registry: Registry, own_keys: Set[str]) -> None:
     name = leaves(tree)[f"{prefix}.name"]
     kind = registry.find(name)
+    if not hasattr(kind.Options, "model_fields"):
+        raise FedgenError(f"The Options of {name} must derive from extend.Options.")
     options = {
         key: field.get_default(call_default_factory=True)
         for key, field in kind.Options.model_fields.items()

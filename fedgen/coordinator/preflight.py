@@ -1,6 +1,7 @@
 """The checks that need the models and the data. They come before any process is started."""
 
 from fedgen.compute import find_device
+from fedgen.config.private import is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
 from fedgen.coordinator.strategies import strategy_type
 from fedgen.coordinator.tracking import check_tracker
@@ -32,6 +33,7 @@ def preflight(settings: Settings) -> Settings:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)
             strategy_type(settings.stage(role)).read_options(settings.stage(role))
+    _check_attack_has_target(settings)
     return with_aggregation(_count_clients(_adapt_to_unlabelled(settings)))
 
 
@@ -64,6 +66,19 @@ def _why_not_secure(settings: Settings) -> str | None:
                 f"{role}.fraction={stage.fraction:g} of {sites} does not give"
             )
     return None
+
+
+def _check_attack_has_target(settings: Settings) -> None:
+    """An attack that changes nothing would pass for one that was withstood."""
+    attack, generator, downstream = settings.attack, settings.generator, settings.downstream
+    if attack.name not in ("scale", "noise") or not attack.share:
+        return
+    trains = generator and generator.load is None and not is_fitted_to_sums(generator.name)
+    if not trains and not (downstream and downstream.rounds):
+        raise FedgenError(
+            f"attack.name={attack.name} spoils the weights that clients train, and in this run "
+            "they train none. Use attack.name=label_flip, or set downstream.rounds."
+        )
 
 
 def _adopt_loaded(settings: Settings, role: str) -> Settings:

@@ -13,7 +13,7 @@ from fedgen.coordinator.turns import Turn, Turns
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Model
 from fedgen.learning.screen import Screen, blown_up
-from fedgen.learning.strategy import RoundTotal, ServerState, SiteUpdate
+from fedgen.learning.strategy import RoundTotal, ServerState, SiteUpdate, mistake_in
 from fedgen.progress import log, track
 from fedgen.protocol.messages import Client
 from fedgen.runs.checkpoint import Checkpoint
@@ -100,9 +100,7 @@ class FederatedTraining:
         update, all_rows = total.sum, sum(client.rows for client in self._federation.clients)
         extra = {name: value / all_rows for name, value in update.extra.items()}
         single = _by_part(total.by_client) if self._strategy.needs_single_updates else {}
-        state = self._strategy.step(
-            self._state, RoundTotal(number, update.trained_weights(), extra, single)
-        )
+        state = self._step(RoundTotal(number, update.trained_weights(), extra, single))
         figures: dict[str, float] = {"clients": len(total.by_client)}
         fault = self._fault_of_total(update, list(total.by_client), number, turn)
         fault = fault or blown_up(self._state.weights, state.weights)
@@ -122,6 +120,15 @@ class FederatedTraining:
         # Private sites do not release their losses.
         losses = update.mean_losses() if self._run.settings.privacy.name == "none" else {}
         return figures | losses, None
+
+    def _step(self, total: RoundTotal) -> ServerState:
+        """A plug-in may draw random numbers, and may return anything."""
+        with seeded(self._run.settings.seed, self._role, total.number, "strategy"):
+            state = self._strategy.step(self._state, total)
+        if mistake := mistake_in(state, self._state.weights):
+            raise FedgenError(f"step() of the strategy {self._settings.strategy.name} {mistake}.")
+        # A checkpoint cannot hold one tensor under two names.
+        return ServerState(state.weights, {k: v.detach().clone() for k, v in state.memory.items()})
 
     def _fault_of_total(
         self, total: Update, clients: list[Client], number: int, turn: Turn

@@ -11,13 +11,18 @@ from fedgen.learning.model import Model
 from fedgen.tensors import Tensors
 
 
+def bad_count(share: float, clients: int) -> int:
+    """A share above 0 gives at least one."""
+    return max(1, round(share * clients)) if share else 0
+
+
 def attackers(settings: Settings) -> set[int]:
-    """The same clients for every attack and strategy. A share above 0 gives at least one."""
+    """The same clients for every attack and strategy."""
     attack, clients = settings.attack, settings.partition.num_clients or 1
     if attack.name == "none" or not attack.share:
         return set()
     order = generator_for(settings.seed, "attackers").permutation(clients)
-    return set(order[: max(1, round(attack.share * clients))].tolist())
+    return set(order[: bad_count(attack.share, clients)].tolist())
 
 
 def with_flipped_labels(examples: Examples, classes: int) -> Examples:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from fedgen.errors import FedgenError
+from fedgen.learning.attacks import bad_count
 from fedgen.learning.strategy import RoundTotal, ServerState, SiteUpdate, Strategy
 from fedgen.tensors import Tensors
 
@@ -24,8 +25,8 @@ class RobustStrategy(Strategy, ABC):
         return ServerState(weights, state.memory)
 
     def bad_sites(self, sites: int) -> int:
-        """How many of so many sites to guard against."""
-        return int(self.settings.strategy.bad_share * sites + 1e-9)
+        """How many to guard against: as many as an attack of that share has, but under half."""
+        return min(bad_count(self.settings.strategy.bad_share, sites), (sites - 1) // 2)
 
     def _combined(self, before: Tensors, updates: list[SiteUpdate]) -> Tensors:
         """Buffers take the sites' median, which keeps a running variance positive."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from fedgen.config.settings import Section, StageSettings, StrategySettings
 from fedgen.learning.model import Model
@@ -91,3 +91,19 @@ class Strategy:
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
         """A pure function: it changes neither argument, nor the strategy."""
         return ServerState(state.weights | total.mean, state.memory)
+
+
+def mistake_in(state: object, before: Tensors) -> str | None:
+    """Why this cannot be the state that follows the weights `before`, if it cannot."""
+    if not isinstance(state, ServerState):
+        return f"must return a ServerState, not a {type(state).__name__}"
+    for part, tensors in vars(state).items():
+        if not isinstance(tensors, dict) or not all(
+            isinstance(name, str) and isinstance(value, Tensor) for name, value in tensors.items()
+        ):
+            return f"must return its {part} as a dict of torch tensors by name"
+    if odd := state.weights.keys() ^ before.keys():
+        return f"must return all of state.weights and no others, but differs in {min(odd)}"
+    if odd := {name for name in before if state.weights[name].shape != before[name].shape}:
+        return f"changed the shape of {min(odd)}"
+    return None

@@ -100,15 +100,15 @@ def _run_trial(fixed: list[Override], groups: Groups, root: SweepFolder, _: Dict
     if isinstance(folder, Skipped):
         sweep.record_skipped(root, folder)
         raise FedgenError(folder.reason)
-    if not folder.is_finished:
-        sweep.run_job(folder.path)
-    if not folder.is_finished:
-        raise FedgenError(f"{folder.path.name} did not finish.")
     assert isinstance(job, Settings)
+    if folder and not folder.is_finished:
+        sweep.run_job(folder.path)
+    if not folder or not folder.is_finished:
+        raise FedgenError(f"{job.output_dir.name} did not finish.")
     return _score(folder, job.objective)
 
 
-def _prepare_trial(job: Settings) -> RunFolder | Skipped:
+def _prepare_trial(job: Settings) -> RunFolder | Skipped | None:
     if job.objective and job.objective not in meanings():
         return Skipped(job.output_dir.name, f"objective={job.objective} is no key of metrics.json.")
     RunFolder(job.output_dir).check_same_job(job)

@@ -34,12 +34,12 @@ def sweep(
     composed = _in_earlier_folders(composed)
     for job in composed:
         RunFolder(job.output_dir).check_same_job(job)
+    root.forget_unfinished()
     with grouped_warnings():
         prepared = [prepare(job) for job in composed]
     skipped += [job for job in prepared if isinstance(job, Skipped)]
     if len(skipped) == len(jobs):
         raise FedgenError(skipped[-1].reason)
-    root.forget_unfinished()
     for skip in sorted(skipped, key=lambda job: int(job.name.partition("_")[0])):
         record_skipped(root, skip)
     if waiting := [f.path for f in prepared if isinstance(f, RunFolder) and not f.is_finished]:
@@ -47,8 +47,8 @@ def sweep(
     conclude(root)
 
 
-def prepare(job: Settings) -> RunFolder | Skipped:
-    """The job's folder, ready to be run unless it is finished."""
+def prepare(job: Settings) -> RunFolder | Skipped | None:
+    """The job's folder, ready to be run unless it is finished. None if the job has failed."""
     folder = RunFolder(job.output_dir)
     if folder.is_finished:
         log.info("%s is finished already.", folder.path.name)
@@ -57,6 +57,9 @@ def prepare(job: Settings) -> RunFolder | Skipped:
             folder.start(_with_one_tracker(checked(job)), requested=job)
         except FedgenError as error:
             return Skipped(folder.path.name, str(error))
+        except Exception as error:  # The checks run a plug-in's source and partitioner.
+            _record_failed(folder.path, error)
+            return None
     return folder
 
 
@@ -71,10 +74,14 @@ def run_job(path: Path) -> None:
         execute(folder)
         show_result(folder)
     except Exception as error:
-        is_known = isinstance(error, FedgenError | OSError)
-        reason = str(error) if is_known else f"{type(error).__name__}: {error}"
-        log.error("%s failed: %s", path.name, reason, exc_info=not is_known)
-        SweepFolder(path.parent).record_unfinished(path.name, "failed", reason)
+        _record_failed(path, error)
+
+
+def _record_failed(path: Path, error: Exception) -> None:
+    is_known = isinstance(error, FedgenError | OSError)
+    reason = str(error) if is_known else f"{type(error).__name__}: {error}"
+    log.error("%s failed: %s", path.name, reason, exc_info=not is_known)
+    SweepFolder(path.parent).record_unfinished(path.name, "failed", reason)
 
 
 def conclude(root: SweepFolder) -> None:

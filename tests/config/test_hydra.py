@@ -106,6 +106,15 @@ def test_a_sweep_skips_what_cannot_run_and_goes_on_after_a_failure(cli, tmp_path
     assert cli("run", "-m", *SHORT, *grid, f"output_dir={tmp_path}")[0] == 0
 
 
+def test_a_plug_in_that_raises_before_training_fails_only_its_own_job(cli, tmp_path):
+    faulty = type("Faulty", (extend.Partitioner,), {"deal": lambda self, rng: 1 / 0})
+    job = [*SHORT, "data.validation=0.9", "partition=faulty,iid", f"output_dir={tmp_path}"]
+    with passing({"faulty": faulty}):
+        code, printed = cli("run", "-m", *job)
+    assert code == 1 and "0_partition=faulty failed: ZeroDivisionError" in printed
+    assert (tmp_path / "1_partition=iid" / "metrics.json").exists()
+
+
 def test_a_sweep_in_which_nothing_can_run_is_an_error(cli, tmp_path):
     code, printed = cli("run", "-m", "seed=0,1", "partition.alfa=1", f"output_dir={tmp_path}")
     assert code == 1 and "Did you mean partition.alpha?" in printed

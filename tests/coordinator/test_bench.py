@@ -112,6 +112,10 @@ class Frozen(extend.Strategy):
         return state if total.number > self.options.after else super().step(state, total)
 
 
+def own_strategy(**members):
+    return {"mine": type("Mine", (extend.Strategy,), members)}
+
+
 OWN = {"wards": Wards, "halves": Halves, "frozen": Frozen}
 
 
@@ -138,11 +142,41 @@ def test_a_script_passes_its_own_classes_and_hears_of_each_round(run):
         ("", {"median": Frozen}, "no built-in has"),
         ("", {"mine": dict}, "must be a class that derives"),
         ("strategy.name=mine", {"mine": extend.RobustStrategy}, "must define combine"),
+        ("strategy.name=mine", own_strategy(combine=min), "derive from extend.RobustStrategy"),
+        ("strategy.name=mine", own_strategy(Options=dict), "must derive from extend.Options"),
+        ("attack.name=scale privacy=dp privacy.epsilon=1", None, "they train none"),
     ],
 )
 def test_a_mistake_in_a_passed_class_is_named(run, typed, plugins, message):
     with pytest.raises(FedgenError, match=message):
         run(*typed.split(), plugins=plugins)
+
+
+@pytest.mark.parametrize(
+    ("returned", "message"),
+    [
+        (lambda mean: mean, "a ServerState, not a dict"),
+        (lambda mean: extend.ServerState({}), "all of state.weights"),
+        (lambda mean: extend.ServerState(mean, {"count": 1}), "memory as a dict of torch tensors"),
+        (lambda mean: extend.ServerState({k: v[None] for k, v in mean.items()}), "the shape of"),
+    ],
+)
+def test_a_mistake_in_what_a_strategy_returns_is_named(run, returned, message):
+    plugins = own_strategy(step=lambda self, state, total: returned(total.mean))
+    with pytest.raises(FedgenError, match=message):
+        run(*PLAIN, "data.validation=0.9", "strategy.name=mine", plugins=plugins)
+
+
+def test_a_strategy_draws_from_the_seed_and_may_remember_the_weights(run):
+    drawn = []
+
+    def step(self, state, total):
+        drawn.append(float(torch.rand(())))
+        return extend.ServerState(total.mean, total.mean)
+
+    for _ in range(2):
+        run(*PLAIN, "data.validation=0.9", "strategy.name=mine", plugins=own_strategy(step=step))
+    assert drawn[:2] == drawn[2:] and drawn[0] != drawn[1]
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,12 @@ def test_two_bad_sites_of_ten_cannot_pull_a_weight_past_the_honest_ones(name, fa
     assert state.weights["1.num_batches_tracked"].dtype == torch.int64
 
 
+@pytest.mark.parametrize(("sites", "bad"), [(1, 0), (2, 0), (3, 1), (4, 1), (8, 2), (10, 2)])
+def test_the_trimmed_mean_cuts_as_many_sites_as_an_attack_of_its_share_has(sites, bad):
+    changes = torch.tensor([[1e6]] * bad + [[1.0]] * (sites - bad))
+    assert strategy("trimmed_mean").combine(changes, torch.ones(sites)) == 1
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [

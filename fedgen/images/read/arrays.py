@@ -74,7 +74,10 @@ def read_npz(path: Path, prefixes: Iterable[str]) -> ImageSet | None:
             if (images := f"{prefix}images") in file.files:
                 if (labels := f"{prefix}labels") not in file.files:
                     raise FedgenError(f"{path} has {images}, but no array called {labels}.")
-                return image_set((file[images], file[labels]), str(path))
+                pair = file[images], file[labels]
+                if not all(isinstance(entry, np.ndarray) for entry in pair):
+                    raise ValueError  # NumPy gives the bytes of an entry that is no array.
+                return image_set(pair, str(path))
     return None
 
 

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 import torch
@@ -77,6 +79,11 @@ def test_a_damaged_or_huge_file_is_refused(tmp_path, monkeypatch):
         path.write_bytes(content)
         with pytest.raises(FedgenError, match="is damaged"):
             source(path).load_train()
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("images.npy", "text")
+        file.writestr("labels.npy", "text")
+    with pytest.raises(FedgenError, match="file of arrays"):
+        source(path).load_train()
     path.write_bytes(whole)
     monkeypatch.setattr("fedgen.images.read.arrays.MAX_UNPACKED_BYTES", 100)
     with pytest.raises(FedgenError, match="unpacks to more"):
