@@ -80,7 +80,7 @@ def show(settings, train, test, synthetic, **more):
     scores = table_scores(compare(train, synthetic, test, target=target), MEASURES)
     # SDMetrics bins each table over its own range, so one real outlier moves every bin.
     real, fake = train.frame.copy(), synthetic.copy()
-    for name in [name for name, kind in train.kinds.items() if kind in ("integer", "number")]:
+    for name in {*real.select_dtypes("number")} & {*fake.select_dtypes("number")}:
         low, high = max(real[name].min(), fake[name].min()), min(real[name].max(), fake[name].max())
         real[name], fake[name] = real[name].clip(low, high), fake[name].clip(low, high)
     shared_range = table_scores(compare(read_table(real), fake), ["trend"])["trend_error"]

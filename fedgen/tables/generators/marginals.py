@@ -8,6 +8,7 @@ groups of those before it.
 import math
 from collections.abc import Sequence
 from itertools import accumulate, combinations
+from typing import cast
 
 import numpy as np
 import torch
@@ -146,7 +147,8 @@ class Marginals(FittedToSums, SequentialGenerator):
             self.start(_SYNTHETIC_ROWS),
             quasi_random_uniforms(len(shares), _SYNTHETIC_ROWS),
         )
-        for position, head in enumerate(self.heads):
+        for position in range(len(self.heads)):
+            head = self._head(position)
             head.slots = torch.stack([groups[0][position], groups[1][position] + head.widths[0]])
             self._fit_head(position, state[0], shares[position].float(), tables, rows)
             state = self.advance(
@@ -162,12 +164,12 @@ class Marginals(FittedToSums, SequentialGenerator):
         tables: list[dict[Pair, PairTable]],
         rows: float,
     ) -> None:
-        head = self.heads[position]
+        head = self._head(position)
         counts, penalties = torch.zeros_like(head.effects), torch.full_like(head.effects, math.inf)
         for level, own in enumerate(tables):
             for (first, second), table in own.items():
                 if second == position:
-                    top = self.starts[first] + level * self.heads[first].widths[0]
+                    top = self.starts[first] + level * self._head(first).widths[0]
                     left, (height, width) = level * head.widths[0], table.shares.shape
                     place = slice(top, top + height), slice(left, left + width)
                     counts[place], penalties[place] = table.shares, _penalties(table, rows)
@@ -188,14 +190,17 @@ class Marginals(FittedToSums, SequentialGenerator):
             )
             head.bias[held] += bias[cells]
 
+    def _head(self, position: int) -> Head:
+        return cast(Head, self.heads[position])
+
     def start(self, rows: int) -> State:
         return [torch.zeros(rows, 0, dtype=torch.int64, device=self.device)]
 
     def predict(self, position: int, state: State) -> Prediction:
-        return CodePrediction(self.columns[position], self.heads[position](state[0]))
+        return CodePrediction(self.columns[position], self._head(position)(state[0]))
 
     def advance(self, position: int, state: State, cells: Tensor) -> State:
-        slots = self.heads[position].slots.T[cells.long()] + self.starts[position]
+        slots = self._head(position).slots.T[cells.long()] + self.starts[position]
         return [torch.cat([state[0], slots], 1)]
 
     def generate(self, attempts: int, fixed: Fixed) -> Tensor:

@@ -51,7 +51,7 @@ class LastDigits(Recoding):
         return {self.column: pd.arrays.IntegerArray(exact, np.isnan(drawn))}
 
     def rewrite_where(self, where: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Any]:
-        wanted = where.get(self.column)
+        wanted: Any = where.get(self.column)
         choices = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
         whole = [int(str(c)) for c in choices if str(c).removeprefix("-").isdecimal()]
         if not (long := [number for number in whole if LARGEST_EXACT <= abs(number) < MAX_INTEGER]):

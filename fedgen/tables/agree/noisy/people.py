@@ -28,7 +28,7 @@ def estimate_people(
     if data.order and not isinstance(data.order, str):
         raise FedgenError("For these data, write data.order=COLUMN.")
     key = find_column(data.person or "", names, "data.person: the shared table")
-    order = find_column(data.order, names, "data.order: the shared table") if data.order else None
+    order = find_column(str(data.order), names, "data.order: the table") if data.order else None
     known = {key: ColumnSpec(kind="id"), ROW_COUNT: ColumnSpec(kind="integer", min=1, max=most)}
     columns = {own.name: own for own in estimate_columns(federation, headers, names, None, known)}
     fixed = _fixed(federation, [name for name in names if name not in (*known, order)])

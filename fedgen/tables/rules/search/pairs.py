@@ -164,7 +164,7 @@ class Pairs:
         spread = np.where(compared > 0, spread, np.inf) - _BONUS_FOR_ORDER * ordered
         spread -= _BONUS_IN_CHAIN * (adjoins | adjoins.T)
         ties, is_outside = [], np.array([name in outside for name in self._names], bool)
-        for column in np.flatnonzero(~self._is_given):
+        for column in np.flatnonzero(~self._is_given).tolist():
             is_anchor = linked[:, column] & (rank < rank[column]) | forced[:, column]
             yields = is_outside & (is_anchor & ordered[:, column] & ~is_outside).any()
             best_first = np.lexsort([spread[:, column], yields, ~forced[:, column]])
