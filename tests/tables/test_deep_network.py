@@ -95,6 +95,34 @@ def test_rows_follow_the_context_that_they_are_given(schema_and_rows):
     assert_like_orders(schema.decode(drawn))
 
 
+def test_a_small_narrow_table_keeps_the_size_of_its_one_relation():
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 90, 300)
+    frame = pd.DataFrame({"age": age, "stays": 1 + rng.poisson(np.where(age > 55, 3, 0.3))})
+    schema = agree(frame)
+    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(3000, seed=0)
+    real, sampled = (np.ptp(t["stays"].groupby(t["age"] > 55).mean()) for t in (frame, drawn))
+    assert sampled > 0.75 * real
+
+
+@pytest.mark.parametrize("context", [0, 3])
+def test_a_wide_table_is_sampled_by_the_chances_that_it_is_trained_on(context):
+    frame = pd.DataFrame(np.random.default_rng(0).choice(["a", "b"], (60, 40))).add_prefix("c")
+    schema = agree(frame, find_rules=False)
+    rows = schema.encode(read_table(frame))
+    with seeded(0), torch.no_grad():
+        model = Autoregressive(schema, SPEC.parsed_options(), context)
+        model.heads[0].linear.weight.normal_()
+        state, loss = model.start(len(rows)), 0
+        for position, cells in enumerate(rows.features.T):
+            if position >= context:
+                loss -= model.predict(position, state).chances(cells[:, None].long())[:, 0].log()
+            state = model.advance(position, state, cells)
+        expected = model.objectives()[0].loss(Batch(rows.features, rows.labels))
+    assert model.kept.min() < 1
+    torch.testing.assert_close(loss, expected, atol=0.02, rtol=0)
+
+
 @pytest.mark.parametrize("depth", [0, 2])
 def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth):
     schema, rows = schema_and_rows

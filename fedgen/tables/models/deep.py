@@ -6,6 +6,7 @@ Training computes all columns at once, on tensors of (columns, width, rows).
 
 import math
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, cast
 
 import torch
@@ -16,7 +17,7 @@ from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Objective
 from fedgen.tables.models.categories import CodeHead
 from fedgen.tables.models.cells import FEATURES, PIECES, CellReader, Cells, Seen
-from fedgen.tables.models.layers import ALL, ColumnLinear, keep, only, running_sums
+from fedgen.tables.models.layers import ALL, ColumnLinear, keep, only
 from fedgen.tables.models.lookalikes import category_sources
 from fedgen.tables.models.mixture import MAX_SPIKES, MixtureHead
 from fedgen.tables.models.sequential import Prediction, SequentialGenerator, State
@@ -27,16 +28,22 @@ from fedgen.tables.schema.schema import TableSchema
 _CODE_WIDTH = 8
 # This network has more ways to learn rows by heart than the shallow one.
 _SHRINKAGE_SCALE = 3.0
+# A narrow table offers few chance relations, and the full prior would halve its real ones.
+_INPUTS_FOR_FULL_PRIOR = 8
 _ROWS_PER_EPOCH = 10_000
 # No schema can narrow what a site sends down to a few of its rows.
 _FEWEST_ROWS = 100
 _MIXTURES = 0
+# In a sum of more columns than this, the nearest would drown. So half of the sum then fades:
+# each of its numbers keeps a share in this range from one column to the next.
+_MAX_PLAIN_SUM, _KEPT = 32, (0.3, 0.9)
 
 Head = CodeHead | MixtureHead
 
 
 class DeepNade(SequentialGenerator):
     by_head: Tensor
+    kept: Tensor
 
     def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
         super().__init__(schema, options, context)
@@ -62,7 +69,10 @@ class DeepNade(SequentialGenerator):
             for head, positions in enumerate(groups.values())
             for number, position in enumerate(positions)
         }
-        keep(self, by_head=[position - context for position in self.places])
+        kept = torch.ones(width, 1)
+        if count - context > _MAX_PLAIN_SUM:
+            kept[: width // 2, 0] = torch.linspace(*_KEPT, width // 2)
+        keep(self, by_head=[position - context for position in self.places], kept=kept)
 
     def _head(self, group: int, positions: list[int]) -> Head:
         columns, width = self.columns, self.options.hidden
@@ -73,7 +83,8 @@ class DeepNade(SequentialGenerator):
         return CodeHead(columns, {position: sources[position] for position in positions}, width)
 
     def objectives(self) -> list[Objective]:
-        decay = _SHRINKAGE_SCALE * self.weight_decay
+        narrowness = min(1, (len(self.columns) - 1) / _INPUTS_FOR_FULL_PRIOR)
+        decay = _SHRINKAGE_SCALE * narrowness * self.weight_decay
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
 
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
@@ -87,6 +98,9 @@ class DeepNade(SequentialGenerator):
         inputs = torch.cat([own, F.embedding(cells.pieces, self.reader.features)], dim=2)
         return self.embedding(inputs.mT, columns)
 
+    def _added(self, sums: Tensor, vectors: Tensor) -> Tensor:
+        return vectors.addcmul(sums, self.kept)
+
     def _hidden(self, sums: Tensor, columns: slice = ALL) -> Tensor:
         first, *others = self.layers
         hidden = F.silu(first(sums, columns))
@@ -98,7 +112,7 @@ class DeepNade(SequentialGenerator):
         """The negative log-likelihood of each row, given its context."""
         cells = self.reader(batch.features.T[self.order])
         given, vectors = self._embed(cells).split([self.context, len(self.places)])
-        sums = running_sums([given.sum(0), *vectors.unbind()[:-1]])
+        sums = torch.stack([*accumulate(vectors.unbind()[:-1], self._added, initial=given.sum(0))])
         seen = Seen(
             F.pad(self.reader.scores(cells), (0, 0, 0, 1)),
             F.pad(cells.numbers, (0, 0, 0, 1), value=torch.nan),
@@ -127,7 +141,9 @@ class DeepNade(SequentialGenerator):
     def advance(self, position: int, state: State, cells: Tensor) -> State:
         (sums, scores, numbers), read = state, self.reader(cells[None], only(position))
         scores[:, position], numbers[:, position] = self.reader.scores(read)[0], read.numbers[0]
-        return [self._embed(read, only(position))[0].T.add_(sums), scores, numbers]
+        vectors = self._embed(read, only(position))[0]
+        sums = vectors + sums.T if position < self.context else self._added(sums.T, vectors)
+        return [sums.T, scores, numbers]
 
 
 def _group(column: Column) -> int:
