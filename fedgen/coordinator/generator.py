@@ -65,5 +65,5 @@ def train_generator(run: Run) -> Generator:
 
 def _first_weights(generator: Generator) -> list[torch.Tensor]:
     """Of each class expert, if it has any."""
-    experts = (part for prefix, part in generator.parts().items() if prefix)
+    experts = (part for prefix, part in generator.parts().items() if prefix.startswith("experts."))
     return [next(expert.parameters()).detach().clone() for expert in experts]

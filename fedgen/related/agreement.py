@@ -19,7 +19,7 @@ from fedgen.tables.read import column_key
 from fedgen.tables.read.columns import ORDERED, find_column
 from fedgen.tables.recodings.within import Within
 from fedgen.tables.rules.expressions import quoted, with_names
-from fedgen.tables.rules.language import Order, Rule, parse_rules
+from fedgen.tables.rules.language import Dependency, Order, Rule, parse_rules
 from fedgen.tables.schema.schema import TableSchema
 
 # The share of a table's rows from which an interval of their parent is said to hold them.
@@ -49,6 +49,7 @@ def agree(federation: Federation) -> RelatedSchema:
             tables[name] = agree_table(
                 federation, agreed[name], rules[name], given=given, within=intervals.get(name)
             )
+    _warn_of_loose_lookups(layout, tables)
     return with_row_counts(federation, RelatedSchema(layout=layout, tables=tables))
 
 
@@ -108,6 +109,24 @@ def _intervals(federation: Federation, layout: Layout) -> dict[str, Within]:
             column = layout.order[table]
             found[table] = Within(column=column, start=start, end=end, previous=before(column))
     return found
+
+
+def _warn_of_loose_lookups(layout: Layout, tables: Mapping[str, TableSchema]) -> None:
+    """Only a dependency makes a sample give each code its own label."""
+    for link in layout.lookups:
+        schema, tied = tables[link.table], {link.column}
+        rules = [rule for rule in schema.rules.rules if isinstance(rule, Dependency)]
+        joins = [{*rule.columns} for rule in rules if rule.dependent.function != "empty"]
+        for _ in joins:
+            tied.update(*(names for names in joins if names & tied))
+        for name, used in layout.looked_up(link).items():
+            column = schema.by_name[used]
+            if used not in tied and column.kind != "id" and column.missing > 1:
+                log.warning(
+                    "No rule ties %s.%s to its code, so a sample may give a code another's value. "
+                    "If all sites have the same entries, add %r to data.rules.",
+                    *(link.parent, name, f"{quoted(link.column)} -> {quoted(used)}"),
+                )
 
 
 def _rules(layout: Layout, declared: tuple[str, ...]) -> dict[str, list[Rule]]:

@@ -1,6 +1,7 @@
 """A site's people, each with all their rows. Splits and holdouts deal them out whole."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,9 +53,10 @@ class People:
     def __len__(self) -> int:
         return len(self.tables[self.layout.top])
 
-    @property
+    @cached_property
     def row_count(self) -> int:
-        return sum(map(len, self.owners.values()))
+        """Of the rows that are used, so that one person's surplus gives a site no weight."""
+        return sum(map(len, Joined(self.tables, self.layout).people.values()))
 
     def take(self, indices: np.ndarray) -> Self:
         new_owner = pd.Index(indices).get_indexer

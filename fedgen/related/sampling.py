@@ -14,6 +14,7 @@ from fedgen.related.layout import MAX_CHILDREN, count_of
 from fedgen.related.model import RelatedModel
 from fedgen.tables.models.base import BLOCK_ROWS
 from fedgen.tables.read import read_table
+from fedgen.tables.rules.language import Order
 from fedgen.tables.schema.columns import as_numbers
 from fedgen.tables.schema.schema import TableSchema
 
@@ -75,16 +76,26 @@ def _steps(
         known = torch.cat([drawn[above].features[sources[above][1]] for above in ancestors], dim=1)
         features = _generate(model, name, context.of(known, places, past))
         drafted = schema.drafted(features, given=given_cells(layout, name, sources))
-        cells = solver.settle(drafted, f"{seed}-{place}").frame
+        cells, is_broken = solver.settle(drafted, f"{seed}-{place}")
         # Later rows go on from what the rules made of the drawn cells.
         for index, column in enumerate(schema.columns if schema.rules.texts else ()):
             if column.name in layout.kinds[name]:
                 features[:, index] = torch.from_numpy(column.encode(cells[column.name]))
-        yield parents, features, cells
-        is_last = (places.after == 0) | _is_ending(model, name, features)
+        is_lost = is_broken & _has_no_room(schema, cells) & (place > 0)
+        yield parents[~is_lost], features[torch.from_numpy(~is_lost)], cells[~is_lost]
+        is_last = (places.after == 0) | is_lost | _is_ending(model, name, features)
         previous = _shuffled(np.flatnonzero(~is_last))
         past = Past(*(tensor[previous] for tensor in context.after(past, features)))
         parents = parents[previous]
+
+
+def _has_no_room(schema: TableSchema, cells: pd.DataFrame) -> np.ndarray:
+    """Such as a stay that must begin after the one before it, and yet before a death."""
+    is_out = np.zeros(len(cells), bool)
+    for rule in schema.rules.rules:
+        if isinstance(rule, Order) and {*rule.columns} & {*schema.rules.given}:
+            is_out |= rule.is_broken(*(as_numbers(cells[name]) for name in rule.columns))
+    return is_out
 
 
 def _no_rows(schema: TableSchema) -> pd.DataFrame:

@@ -191,3 +191,9 @@ def test_no_rule_has_a_cut_that_one_person_placed():
     )
     rules = agreed([table], "data.find_rules=true").tables["rows"].rules.texts
     assert not [rule for rule in rules if "band(weight, 80, " in rule]
+
+
+def test_a_lookup_column_that_no_rule_ties_to_its_code_is_named(caplog):
+    agreed([hospital(40, 1)], "data.rules=['drug_code -> `drugs.label [of drug_code]`']")
+    assert "No rule ties drugs.price" in caplog.text
+    assert "No rule ties drugs.label" not in caplog.text

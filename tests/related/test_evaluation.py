@@ -1,4 +1,5 @@
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -72,3 +73,11 @@ def test_a_synthetic_key_that_repeats_is_refused_and_a_table_of_orphans_fails():
         fedgen.evaluate(REAL, OTHER | {"stays": pd.concat([OTHER["stays"], OTHER["stays"][:1]])})
     metrics = fedgen.evaluate(REAL, OTHER | {"doses": REAL["doses"]}).metrics
     assert "No synthetic person has a row in doses" in metrics["verdict.fidelity.reason"]
+
+
+def test_a_charts_axis_does_not_reach_out_to_one_persons_rows():
+    real = visits(100, 1)
+    real = pd.concat([real, real[:1].loc[[0] * 40].assign(weight=777.7)], ignore_index=True)
+    sections = fedgen.evaluate(real, visits(100, 2), person="patient_id")._sections
+    chart = next(c for section in sections for c in section.charts if c.title == "weight")
+    assert max(map(float, re.findall(r">([\d.]+)</text>", chart.svg))) < 200

@@ -138,6 +138,7 @@ def test_a_person_with_very_many_rows_keeps_the_first():
     joined = people.joined(people.layout)
     assert np.bincount(joined.people["events"]).tolist() == [MAX_CHILDREN, 1]
     assert joined.left_out["events"] == (1, 100_000 - MAX_CHILDREN)
+    assert people.row_count == 2 + MAX_CHILDREN + 1
 
 
 PEOPLE = people_of(TABLES)

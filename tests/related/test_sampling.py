@@ -91,6 +91,19 @@ def test_one_table_gives_whole_people_whose_fixed_columns_stay(cli, tmp_path, ca
     assert "`admitted [before]` <= admitted" in model.rules
 
 
+def test_no_stay_is_squeezed_in_after_a_date_of_death(caplog):
+    stays, patients = SITES[0]["stays"].drop(columns="stay_id"), SITES[0]["patients"]
+    died = stays.groupby("patient_id").discharged.max().rename("died").reset_index()
+    rules = "data.rules=['admitted <= patients.died', '`discharged [before]` <= admitted']"
+    tables = {"patients": patients.merge(died), "stays": stays}
+    job = ["generator.rounds=2", "data.find_rules=false", "evaluation.generator=false"]
+    sample = fedgen.fit([tables], rules, *job).sample(300, seed=1)
+    rows = sample["stays"].merge(sample["patients"])
+    assert rows.patient_id.duplicated().any() and (rows.admitted <= rows.died).all()
+    assert not (rows.groupby("patient_id").discharged.shift() > rows.admitted).any()
+    assert "class experts" not in caplog.text
+
+
 def test_real_sites_train_related_tables_under_masks(tmp_path):
     sites = RealSites(tmp_path, dict.fromkeys("abc", 1))
     for seed, name in enumerate(sites.names, start=1):

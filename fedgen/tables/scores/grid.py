@@ -107,8 +107,8 @@ class Grid(Section):
             if kind == "category":
                 axes.append(_category_axis(name, cells, known.get(name, ()), groups))
             elif kind in MODELLED:
-                tables = [synthetic] if real is None else [synthetic, real]
-                sides = [_sorted_numbers(table.frame[name]) for table in tables]
+                sides = [_sorted_numbers(cells)]
+                sides += [] if real is None else [_sorted_numbers(_one_a_person(real, name))]
                 bars = _bars(sides, kind, int(np.clip(rows / 12, 6, _MAX_BARS)), min_count)
                 axes.append(_number_axis(name, kind, sides[0], rows, groups, bars))
         most = min(_MAX_PAIRED, int(math.sqrt(2 * _MAX_PAIRS / sites)))
@@ -118,6 +118,12 @@ class Grid(Section):
     def pairs(self) -> np.ndarray:
         """(pairs, 2), as places in `paired`."""
         return np.stack(np.triu_indices(len(self.paired), 1), axis=1)
+
+
+def _one_a_person(table: Table, name: str) -> pd.Series:
+    """So that a chart's axis does not reach out to one person's many rows."""
+    cells = table.frame[name]
+    return cells if table.people is None else cells.groupby(table.people).first()
 
 
 def _sorted_numbers(cells: pd.Series) -> np.ndarray:
