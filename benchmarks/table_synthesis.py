@@ -144,13 +144,15 @@ def sample(path, rows="500000", *conditions):
             name: lambda name=name: model._write_samples(Path(folder, name), rows, where, 0)
             for name in ("rows.csv", "rows.parquet")
         }
-        jobs["DataFrame"] = lambda: model.sample(rows, where=where, seed=0)
+        if not where:  # Conditions are in the command line's form, which only files take.
+            jobs["DataFrame"] = lambda: model.sample(rows, seed=0)
         for name, job in jobs.items():
             cpu, wall = time.process_time(), time.perf_counter()
             job()
             cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            print(f"{name}: {rows / wall:,.0f} rows/s, {rows / cpu:,.0f} a CPU s, {peak:.0f} MB")
+            speed = f"{rows / wall:,.0f} rows/s, {rows / cpu:,.0f} a CPU s"
+            print(f"{name}: {cpu:.1f} CPU s, {speed}, {peak:.0f} MB")
 
 
 if __name__ == "__main__":
