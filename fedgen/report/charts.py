@@ -65,7 +65,8 @@ def association_map(labels: Sequence[str], strengths: np.ndarray) -> str:
     for row, label in enumerate(labels):
         y = top + row * side
         parts.append(_text(left - 4, y + side / 2 + 3, f"{shortened(label, 18)}  {row + 1}", "end"))
-        parts.append(_text(left + (row + 0.5) * side, top - 4, str(row + 1), "middle"))
+        if side >= 15 or row < 9 or row % 2:  # Or numbers of two digits would run together.
+            parts.append(_text(left + (row + 0.5) * side, top - 4, str(row + 1), "middle"))
         for column, strength in enumerate(strengths[row]):
             # The root makes weak associations visible, which most are.
             shade = "#e3e3e3" if np.isnan(strength) else _blue(strength**0.7)
@@ -75,10 +76,16 @@ def association_map(labels: Sequence[str], strengths: np.ndarray) -> str:
 
 
 def shortened(text: str, length: int) -> str:
-    """On one line, and about as wide as `length` Latin letters at most."""
+    """On one line, and about as wide as `length` Latin letters at most.
+
+    The middle goes, since long names often differ only at their end.
+    """
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    widths = np.cumsum([1 + (unicodedata.east_asian_width(c) in "WF") for c in text])
-    return text if (widths <= length).all() else text[: (widths < length).sum()] + "…"
+    widths = [2 if unicodedata.east_asian_width(c) in "WF" else 1 + c.isupper() / 4 for c in text]
+    if sum(widths) <= length:
+        return text
+    head, tail = (np.cumsum(widths) < 0.6 * length, np.cumsum(widths[::-1]) < 0.4 * length)
+    return f"{text[: head.sum()]}…{text[len(text) - tail.sum() :]}"
 
 
 def _blue(strength: float) -> str:
