@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from hospital import hospital
 from messages import round_of
 from PIL import Image
 
@@ -66,6 +67,25 @@ def write_models(data, out):
     bounded = ["generator.model.max_norm=5", "downstream=none", f"output_dir={data / 'bounded'}"]
     run = fedgen.run(*job("tables", "autoregressive", data), *bounded)
     fedgen.load(run.path).save(out / "autoregressive-max_norm.safetensors")
+    write_models_of_stays(out)
+    write_models_of_sums(data, out)
+
+
+def write_models_of_sums(data, out):
+    """These take no rounds."""
+    for modality, kind in (("tables", "marginals"), ("images", "class_gaussian")):
+        chosen = [key for key in job(modality, kind, data) if not key.startswith("generator.")]
+        private = ["privacy=dp", "privacy.epsilon=90"] * (kind == "marginals")
+        run = fedgen.run(*chosen, *private, "downstream=none", f"output_dir={data / kind}")
+        fedgen.load(run.path).save(out / f"{kind}.safetensors")
+
+
+def write_models_of_stays(out):
+    """These have rules and recodings too."""
+    tables = hospital(100, 1)
+    short = ["generator.rounds=40", "generator.model.hidden=4", "evaluation.generator=false"]
+    fedgen.fit([tables], *short).save(out / "related.safetensors")
+    fedgen.fit([tables["stays"]], *short).save(out / "stays.safetensors")
 
 
 def behaviour(path):
@@ -77,7 +97,12 @@ def behaviour(path):
     if path.stem == "tables-classifier":
         return (model.predict(pd.read_csv(path.with_name("table.csv"))[:16]) == "yes").tolist()
     samples = model.sample(3000, seed=0)
-    if path.stem in KINDS["images"]:
+    if path.stem in ("related", "stays"):
+        stays = samples["stays"] if path.stem == "related" else samples
+        days = (stays["discharged"] - stays["admitted"]).dt.days
+        shares = len(stays) / 9000, days.min() / 12, days.mean() / 12, stays["weight"].mean() / 80
+        return [round(float(share), 3) for share in shares]
+    if path.stem in (*KINDS["images"], "class_gaussian"):
         return (samples.images.mean(0).ravel() / 255).round(3).tolist()
     return [round(samples["age"].mean() / 80, 3), round((samples["ill"] == "yes").mean(), 3)]
 
