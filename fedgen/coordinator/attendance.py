@@ -9,6 +9,8 @@ from fedgen.coordinator.run import Run
 from fedgen.protocol.messages import Client
 
 _SITES_NAMED = 5
+# Training has diverged if its last loss is this many times its first.
+_DIVERGED = 100
 
 
 def sampled_clients(run: Run, role: str, number: int) -> list[Client]:
@@ -33,7 +35,7 @@ def _rounds(run: Run) -> list[dict[str, Any]]:
 
 
 def shortfalls(run: Run) -> dict[str, Any]:
-    """Metrics that only a run with absent sites or undone rounds has."""
+    """Metrics that only a run with absent sites, undone rounds or a diverged model has."""
     (asked, missed), rounds = attendance(run), _rounds(run)
     metrics: dict[str, Any] = {}
     if absent := [key for key, count in missed.items() if 2 * count > asked[key]]:
@@ -49,4 +51,16 @@ def shortfalls(run: Run) -> dict[str, Any]:
     if undone := [f"{line['stage']} round {line['round']}" for line in rounds if "undone" in line]:
         metrics["run.undone_rounds"] = len(undone)
         metrics["run.undone_rounds.reason"] = f"These blew up and were undone: {', '.join(undone)}."
+    if diverged := [role for role in ROLES if _has_diverged(role, rounds)]:
+        metrics["run.diverged_models"] = len(diverged)
+        metrics["run.diverged_models.reason"] = (
+            f"Do not use the {' or the '.join(diverged)} model: its training loss grew over "
+            f"{_DIVERGED} times. Check the sites, or lower the learning rate."
+        )
     return metrics
+
+
+def _has_diverged(role: str, rounds: list[dict[str, Any]]) -> bool:
+    """Each round may pass the screen, and the model still drift away."""
+    losses = [line["loss"] for line in rounds if line["stage"] == role and line.get("loss")]
+    return bool(losses) and losses[-1] > _DIVERGED * max(1, abs(losses[0]))

@@ -24,6 +24,7 @@ MEANINGS = {
     "run.bytes_up": "Bytes sent by all clients.",
     "run.absent_sites": "Sites that failed in more than half of a model's rounds.",
     "run.undone_rounds": "Rounds that blew up, and were undone.",
+    "run.diverged_models": "Models whose training loss ended far above where it began.",
     "run.aggregation": "With `secure`, the coordinator saw only totals over the sites.",
     "run.seconds": "Time from the first message to the report.",
 }

@@ -39,5 +39,5 @@ def log_scores(metrics: Mapping[str, Any]) -> None:
 
 def alerts(metrics: Mapping[str, Any]) -> list[str]:
     """What makes a finished run less than was asked for."""
-    keys = ("run.absent_sites", "run.undone_rounds")
+    keys = ("run.absent_sites", "run.undone_rounds", "run.diverged_models")
     return [metrics[f"{key}.reason"] for key in keys if key in metrics]

@@ -42,6 +42,11 @@ def assert_same_model(first, second):
     )
 
 
+def test_a_model_that_drifts_away_is_named_at_the_end(run_with_mod):
+    run = run_with_mod(faulty(-3000, rounds=(1,)), *JOB, "screen=false")
+    assert "Do not use the downstream model" in alerts(run.metrics())[0]
+
+
 @pytest.fixture
 def only_totals(monkeypatch):
     """As under secure aggregation, where no single reply can be checked."""
