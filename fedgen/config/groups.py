@@ -136,7 +136,7 @@ def _choices(folder: Path) -> set[str]:
 
 def _hydras_name(group: str, name: str) -> str:
     """Hydra would prefer the file of a built-in that yields to a plug-in of its name."""
-    is_shadowed = group in MODELS and name != "none" and name not in MODELS[group].built_in
+    is_shadowed = group in MODELS and name != "none" and name in MODELS[group].installed
     return f"own_{name}" if is_shadowed and (CONF / group / f"{name}.yaml").exists() else name
 
 
