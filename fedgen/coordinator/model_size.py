@@ -20,8 +20,10 @@ def check_model_sizes(settings: Settings, schema: Schema) -> None:
         # A plug-in may not allow being built without memory.
         if stage is None or stage.name in MODELS[role].plug_ins:
             continue
+        # This imports the model. Inside the block, its module's constants would get no memory.
+        spec = ModelSpec.of(stage)
         with torch.device("meta"):
-            tensors = ModelSpec.of(stage).build(schema).state_dict().values()
+            tensors = spec.build(schema).state_dict().values()
         if (megabytes := sum(tensor.nbytes for tensor in tensors) / 1e6) > _MAX_MEGABYTES:
             raise FedgenError(
                 f"{role}={stage.name} would take {megabytes:,.0f} MB at "

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from fedgen import FedgenError
@@ -24,3 +26,10 @@ def test_every_model_can_be_measured_without_memory(generator):
         patch.setattr("fedgen.coordinator.model_size._MAX_MEGABYTES", 0)
         check_model_sizes(settings, SCHEMA)
     check_model_sizes(settings, SCHEMA)
+
+
+def test_measuring_a_model_first_leaves_its_modules_constants_real(monkeypatch):
+    module = "fedgen.images.classifiers.exquisitenet"
+    monkeypatch.delitem(sys.modules, module, raising=False)
+    check_model_sizes(compose([*JOB, "downstream=exquisitenet"]), SCHEMA)
+    assert not sys.modules[module]._TAPS_2X2.is_meta
