@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fedgen.related.synthesizer import PeopleSynthesizer
     from fedgen.scoring.evaluator import Evaluator
     from fedgen.scoring.findings import Findings
+    from fedgen.site.operator import Operator
 
 
 class Related(Modality):
@@ -28,6 +29,9 @@ class Related(Modality):
         if federation.settings.privacy.name == "dp":
             return find_modality("tables").agree(federation)
         return agree(federation)
+
+    def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
+        find_modality("tables").check_at_site(settings, operator)
 
     def protected_units(self, rows: Any, settings: "Settings") -> "Rows":
         from fedgen.related.people import People

@@ -118,6 +118,21 @@ def test_only_the_operator_can_make_data_of_an_identifier(site, overrides):
     assert "Okafor" in str(site.log("north"))
 
 
+@pytest.mark.parametrize("overrides", [[], ["privacy=dp"]])
+def test_naming_a_person_does_not_get_around_the_check_of_identifiers(site, overrides):
+    people = {
+        "patient_id": [f"P{n // 2}" for n in range(100)],
+        "surname": ["Okafor", "Lindqvist"] * 50,
+    }
+    pd.read_csv(site.data / "north.csv").assign(**people).to_csv(
+        site.data / "north.csv", index=False
+    )
+    job = ["data.person=patient_id", "data.columns={surname: {kind: category}}", *overrides]
+    with pytest.raises(fedgen.FedgenError, match="--not-identifier 'surname'"):
+        site.run(*job)
+    assert "Okafor" not in str(site.log("north"))
+
+
 def test_a_dropped_column_is_not_read_back_under_another_kind(site):
     settings = site.settings("data.columns={ward: {kind: drop}}")
     federation = Federation(GridTransport(site.grid, settings.runtime), settings, "0" * 32)
