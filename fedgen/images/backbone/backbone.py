@@ -22,8 +22,6 @@ from fedgen.images.read import pictures
 from fedgen.images.read.image_sets import Images
 from fedgen.images.read.pictures import Shape
 
-# Small images are enlarged this many times at most. More costs time, and adds no detail.
-_MAX_ENLARGEMENT = 4
 # Part of the cache's name. Raise it when an image would get other features.
 _CACHE_VERSION = 1
 
@@ -35,19 +33,24 @@ class Backbone(Section):
     # Images are stretched to a square of this side, and give `width` features.
     side: int = Field(gt=0, le=4096)
     width: PositiveInt
+    # Whether the mean of a transformer's patches follows its pooled output.
+    with_patches: bool = False
 
     @classmethod
     def choose(cls, name: str, longer_side: int, asked_side: int | None) -> Self:
         """`longer_side` is that of the sites' typical image."""
         folder = find_folder(name)
         network = load_network(folder, digest := digest_of(folder))
-        enlarged = min(_MAX_ENLARGEMENT * longer_side, network.usual_side)
-        side = max(1, round((asked_side or enlarged) / network.patch)) * network.patch
+        patches = round((asked_side or network.side_for(longer_side)) / network.patch)
+        side, with_patches = max(1, patches) * network.patch, network.is_dinov2
         # Some networks take only the side that they were trained at, and say so only by failing.
         for attempt in (side,) if asked_side else (side, network.usual_side):
             try:
-                blank = network.features(torch.zeros(1, 3, attempt, attempt, dtype=torch.uint8))
-                return cls(name=name, sha256=digest, side=attempt, width=blank.shape[1])
+                blank = torch.zeros(1, 3, attempt, attempt, dtype=torch.uint8)
+                width = network.features(blank, with_patches).shape[1]
+                return cls(
+                    name=name, sha256=digest, side=attempt, width=width, with_patches=with_patches
+                )
             except Exception as error:
                 why = f"at {attempt}x{attempt} pixels: {first_line(error)}"
         raise FedgenError(f"data.backbone={name} gives no features of an image {why}")
@@ -70,9 +73,10 @@ class Backbone(Section):
         def compute(places: list[int]) -> Tensor:
             pixels = images.take(np.array(places)).stretched(self.shape)
             device = local.device if has_device(local.device) else "cpu"
-            return load_network(folder, self.sha256).features(pixels.to(device))
+            return load_network(folder, self.sha256).features(pixels.to(device), self.with_patches)
 
-        name = f"v{_CACHE_VERSION}-{self.sha256[:24]}-{self.side}.sqlite"
+        kind = "-patches" if self.with_patches else ""
+        name = f"v{_CACHE_VERSION}-{self.sha256[:24]}-{self.side}{kind}.sqlite"
         path = source_of(local.data).root / "feature_cache" / name
         return cached_features(path, images.keys(), self.width, compute)
 
@@ -81,7 +85,7 @@ class Backbone(Section):
         network, features = self._for_predicting(), [torch.empty(0, self.width)]
         stretched = (pictures.fitted(image, self.shape) for image in images)
         while batch := list(islice(stretched, BATCH)):
-            features.append(network.features(torch.from_numpy(np.stack(batch))))
+            features.append(network.features(torch.from_numpy(np.stack(batch)), self.with_patches))
         return torch.cat(features)
 
     def _for_predicting(self) -> Network:

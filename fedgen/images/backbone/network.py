@@ -19,6 +19,10 @@ from fedgen.learning.model import intensities
 
 # Where a backbone's files do not say, it is taken to be trained on ImageNet in the usual way.
 _MEAN, _DEVIATION, _SIDE = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 224
+# DINOv2 was trained on crops of these sides, and its features are far worse at some between them.
+_DINOV2_SIDES = (98, 224)
+# Small images are enlarged this many times at most. More costs time, and adds no detail.
+_MAX_ENLARGEMENT = 4
 # bfloat16 is twice as fast on a processor that has it, and slower than float32 on any other.
 _HAS_BFLOAT16: bool = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
@@ -33,17 +37,28 @@ class Network:
         # The side that it was trained at, and the number that any other side should divide by.
         self.usual_side: int = timm.get("input_size", [0])[-1] or _side(config, preprocessor)
         self.patch: int = patch if isinstance(patch := config.get("patch_size"), int) else 1
+        self.is_dinov2 = config.get("model_type") == "dinov2"
         self._model, self._has_pooler = _load(folder, config)
 
+    def side_for(self, longer_side: int) -> int:
+        enlarged = min(_MAX_ENLARGEMENT * longer_side, self.usual_side)
+        if self.is_dinov2:
+            return min(_DINOV2_SIDES, key=lambda side: abs(side - enlarged))
+        return enlarged
+
     @torch.no_grad()
-    def features(self, pixels: Tensor) -> Tensor:
+    def features(self, pixels: Tensor, with_patches: bool) -> Tensor:
         """uint8 (N, 3, H, W) on any device to (N, D) on the CPU."""
         mean, deviation = self._scaling.to(pixels.device)
         scaled = ((intensities(pixels) - mean) / deviation).to(memory_format=torch.channels_last)
         with torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16):
             output = self._model.to(pixels.device)(pixel_values=scaled)
         pooled = output.pooler_output if self._has_pooler else output.last_hidden_state[:, 0]
-        return F.normalize(pooled.flatten(1).float()).cpu()
+        features = F.normalize(pooled.flatten(1).float())
+        if with_patches:
+            patches = F.normalize(output.last_hidden_state[:, 1:].float().mean(1))
+            features = F.normalize(torch.cat([features, patches], dim=1))
+        return features.cpu()
 
 
 @lru_cache(maxsize=1)
