@@ -2,6 +2,7 @@
 rounds: 10
 local_epochs: null
 fraction: 1.0
+rows_per_round: null
 batch_size: 64
 optimizer: adam
 learning_rate: 0.001

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from fedgen.config import plug_ins
 from fedgen.config.adapt import adapt, default_choices
 from fedgen.config.columns_file import read_columns_file
+from fedgen.config.exact_steps import exact_step_defaults
 from fedgen.config.groups import Groups
 from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.private import check_private, private_defaults
@@ -96,7 +97,8 @@ def _settings(overrides: list[Override], groups: Groups, default_folder: Path) -
     keys |= {override.key for override in values}
     explicit = frozenset(k for k in keys if k not in notes or k.split(".")[0] not in referenced)
     tree["output_dir"] = tree["output_dir"] or default_folder
-    for key, value in shallow_defaults(tree, explicit).items():
+    recipes = shallow_defaults(tree, explicit) | exact_step_defaults(tree, explicit)
+    for key, value in recipes.items():
         place(tree, key, value)
     is_private = tree["privacy"]["name"] == "dp"
     private = private_defaults(tree, explicit) if is_private else {}

@@ -84,6 +84,8 @@ def _problems(settings: Settings) -> Iterator[str]:
             )
         if stage.load is not None:
             yield f"{role}.load: what that model took from the rows is not in this run's budget."
+        if stage.rows_per_round is not None:
+            yield f"{role}.rows_per_round: privacy.sample_rate sets the rows of each step."
         if stage.name == "autoregressive" and stage.model.get("depth"):
             yield f"{role}.model.depth: its layers give no gradient for each record. Set 0."
         if stage.model.get("prior_components"):

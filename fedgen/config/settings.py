@@ -158,6 +158,8 @@ class StageSettings(Section):
     """A client's passes over its rows in a round. Unset, it is 1, or up to 10 for small data."""
     fraction: Portion = 1.0
     """The share of clients that take part in each round."""
+    rows_per_round: PositiveInt | None = None
+    """If set, an epoch ends early, so that the clients together read about this many rows in it."""
     batch_size: PositiveInt
     """The examples in one step."""
     optimizer: Literal["adam", "sgd"] = "adam"

@@ -3,10 +3,8 @@
 from collections.abc import Set
 from typing import Any
 
-import yaml
-
-from fedgen.config.location import CONF
-from fedgen.config.tree import Tree, leaves
+from fedgen.config.recipes import recipe_defaults
+from fedgen.config.tree import Tree
 
 # Below these, one step a round learns less than the sites' own steps do.
 _LEAST_FOR_SOAP = {"rounds": 40, "learning_rate": 0.015}
@@ -16,9 +14,7 @@ def shallow_defaults(tree: Tree, explicit: Set[str]) -> dict[str, Any]:
     """Values by dotted key, for the keys that the user left unset."""
     if tree["generator"]["name"] != "autoregressive" or not _needs_shallow(tree, explicit):
         return {}
-    recipe = yaml.safe_load((CONF / "generator" / "_autoregressive_shallow.yaml").read_bytes())
-    defaults = leaves(recipe, "generator.")
-    return {key: value for key, value in defaults.items() if key not in explicit}
+    return recipe_defaults("generator", "_autoregressive_shallow", explicit)
 
 
 def _needs_shallow(tree: Tree, explicit: Set[str]) -> bool:

@@ -157,12 +157,14 @@ class FederatedTraining:
         log.warning("%s It is undone.", what)
 
     def _queries(self, number: int, clients: list[Client], turn: Turn) -> dict[Client, Train]:
+        rows = sum(client.rows for client in clients)
         query = Train(
             spec=self._spec,
             model=self._state.weights,
             stage=self._spec.role,
             round=number,
             repeats=turn.repeats,
+            share=min(1, (self._settings.rows_per_round or rows) / rows),
             shared=self._strategy.shared(self._state),
         )
         generator = self._replayed and {

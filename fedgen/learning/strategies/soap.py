@@ -63,7 +63,10 @@ class Soap(Strategy):
             if name in total.mean and parameter in decays:
                 before, own = state.weights[name], under(f"{name}.", memory)
                 gradient = before - total.mean[name] + decays[parameter] * before
-                weights[name] = before - rate * _direction(gradient, own, total.number)
+                # A convolution's kernels are the rows of one matrix.
+                gradient = gradient.flatten(1) if gradient.dim() == 4 else gradient
+                direction = _direction(gradient, own, total.number)
+                weights[name] = before - rate * direction.view_as(before)
                 memory |= prefixed(f"{name}.", own)
         return ServerState(weights, memory)
 

@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 
 from fedgen.compute import seeded
-from fedgen.config.settings import StrategySettings
+from fedgen.config.settings import Portion, StrategySettings
 from fedgen.errors import Refusal
 from fedgen.learning.attacks import poison
 from fedgen.learning.model import Model
@@ -28,6 +28,8 @@ from fedgen.site.site import Site
 from fedgen.tensors import Tensors, count_tensors, of_parts, prefixed, under, zeros_like
 
 CONTROL_VARIATES = "change in control variates"
+# No `share` can narrow what a site sends down to a few of its rows.
+_FEWEST_ROWS = 100
 
 
 class Update(Reply):
@@ -115,6 +117,8 @@ class Train(ModelQuery[Update]):
     accepted: NonNegativeInt = 0
     # By part, what the local epochs are multiplied by where sites take turns.
     repeats: dict[str, PositiveInt] = {}
+    # The share of its steps that a site takes.
+    share: Portion = 1.0
     # From the strategy, for its `LocalRule`.
     shared: Tensors = {}
     # The generator whose samples a classifier replays. It is sent until the site has answered.
@@ -141,7 +145,7 @@ class Train(ModelQuery[Update]):
             raise BadReply(f"{fault}. A lower learning rate may cure it; screen=false accepts it")
 
     def answer(self, site: Site) -> Update:
-        if self.repeats and site.policy.is_private:
+        if (self.repeats or self.share < 1) and site.policy.is_private:
             raise Refusal("A private site takes only the steps that its budget was planned for.")
         stage, terms = site.settings.stage(self.stage), site.policy.training_terms(self.stage)
         if site.policy.is_private and self.spec != ModelSpec.of(stage):
@@ -163,7 +167,7 @@ class Train(ModelQuery[Update]):
                 outcome = train(
                     part,
                     examples,
-                    replace(plan, epochs=plan.epochs * self.repeats.get(prefix, 1)),
+                    self._plan_for(prefix, plan, len(examples)),
                     prepare=prepare,
                     correct=rule.correct,
                     optimizer_state=under(prefix, moments),
@@ -195,6 +199,14 @@ class Train(ModelQuery[Update]):
         if self.limits is None or site.policy.is_private:
             return update
         return update.with_log_lengths(self.model, dict(model.named_parameters()))
+
+    def _plan_for(self, part: str, plan: Plan, rows: int) -> Plan:
+        plan = replace(plan, epochs=plan.epochs * self.repeats.get(part, 1))
+        if self.share == 1:
+            return plan
+        read = plan.epochs * max(self.share * rows, _FEWEST_ROWS)
+        steps = math.ceil(read / plan.batch_size)
+        return replace(plan, max_steps=min(steps, plan.max_steps or steps))
 
 
 def _local_rule(strategy: StrategySettings) -> type[LocalRule]:
