@@ -9,3 +9,4 @@ strategy:
 model:
   hidden: 128
   depth: 0
+  categories_first: false

@@ -10,5 +10,6 @@ strategy:
 model:
   hidden: 64
   depth: 2
+  categories_first: true
   shrinkage: 12.0
   max_norm: null

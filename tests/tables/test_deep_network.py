@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from clinics import agree
+from scipy.stats import ks_2samp
 
 from fedgen import FedgenError
 from fedgen.compute import seeded
@@ -12,6 +13,7 @@ from fedgen.learning.pooled import train_on_gradients
 from fedgen.learning.spec import ModelSpec
 from fedgen.runs.trained import wrap
 from fedgen.tables.generators.autoregressive import Autoregressive
+from fedgen.tables.models.histograms import coarse_histogram
 from fedgen.tables.read import read_table
 
 QUICK = ["generator.rounds=40", "generator.learning_rate=0.08", "generator.batch_size=2000"]
@@ -93,6 +95,45 @@ def test_rows_follow_the_context_that_they_are_given(schema_and_rows):
         drawn = trained(schema, rows, context=3).generate_after(rows.features[:, :3], {})
     assert drawn[:, :3].equal(rows.features[:, :3])
     assert_like_orders(schema.decode(drawn))
+
+
+def test_categories_go_ahead_of_measurements_unless_the_model_is_an_older_one(schema_and_rows):
+    schema, options = schema_and_rows[0], SPEC.parsed_options()
+    names = [column.name for column in Autoregressive(schema, options).columns]
+    assert names == ["kind", "home", "sent", "price", "paid", "tip"]
+    stored = type(options)(**options.model_dump(exclude={"categories_first"}))
+    assert Autoregressive(schema, stored).order == list(range(6))
+
+
+@pytest.mark.parametrize("sites", [1, 200])
+def test_the_last_correction_brings_each_number_back_to_its_histogram(sites):
+    schema = agree(frame := orders(6000))
+    rows = schema.encode(read_table(frame))
+
+    def errors():
+        drawn = schema.decode(model.draw(20_000).features).fillna({"tip": -1})
+        return [
+            ks_2samp(drawn[name], frame[name].fillna(-1)).statistic for name in ("price", "tip")
+        ]
+
+    with seeded(0), torch.no_grad():
+        model = Autoregressive(schema, SPEC.parsed_options()).eval()
+        for head in model.heads:
+            head.linear.bias.normal_(0, 0.1)
+        assert model.refit_steps() == 1 and min(errors()) > 0.03
+        sums = [model.sums(rows.subset(own), 0, 5) for own in torch.arange(6000).chunk(sites)]
+        model.refit({name: sum(own[name] for own in sums) for name in model.zero_sums(0)}, 0)
+        assert max(errors()) < 0.02
+
+
+def test_a_sites_histogram_does_not_show_where_its_outermost_rows_lie(schema_and_rows):
+    column = schema_and_rows[0].by_name["price"]
+    codes = torch.arange(10, 30)
+    moved = torch.cat([torch.zeros(4).long(), codes[4:-4], torch.full((4,), column.missing)])
+    histogram = coarse_histogram(codes, column, 5)
+    assert histogram.equal(coarse_histogram(moved, column, 5))
+    assert float(histogram.sum()) == pytest.approx(20)
+    assert not coarse_histogram(codes[:4], column, 5).any()
 
 
 def test_a_small_narrow_table_keeps_the_size_of_its_one_relation():

@@ -20,6 +20,7 @@ class Autoregressive(SequentialGenerator):
         shrinkage: NonNegativeFloat
         max_norm: PositiveFloat | None = None
         depth: NonNegativeInt = 0  # As in the stored models that lack the key.
+        categories_first: bool = False
 
     def __new__(cls, schema: TableSchema, options: Options, context: int = 0) -> Any:
         if options.depth and options.max_norm is not None:

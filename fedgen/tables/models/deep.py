@@ -15,14 +15,17 @@ from torch import Tensor, nn
 
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Objective
+from fedgen.tables.models.base import SMALL_TABLE
 from fedgen.tables.models.categories import CodeHead
 from fedgen.tables.models.cells import FEATURES, PIECES, CellReader, Cells, Seen
+from fedgen.tables.models.histograms import coarse_histogram, match_histograms
 from fedgen.tables.models.layers import ALL, ColumnLinear, keep, only
 from fedgen.tables.models.lookalikes import category_sources
 from fedgen.tables.models.mixture import MAX_SPIKES, MixtureHead
 from fedgen.tables.models.sequential import Prediction, SequentialGenerator, State
 from fedgen.tables.schema.columns import Column, NumberColumn
 from fedgen.tables.schema.schema import TableSchema
+from fedgen.tensors import Tensors
 
 # The width of the vector that each code has for itself.
 _CODE_WIDTH = 8
@@ -74,6 +77,20 @@ class DeepNade(SequentialGenerator):
             kept[: width // 2, 0] = torch.linspace(*_KEPT, width // 2)
         keep(self, by_head=[position - context for position in self.places], kept=kept)
 
+    def _preferred_order(self) -> list[int]:
+        """A class and its measurements are learned best as the class, and then each given it."""
+        if not self.options.categories_first or self.context:
+            return super()._preferred_order()
+        order, measurements = list[int](), list[int]()
+        for index, column in enumerate(self.schema.columns):
+            if column.kind == "number":
+                measurements.append(index)
+            elif column.kind == "category":
+                order.append(index)
+            else:
+                order, measurements = [*order, *measurements, index], []
+        return order + measurements
+
     def _head(self, group: int, positions: list[int]) -> Head:
         columns, width = self.columns, self.options.hidden
         if group == _MIXTURES:
@@ -84,7 +101,9 @@ class DeepNade(SequentialGenerator):
 
     def objectives(self) -> list[Objective]:
         narrowness = min(1, (len(self.columns) - 1) / _INPUTS_FOR_FULL_PRIOR)
-        decay = _SHRINKAGE_SCALE * narrowness * self.weight_decay
+        # On a large table the prior would blur fine relations, so here it fades faster still.
+        fading = min(1, SMALL_TABLE / self.schema.row_count) ** 0.5
+        decay = _SHRINKAGE_SCALE * narrowness * fading * self.weight_decay
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
 
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
@@ -92,6 +111,29 @@ class DeepNade(SequentialGenerator):
         count = math.ceil(len(examples) * min(1, _ROWS_PER_EPOCH / self.schema.row_count))
         chosen = torch.randperm(len(examples))[: max(count, _FEWEST_ROWS)]
         return super().batches(examples.subset(chosen), size)
+
+    def refit_steps(self) -> int:
+        """A small table's histograms are noisier than the network's error."""
+        return int(self.schema.row_count >= SMALL_TABLE and bool(self.zero_sums(0)))
+
+    def zero_sums(self, step: int) -> Tensors:
+        """A histogram for the position of each number that has a mixture."""
+        columns = enumerate(self.columns)
+        return {str(p): torch.zeros(c.size) for p, c in columns if _group(c) == _MIXTURES}
+
+    def sums(self, examples: Examples, step: int, min_count: int) -> Tensors:
+        histograms: Tensors = {}
+        for position in map(int, self.zero_sums(step)):
+            codes = examples.features[examples.rows, self.order[position]].long()
+            histograms[str(position)] = coarse_histogram(codes, self.columns[position], min_count)
+        return histograms
+
+    def refit(self, totals: Tensors, step: int) -> None:
+        def reshape(position: int, shares: Tensor, wanted: Tensor) -> None:
+            head, number = self.places[position]
+            cast(MixtureHead, self.heads[head]).reshape(number, shares, wanted)
+
+        match_histograms(self, {int(name): counts for name, counts in totals.items()}, reshape)
 
     def _embed(self, cells: Cells, columns: slice = ALL) -> Tensor:
         own = F.embedding(cells.pieces // PIECES, self.codes * self.reader.own_scale)

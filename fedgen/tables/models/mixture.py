@@ -122,6 +122,21 @@ class MixtureHead(nn.Module):
         ]
         return -((slots.weights * torch.cat(chances, dim=1)).sum(1) + _LEAST_CHANCE).log().sum(0)
 
+    def reshape(self, number: int, shares: Tensor, wanted: Tensor) -> None:
+        """Move a column's edges and the odds of its spikes, so that its codes' shares change."""
+        bins = (self.log_shares[number] > 2 * NEVER).nonzero()[:, 0]
+        if not len(bins):
+            return
+        widths = self.edges(only(number))[0].diff()[bins].clamp(min=_EDGE)
+        edges, before, after = (
+            F.pad(own.cumsum(0), (1, 0)) / own.sum() for own in (widths, shares[bins], wanted[bins])
+        )
+        moved = torch.from_numpy(np.interp(after, before, edges)).diff().clamp(min=_EDGE)
+        self.widths[number, bins, 0] += (moved / widths).log() / _WIDTH_SCALE
+        spikes = self.spikes[number, self.spikes[number] >= 0]
+        odds = (wanted / shares)[spikes] * shares[bins].sum() / wanted[bins].sum()
+        self.linear.bias[number, : len(spikes), 0] += odds.log()
+
     def predict(self, number: int, hidden: Tensor, seen: Seen) -> Prediction:
         return MixturePrediction(self, number, hidden, seen)
 

@@ -81,8 +81,11 @@ class SequentialGenerator(TableGenerator):
         super().__init__(schema, options)
         self.context = context
         # The target comes last, so that one head learns it from all the other columns.
-        self.order = sorted(range(len(schema.columns)), key=lambda i: i == schema.target_index)
+        self.order = sorted(self._preferred_order(), key=lambda i: i == schema.target_index)
         self.columns = [schema.columns[index] for index in self.order]
+
+    def _preferred_order(self) -> list[int]:
+        return list(range(len(self.schema.columns)))
 
     @property
     def weight_decay(self) -> float:
