@@ -10,5 +10,6 @@ model:
   width: 16
   levels: 1
   blocks: 1
-  steps: 8
+  steps: 24
   guidance: 0.5
+  fresh_noise: 0.0

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.utils import parameters_to_vector
 
-from fedgen.config.settings import Section
+from fedgen.config.settings import Section, Share
 from fedgen.images.models.denoiser import Denoiser
 from fedgen.images.schema import ImageSchema
 from fedgen.learning.examples import Batch
@@ -27,8 +27,6 @@ _TYPICAL_LOG_ODDS = -1.2
 _MIN_NOISE = 0.3
 _MAX_DECAY = 0.999
 _STEP_GROWTH = 1.5
-# New noise in each sampling step washes out earlier errors. Too much of it costs variety.
-_FRESH = 0.6
 
 
 class Diffusion(ImageGenerator):
@@ -39,6 +37,8 @@ class Diffusion(ImageGenerator):
         blocks: PositiveInt
         steps: PositiveInt
         guidance: NonNegativeFloat
+        # New noise in each sampling step washes out earlier errors, and costs variety.
+        fresh_noise: Share = 0.6  # As in the stored models that lack the key.
 
     examples_per_round = 30_000
     # Buffers, so that every strategy takes their plain mean.
@@ -78,13 +78,14 @@ class Diffusion(ImageGenerator):
 
     def generate(self, labels: Tensor) -> Tensor:
         """DDIM steps (Song et al., 2021), shortest where the noise is greatest."""
-        weights, steps = self._averaged_weights(), self.options.steps
+        weights = self._averaged_weights()
+        steps, fresh = self.options.steps, self.options.fresh_noise
         mixed = torch.randn(len(labels), *self.schema.shape, device=labels.device)
         for now, then in pairwise((step / steps) ** _STEP_GROWTH for step in range(steps + 1)):
             times = torch.full(labels.shape, now, device=labels.device)
             images = self._predict(weights, mixed, times, labels)
             noise = (mixed - now * images) / (1 - now)
-            noise = math.sqrt(1 - _FRESH**2) * noise + _FRESH * torch.randn_like(noise)
+            noise = math.sqrt(1 - fresh**2) * noise + fresh * torch.randn_like(noise)
             mixed = noise.lerp(images, then)
         return (mixed + 1) / 2
 
