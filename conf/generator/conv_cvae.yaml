@@ -10,3 +10,4 @@ model:
   kl_weight: 0.5
   prior_components: 40
   reconstruction: cross_entropy
+  grain: true

@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section
+from fedgen.images.models.grain import Grain
 from fedgen.images.models.latent_prior import STEPS, LatentPrior
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import ImageGenerator, Objective, intensities
@@ -27,13 +28,17 @@ class Autoencoder(ImageGenerator):
         kl_weight: NonNegativeFloat
         prior_components: NonNegativeInt
         reconstruction: Literal["cross_entropy", "squared"] = "cross_entropy"
+        grain: bool = False
 
     def __init__(self, schema: Any, options: Options) -> None:
         super().__init__(schema, options)
         self.pixels = math.prod(schema.shape)
         self.conditions = len(schema.classes) if self.labelled else 1
         self.priors = nn.ModuleList(
-            LatentPrior(options.latents, self.pixels, options.prior_components)
+            LatentPrior(
+                *(options.latents, self.pixels, options.prior_components),
+                Grain(schema.shape) if options.grain and options.prior_components else None,
+            )
             for _ in range(self.conditions)
         )
 
@@ -87,9 +92,9 @@ class Autoencoder(ImageGenerator):
             own = examples.subset(self._conditions(examples.labels) == condition)
             if len(own) >= min_count:
                 own = own.subset(torch.arange(0, len(own), -(-len(own) // _MAX_ROWS_IN_SUMS)))
-                pairs = [self._code_and_residual(batch) for batch in own.in_order(self.device)]
-                codes, residuals = map(torch.cat, zip(*pairs, strict=True))
-                sums = self._prior(condition).sums(codes, residuals, step, min_count)
+                batches = [self._reconstructed(batch) for batch in own.in_order(self.device)]
+                codes, decoded, residuals = map(torch.cat, zip(*batches, strict=True))
+                sums = self._prior(condition).sums(codes, decoded, residuals, step, min_count)
                 totals |= prefixed(f"{condition}.", sums)
         return totals
 
@@ -97,10 +102,12 @@ class Autoencoder(ImageGenerator):
         for condition in range(self.conditions):
             self._prior(condition).refit(under(f"{condition}.", totals), step)
 
-    def _code_and_residual(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _reconstructed(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The images' codes, what the decoder makes of those, and what it leaves out."""
         images, conditions = intensities(batch.features), self._conditions(batch.labels)
         codes = self.encode(images, conditions).chunk(2, dim=1)[0]
-        return codes, images.flatten(1) - self._mean_image(codes, conditions)
+        decoded = self._mean_image(codes, conditions)
+        return codes, decoded, images.flatten(1) - decoded
 
     def _mean_image(self, codes: Tensor, conditions: Tensor) -> Tensor:
         return self.decode(codes, conditions).sigmoid()

@@ -2,7 +2,8 @@
 
 An image x has a code z and a residual r = x - decode(z). The vector v = [z, r Q] joins the code
 with the residual's main directions Q. The prior is a mixture of low-rank Gaussians over v, so a
-sample decode(z) + (r Q) Q^T gets back the detail that the decoder blurs.
+sample decode(z) + (r Q) Q^T gets back the detail that the decoder blurs. With a `Grain`, samples
+also vary in contrast, and get the finer detail that Q leaves out.
 
 It is fitted from sums alone. Step 0 places the components, the next steps are k-means on z, each
 with a power iteration for Q, and the last step takes each component's mean and covariance.
@@ -15,6 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fedgen.images.models.grain import Grain
 from fedgen.tensors import Tensors
 
 STEPS = 5
@@ -22,6 +24,8 @@ _DIRECTIONS = 176
 _RANK = 64
 # A component gets about this many rows from a typical site, so that no sum describes a few images.
 _ROWS_PER_SITE = 50
+# Photographs vary more in contrast than a Gaussian's draws. This is the deviation of its logarithm.
+_CONTRAST_SPREAD = 0.25
 
 
 class LatentPrior(nn.Module):
@@ -31,15 +35,16 @@ class LatentPrior(nn.Module):
     means: Tensor  # (K, L + R)
     factors: Tensor  # (K, rank, L + R)
 
-    def __init__(self, latents: int, pixels: int, max_components: int) -> None:
+    def __init__(self, latents: int, pixels: int, max_components: int, grain: Grain | None) -> None:
         super().__init__()
+        self.grain = grain
         self.latents, self.pixels, self.max_components = latents, pixels, max_components
         # Empty until fitted, so that they cost nothing in the training rounds.
         for name in ("centres", "basis", "weights", "means", "factors"):
             self.register_buffer(name, torch.zeros(0))
 
     def _load_from_state_dict(self, state_dict: Tensors, prefix: str, *args: Any) -> None:
-        for name, buffer in list(self.named_buffers()):
+        for name, buffer in list(self.named_buffers(recurse=False)):
             if (shape := state_dict.get(prefix + name, buffer).shape) != buffer.shape:
                 setattr(self, name, buffer.new_empty(shape))
         super()._load_from_state_dict(state_dict, prefix, *args)
@@ -54,9 +59,12 @@ class LatentPrior(nn.Module):
         else:
             shapes = {"count": (components,), "sum": (components, size)}
             shapes["outer"] = (components, size, size)
-        return {name: torch.zeros(shape) for name, shape in shapes.items()}
+        of_grain = self.grain.zero_sums() if self.grain and step == STEPS - 1 else {}
+        return {name: torch.zeros(shape) for name, shape in shapes.items()} | of_grain
 
-    def sums(self, codes: Tensor, residuals: Tensor, step: int, min_count: int) -> Tensors:
+    def sums(
+        self, codes: Tensor, decoded: Tensor, residuals: Tensor, step: int, min_count: int
+    ) -> Tensors:
         if step == 0:
             count = torch.tensor(float(len(codes)))
             moments = torch.stack([codes.sum(0), codes.square().sum(0)])
@@ -73,7 +81,11 @@ class LatentPrior(nn.Module):
             return {"count": members.sum(1), "sum": members @ codes, "power": power}
         joint = torch.cat([codes, projected], 1)
         outer = torch.stack([joint[own].T @ joint[own] for own in members.bool()])
-        return {"count": members.sum(1), "sum": members @ joint, "outer": outer}
+        sums = {"count": members.sum(1), "sum": members @ joint, "outer": outer}
+        if self.grain:
+            detail = projected @ self.basis.T
+            sums |= self.grain.sums(decoded + detail, residuals - detail)
+        return sums
 
     def refit(self, totals: Tensors, step: int) -> None:
         count = totals["count"]
@@ -91,6 +103,8 @@ class LatentPrior(nn.Module):
         variances, axes = torch.linalg.eigh(covariance - means[:, :, None] * means[:, None, :])
         factors = (axes * variances.clamp(min=0).sqrt()[:, None, :]).mT[:, -_RANK:]
         self.weights, self.means, self.factors = count[used], means, factors.contiguous()
+        if self.grain:
+            self.grain.refit(totals)
 
     def _place(self, totals: Tensors) -> None:
         typical_site = float(totals["count_squared"] / totals["count"])
@@ -109,7 +123,10 @@ class LatentPrior(nn.Module):
         chosen = torch.multinomial(self.weights, count, replacement=True)
         joint = self.means[chosen]
         noise = torch.randn(count, self.factors.shape[1], device=device)
+        if self.grain:
+            noise *= (_CONTRAST_SPREAD * (torch.randn_like(noise[:, :1]) - _CONTRAST_SPREAD)).exp()
         for component, factor in enumerate(self.factors):
             own = chosen == component
             joint[own] += noise[own] @ factor
-        return decode(joint[:, : self.latents]) + joint[:, self.latents :] @ self.basis.T
+        images = decode(joint[:, : self.latents]) + joint[:, self.latents :] @ self.basis.T
+        return self.grain.added_to(images) if self.grain else images
