@@ -65,7 +65,7 @@ def _has_people(data: Tree) -> bool:
 
 
 def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
-    """`pinned` keys have their values from the privacy settings."""
+    """`pinned` keys have their values from a recipe or from the privacy settings."""
     adapt_to_backbone(tree)
     _adapt_to_people(tree)
     for stage in ROLES:
@@ -87,7 +87,7 @@ def adapt(tree: Tree, explicit: Set[str], pinned: Set[str]) -> Tree:
     if tree["partition"]["name"] == "centralized":
         tree["partition"]["num_clients"] = 1
     if tree["downstream"] is not None:
-        _adapt_downstream(tree, explicit)
+        _adapt_downstream(tree, explicit, pinned)
     if tree["partition"]["name"] == "files" and tree["data"]["validation"]:
         raise FedgenError(
             "data.validation splits one data set. With partition=files, use data.holdout."
@@ -145,7 +145,7 @@ def _set_unless_typed(tree: Tree, explicit: Set[str], group: str, key: str, valu
         tree[group][key] = value
 
 
-def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
+def _adapt_downstream(tree: Tree, explicit: Set[str], pinned: Set[str]) -> None:
     downstream = tree["downstream"]
     if tree["data"]["modality"] == "tables" and tree["data"]["target"] is None:
         raise FedgenError(f"downstream={downstream['name']} needs data.target=COLUMN to predict.")
@@ -165,7 +165,7 @@ def _adapt_downstream(tree: Tree, explicit: Set[str]) -> None:
     # Without replay a run is a baseline, and gets none of the default recipe's help.
     if downstream["synthetic"] != "replay":
         _set_unless_typed(tree, explicit, "downstream", "refit_head", False)
-        _set_unless_typed(tree, explicit, "downstream", "noise", 0.0)
+        _set_unless_typed(tree, explicit | pinned, "downstream", "noise", 0.0)
 
 
 def _needs_no_rounds(tree: Tree, explicit: Set[str]) -> bool:

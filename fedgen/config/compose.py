@@ -106,7 +106,7 @@ def _settings(overrides: list[Override], groups: Groups, default_folder: Path) -
         place(tree, key, value)
     opened = set(plug_ins.open_prefixes(tree))
     typed = {"explicit": explicit, "experiment": choices.get("experiment"), "notes": notes}
-    settings = parse(Settings, adapt(tree, explicit, private.keys()) | typed)
+    settings = parse(Settings, adapt(tree, explicit, {*recipes, *private}) | typed)
     _check_no_extras(settings, opened)
     if is_private:
         check_private(settings)

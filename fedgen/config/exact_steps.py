@@ -23,7 +23,7 @@ def exact_step_defaults(tree: Tree, explicit: Set[str]) -> dict[str, Any]:
 
 def _suits_exact_steps(tree: Tree, explicit: Set[str]) -> bool:
     downstream = tree["downstream"]
-    if tree["privacy"]["name"] == "dp" or tree["generator"]["name"] == "none":
+    if tree["privacy"]["name"] == "dp":
         return False
     typed = {key.removeprefix("downstream.") for key in explicit if key.startswith("downstream.")}
     if "strategy.name" in typed:
@@ -34,6 +34,7 @@ def _suits_exact_steps(tree: Tree, explicit: Set[str]) -> bool:
         and isinstance(rounds, int)
         and rounds >= _LEAST_ROUNDS
         and downstream["synthetic"] == "replay"  # Or else a study's protocol has changed it.
+        and tree["generator"]["name"] != "none"  # That is the plain baseline.
         and tree["partition"]["name"] not in _EVEN_SPLITS
         and tree["attack"]["name"] == "none"
     )

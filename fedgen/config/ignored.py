@@ -11,7 +11,7 @@ from fedgen.registry import STRATEGIES
 _READERS = {
     "mu": ("fedprox",),
     "momentum": ("fedavgm", "fedadam"),
-    "learning_rate": ("fedavgm", "fedadam"),
+    "learning_rate": ("fedavgm", "fedadam", "soap"),
     "bad_share": ("trimmed_mean", "krum"),
 }
 _ATTACK_KEYS = {"factor": "scale", "deviation": "noise"}

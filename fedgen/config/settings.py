@@ -130,7 +130,7 @@ class StrategySettings(OpenSection):
     momentum: Share = 0.9
     """For `fedavgm` and `fedadam`: the momentum at the coordinator."""
     learning_rate: PositiveFloat | None = None
-    """The coordinator's rate. Unset, it is 1 for `fedavgm` and 0.01 for `fedadam`."""
+    """The coordinator's rate. Unset, `fedavgm` has 1, `fedadam` 0.01 and `soap` the stage's."""
     bad_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.2
     """For robust strategies: the share of clients to guard against."""
 
@@ -216,7 +216,7 @@ class DownstreamSettings(StageSettings):
     """A site stops after about this many replayed batches in a round, unless you set
     `local_epochs`."""
     noise: NonNegativeFloat = 0.0
-    """The mean deviation of pixel noise under replay, as a share of the range."""
+    """The mean deviation of pixel noise in training, as a share of the range."""
     refit_head: bool = False
     """Whether the last layer is fitted again from sums after the last round."""
 

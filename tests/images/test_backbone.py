@@ -143,8 +143,29 @@ def test_a_vit_without_a_pooler_gives_its_first_token_at_the_only_side_it_takes(
         Backbone.choose(str(tmp_path), 8, 32)
     pixels = torch.zeros(1, 3, 48, 48, dtype=torch.uint8)
     with seeded(0):
-        first = Network(tmp_path).features(pixels)
-    assert first.equal(Network(tmp_path).features(pixels))
+        first = Network(tmp_path).features(pixels, with_patches=False)
+    assert first.equal(Network(tmp_path).features(pixels, with_patches=False))
+
+
+def test_dinov2_gets_its_own_sides_and_an_older_model_keeps_its_features(tmp_path):
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = {"hidden_size": 8, "image_size": 224, "patch_size": 14}
+    folder = tmp_path / "dinov2"
+    Dinov2Model(Dinov2Config(num_hidden_layers=1, num_attention_heads=1, **sizes)).save_pretrained(
+        folder
+    )
+    assert Backbone.choose(str(folder), 200, None).side == 224
+    assert Backbone.choose(str(folder), 32, 126).side == 126
+    new = Backbone.choose(str(folder), 32, None)
+    assert (new.side, new.width) == (98, 16)
+
+    old = Backbone(**new.model_dump(exclude={"with_patches"}) | {"width": 8})
+    settings = compose(["data=digits", f"data.backbone={folder}", f"data.root={tmp_path}"])
+    digits = source_of(settings.data).load_test().take(np.arange(3))
+    both, first_token = new.of_rows(digits, settings), old.of_rows(digits, settings)
+    assert torch.allclose(both[:, :8] * 2**0.5, first_token, atol=1e-3)
+    assert not torch.allclose(both[:, 8:], both[:, :8], atol=1e-2)
 
 
 @pytest.mark.parametrize("fault", ["pickle", "other weights", "missing weights", "damaged"])

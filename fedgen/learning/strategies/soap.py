@@ -50,8 +50,10 @@ class Soap(Strategy):
     local_rule = EpochGradient
 
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
-        rate = self.settings.learning_rates(total.number)[0]
-        rate *= min(1, total.number / _WARM_UP_ROUNDS)
+        stage = self.settings
+        scheduled = stage.learning_rates(total.number)[0] / stage.learning_rate
+        rate = stage.strategy.learning_rate or stage.learning_rate
+        rate *= scheduled * min(1, total.number / _WARM_UP_ROUNDS)
         decays = {
             parameter: objective.weight_decay
             for part in self.model.parts().values()

@@ -23,7 +23,7 @@ class ModelSums(Reply):
 
 
 class RefitSums(ModelQuery[ModelSums]):
-    purpose = "sums for the prior or the head"
+    purpose = "sums for a last fit of the model"
 
     step: NonNegativeInt
 
