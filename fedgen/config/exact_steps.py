@@ -18,14 +18,19 @@ def exact_step_defaults(tree: Tree, explicit: Set[str]) -> dict[str, Any]:
     """Values by dotted key, for the keys that the user left unset."""
     if tree["downstream"]["name"] != "cnn" or not _suits_exact_steps(tree, explicit):
         return {}
-    return recipe_defaults("downstream", "_cnn_exact_steps", explicit)
+    defaults = recipe_defaults("downstream", "_cnn_exact_steps", explicit)
+    if "downstream.learning_rate" in explicit:  # SOAP then follows it.
+        defaults.pop("downstream.strategy.learning_rate", None)
+    return defaults
 
 
 def _suits_exact_steps(tree: Tree, explicit: Set[str]) -> bool:
     downstream = tree["downstream"]
-    if tree["privacy"]["name"] == "dp":
-        return False
     typed = {key.removeprefix("downstream.") for key in explicit if key.startswith("downstream.")}
+    # A study's protocol changes `synthetic` too.
+    has_own_use = downstream["synthetic"] != "replay" or typed & {"synthetic", "replay_steps"}
+    if tree["privacy"]["name"] == "dp" or has_own_use:
+        return False
     if "strategy.name" in typed:
         return downstream["strategy"]["name"] == "soap"
     rounds = downstream["rounds"] if "rounds" in typed else _LEAST_ROUNDS
@@ -33,7 +38,6 @@ def _suits_exact_steps(tree: Tree, explicit: Set[str]) -> bool:
         typed.issubset(_SUITED_KEYS)
         and isinstance(rounds, int)
         and rounds >= _LEAST_ROUNDS
-        and downstream["synthetic"] == "replay"  # Or else a study's protocol has changed it.
         and tree["generator"]["name"] != "none"  # That is the plain baseline.
         and tree["partition"]["name"] not in _EVEN_SPLITS
         and tree["attack"]["name"] == "none"

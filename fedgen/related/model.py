@@ -24,6 +24,8 @@ class RelatedModel(Generator):
             given = schema.contexts[name].columns
             columns = TableSchema(columns=(*given, *schema.tables[name].columns))
             self.networks.append(network_type(columns, options, context=len(given)))
+        for name in schema.layout.tree:
+            self.network(name).stands_alone = False
 
     def network(self, table: str) -> SequentialGenerator:
         return cast(SequentialGenerator, self.networks[self.schema.layout.tree.index(table)])

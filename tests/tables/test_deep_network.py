@@ -5,6 +5,7 @@ import torch
 from clinics import agree
 from scipy.stats import ks_2samp
 
+import fedgen
 from fedgen import FedgenError
 from fedgen.compute import seeded
 from fedgen.config.compose import compose
@@ -124,6 +125,32 @@ def test_the_last_correction_brings_each_number_back_to_its_histogram(sites):
         sums = [model.sums(rows.subset(own), 0, 5) for own in torch.arange(6000).chunk(sites)]
         model.refit({name: sum(own[name] for own in sums) for name in model.zero_sums(0)}, 0)
         assert max(errors()) < 0.02
+
+
+def test_the_last_correction_leaves_a_rare_outcome_alone():
+    rng = np.random.default_rng(0)
+    values, is_rare = rng.normal(size=(2, 6000)).round(2), rng.random((2, 6000)) < 0.01
+    filled = {"seldom": np.where(is_rare[0], values[0], np.nan)}
+    schema = agree(
+        frame := pd.DataFrame(filled | {"mostly": np.where(is_rare[1], np.nan, values[1])})
+    )
+    rows = schema.encode(read_table(frame))
+    with seeded(0):
+        model = Autoregressive(schema, SPEC.parsed_options()).eval()
+        sums = [model.sums(rows.subset(own), 0, 5) for own in torch.arange(6000).chunk(100)]
+        model.refit({name: sum(own[name] for own in sums) for name in model.zero_sums(0)}, 0)
+        drawn = schema.decode(model.draw(20_000).features)
+    assert drawn.isna().mean().to_numpy() == pytest.approx(frame.isna().mean(), abs=0.002)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [[], ["data.person=customer"]])
+def test_a_large_table_trains_to_the_end_with_or_without_people(keys):
+    frame = orders(5400)[["kind", "price"]].assign(customer=np.arange(5400) // 3)
+    sites = [frame[start : start + 1800] for start in (0, 1800, 3600)]
+    short = ["generator.rounds=2", "generator.strategy.name=soap", "generator.model.hidden=8"]
+    drawn = fedgen.fit(sites, *short, *keys, seed=0).sample(1000, seed=0)
+    assert ks_2samp(drawn["price"], frame["price"]).statistic < (0.3 if keys else 0.06)
 
 
 def test_a_sites_histogram_does_not_show_where_its_outermost_rows_lie(schema_and_rows):

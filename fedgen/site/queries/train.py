@@ -167,7 +167,7 @@ class Train(ModelQuery[Update]):
                 outcome = train(
                     part,
                     examples,
-                    self._plan_for(prefix, plan, len(examples)),
+                    self._plan_for(prefix, plan, len(examples), site.policy.min_count),
                     prepare=prepare,
                     correct=rule.correct,
                     optimizer_state=under(prefix, moments),
@@ -200,12 +200,13 @@ class Train(ModelQuery[Update]):
             return update
         return update.with_log_lengths(self.model, dict(model.named_parameters()))
 
-    def _plan_for(self, part: str, plan: Plan, rows: int) -> Plan:
+    def _plan_for(self, part: str, plan: Plan, rows: int, min_count: int) -> Plan:
         plan = replace(plan, epochs=plan.epochs * self.repeats.get(part, 1))
         if self.share == 1:
             return plan
-        read = plan.epochs * max(self.share * rows, _FEWEST_ROWS)
-        steps = math.ceil(read / plan.batch_size)
+        read = plan.epochs * max(self.share * rows, _FEWEST_ROWS, min_count)
+        smallest_batch = rows // math.ceil(rows / plan.batch_size)
+        steps = math.ceil(read / smallest_batch)
         return replace(plan, max_steps=min(steps, plan.max_steps or steps))
 
 

@@ -102,7 +102,8 @@ class DeepNade(SequentialGenerator):
     def objectives(self) -> list[Objective]:
         narrowness = min(1, (len(self.columns) - 1) / _INPUTS_FOR_FULL_PRIOR)
         # On a large table the prior would blur fine relations, so here it fades faster still.
-        fading = min(1, SMALL_TABLE / self.schema.row_count) ** 0.5
+        # Not so in related tables, whose rows repeat what is known of one person.
+        fading = min(1, SMALL_TABLE / self.schema.row_count) ** 0.5 if self.stands_alone else 1
         decay = _SHRINKAGE_SCALE * narrowness * fading * self.weight_decay
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
 
@@ -118,6 +119,8 @@ class DeepNade(SequentialGenerator):
 
     def zero_sums(self, step: int) -> Tensors:
         """A histogram for the position of each number that has a mixture."""
+        if not self.stands_alone:  # The cuts would count rows, where `min_count` means people.
+            return {}
         columns = enumerate(self.columns)
         return {str(p): torch.zeros(c.size) for p, c in columns if _group(c) == _MIXTURES}
 

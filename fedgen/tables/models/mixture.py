@@ -125,7 +125,8 @@ class MixtureHead(nn.Module):
     def reshape(self, number: int, shares: Tensor, wanted: Tensor) -> None:
         """Move a column's edges and the odds of its spikes, so that its codes' shares change."""
         bins = (self.log_shares[number] > 2 * NEVER).nonzero()[:, 0]
-        if not len(bins):
+        # The sites' coarse histograms tell less of a rare outcome than their gradients did.
+        if shares[bins].sum() < 1 / MAX_SPIKES:
             return
         widths = self.edges(only(number))[0].diff()[bins].clamp(min=_EDGE)
         edges, before, after = (
@@ -135,7 +136,7 @@ class MixtureHead(nn.Module):
         self.widths[number, bins, 0] += (moved / widths).log() / _WIDTH_SCALE
         spikes = self.spikes[number, self.spikes[number] >= 0]
         odds = (wanted / shares)[spikes] * shares[bins].sum() / wanted[bins].sum()
-        self.linear.bias[number, : len(spikes), 0] += odds.log()
+        self.linear.bias[number, : len(spikes), 0] += odds.log() * (shares[spikes] > 1 / MAX_SPIKES)
 
     def predict(self, number: int, hidden: Tensor, seen: Seen) -> Prediction:
         return MixturePrediction(self, number, hidden, seen)

@@ -77,6 +77,9 @@ class SequentialGenerator(TableGenerator):
     The first `context` columns are always given. The model reads them and never predicts them.
     """
 
+    # Whether it models a whole data set, and not one of several related tables.
+    stands_alone = True
+
     def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
         super().__init__(schema, options)
         self.context = context

@@ -38,9 +38,9 @@ def train_alone(site: Site, rows: Table) -> Generator:
         )
     else:
         train(generator, examples, _plan(stage, len(rows)))
-    for step in range(generator.refit_steps()):
+    for step in range(generator.cpu().refit_steps()):
         generator.refit(generator.sums(examples, step, policy.min_count), step)
-    return generator
+    return generator.to(site.device)
 
 
 def _plan(stage: StageSettings, rows: int) -> Plan:
