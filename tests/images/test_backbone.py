@@ -104,7 +104,12 @@ def test_only_new_or_changed_images_go_through_the_network(backbone, sites, tmp_
     folder = shutil.copytree(sites / "site-red", tmp_path / "own")
     settings = compose(["data=image_folder", f"data.path={folder}", f"data.backbone={backbone}"])
     chosen, batches, features = Backbone.choose(str(backbone), 12, None), [], Network.features
-    monkeypatch.setattr(Network, "features", lambda s, x: batches.append(len(x)) or features(s, x))
+
+    def counted(network, images, *options):
+        batches.append(len(images))
+        return features(network, images, *options)
+
+    monkeypatch.setattr(Network, "features", counted)
     first = chosen.of_rows(source_of(settings.data).load_train(), settings)
     Image.fromarray(picture("blue", 0)).save(folder / "red" / "0.png")
     second = chosen.of_rows(source_of(settings.data).load_train(), settings)
