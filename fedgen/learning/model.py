@@ -26,6 +26,7 @@ class Objective:
     loss: Callable[[Batch], Tensor]  # one value an example, or their mean
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.0
+    rate_scale: float = 1.0  # multiplies the learning rate
 
 
 class Model(nn.Module, ABC):

@@ -83,7 +83,7 @@ def train(
         for number, (objective, optimizer) in enumerate(zip(objectives, optimizers, strict=True)):
             totals[number] += descent.backward(model, objective, batch)
             correct(objective.parameters)
-            optimizer.param_groups[0]["lr"] = rate
+            optimizer.param_groups[0]["lr"] = rate * objective.rate_scale
             optimizer.step()
             optimizer.zero_grad()
         model.after_step()

@@ -192,7 +192,8 @@ def test_a_wide_table_is_sampled_by_the_chances_that_it_is_trained_on(context):
 
 
 @pytest.mark.parametrize("depth", [0, 2])
-def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth):
+def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth, monkeypatch):
+    monkeypatch.setattr("fedgen.tables.models.deep._MOST_SHARPENING", 0)  # So both start alike.
     schema, rows = schema_and_rows
     options = SPEC.parsed_options().model_copy(update={"depth": depth})
     tips = schema.model_copy(update={"columns": schema.columns[-1:]})
@@ -226,3 +227,16 @@ def test_settings_that_do_not_suit_soap_get_the_shallow_network(typed, expected)
 def test_privacy_refuses_the_deep_network():
     with pytest.raises(FedgenError, match=r"cannot cover generator\.model\.depth"):
         compose(["data=table", "privacy=dp", "generator=autoregressive", "generator.model.depth=2"])
+
+
+def test_points_stay_on_a_thin_curve_with_several_branches():
+    rng = np.random.default_rng(0)
+    along = rng.uniform(0, 1, 2000)
+    frame = pd.DataFrame({"height": rng.normal(np.sin(11 * along), 0.004), "along": along}).round(4)
+    schema, stage = agree(frame), compose(["data=table"]).generator
+    with seeded(0):
+        model = Autoregressive(schema, ModelSpec.of(stage).parsed_options())
+        train_on_gradients(model, schema.encode(read_table(frame)), stage)
+    rows = wrap(ModelSpec.of(stage), model).sample(2000, seed=0)
+    is_near = (rows["height"] - np.sin(11 * rows["along"])).abs() < 0.1
+    assert is_near.mean() > 0.88

@@ -54,21 +54,21 @@ class Soap(Strategy):
         scheduled = stage.learning_rates(total.number)[0] / stage.learning_rate
         rate = stage.strategy.learning_rate or stage.learning_rate
         rate *= scheduled * min(1, total.number / _WARM_UP_ROUNDS)
-        decays = {
-            parameter: objective.weight_decay
+        objectives = {
+            parameter: objective
             for part in self.model.parts().values()
             for objective in part.objectives()
             for parameter in objective.parameters
         }
         weights, memory = state.weights | total.mean, dict(state.memory)
         for name, parameter in self.model.named_parameters():
-            if name in total.mean and parameter in decays:
+            if name in total.mean and (objective := objectives.get(parameter)):
                 before, own = state.weights[name], under(f"{name}.", memory)
-                gradient = before - total.mean[name] + decays[parameter] * before
+                gradient = before - total.mean[name] + objective.weight_decay * before
                 # A convolution's kernels are the rows of one matrix.
                 gradient = gradient.flatten(1) if gradient.dim() == 4 else gradient
                 direction = _direction(gradient, own, total.number)
-                weights[name] = before - rate * direction.view_as(before)
+                weights[name] = before - rate * objective.rate_scale * direction.view_as(before)
                 memory |= prefixed(f"{name}.", own)
         return ServerState(weights, memory)
 

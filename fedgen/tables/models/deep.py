@@ -31,8 +31,11 @@ from fedgen.tensors import Tensors
 _CODE_WIDTH = 8
 # This network has more ways to learn rows by heart than the shallow one.
 _SHRINKAGE_SCALE = 3.0
-# A narrow table offers few chance relations, and the full prior would halve its real ones.
-_INPUTS_FOR_FULL_PRIOR = 8
+# A table with fewer inputs is narrow. It offers few chance relations, and the full prior would
+# halve its real ones. Those can be thin shapes, for which steps are shorter and Gaussians start
+# apart: wide ones that overlap settle across two branches of a curve.
+_FULL_INPUTS = 8
+_LEAST_RATE_SCALE, _MOST_SHARPENING = 0.3, 0.8
 _ROWS_PER_EPOCH = 10_000
 # No schema can narrow what a site sends down to a few of its rows.
 _FEWEST_ROWS = 100
@@ -51,6 +54,7 @@ class DeepNade(SequentialGenerator):
     def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
         super().__init__(schema, options, context)
         count, width = len(self.columns), options.hidden
+        self.breadth = min(1, (count - 1) / _FULL_INPUTS)
         self.reader = CellReader(self.columns, schema.row_count)
         # A number starts from its features alone.
         lacks_features = ~self.reader.features[::PIECES].any(1, keepdim=True)
@@ -95,17 +99,19 @@ class DeepNade(SequentialGenerator):
         columns, width = self.columns, self.options.hidden
         if group == _MIXTURES:
             numbers: dict[int, Any] = {p: c for p, c in enumerate(columns) if _group(c) == group}
-            return MixtureHead(numbers, self.context, width, self.schema.row_count)
+            sharpening = _MOST_SHARPENING * (1 - self.breadth)
+            return MixtureHead(numbers, self.context, width, self.schema.row_count, sharpening)
         sources = category_sources(columns)
         return CodeHead(columns, {position: sources[position] for position in positions}, width)
 
     def objectives(self) -> list[Objective]:
-        narrowness = min(1, (len(self.columns) - 1) / _INPUTS_FOR_FULL_PRIOR)
         # On a large table the prior would blur fine relations, so here it fades faster still.
         # Not so in related tables, whose rows repeat what is known of one person.
         fading = min(1, SMALL_TABLE / self.schema.row_count) ** 0.5 if self.stands_alone else 1
-        decay = _SHRINKAGE_SCALE * narrowness * fading * self.weight_decay
-        return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
+        decay = _SHRINKAGE_SCALE * self.breadth * fading * self.weight_decay
+        scale = _LEAST_RATE_SCALE + (1 - _LEAST_RATE_SCALE) * self.breadth
+        parameters = list(self.parameters())
+        return [Objective("loss", parameters, self._loss, weight_decay=decay, rate_scale=scale)]
 
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
         """Of a large table, an epoch is a random part: the same share of each site's rows."""

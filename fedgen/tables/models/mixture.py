@@ -60,9 +60,17 @@ class MixtureHead(nn.Module):
     sources: Tensor
 
     def __init__(
-        self, numbers: dict[int, NumberColumn], context: int, width: int, rows: float
+        self,
+        numbers: dict[int, NumberColumn],
+        context: int,
+        width: int,
+        rows: float,
+        sharpening: float,
     ) -> None:
-        """`numbers` are by position. Those in the context serve only as sources."""
+        """`numbers` are by position. Those in the context serve only as sources.
+
+        `sharpening` is taken from the log of each Gaussian's first deviation.
+        """
         super().__init__()
         self.columns = columns = [numbers[position] for position in numbers if position >= context]
         spikes, priors, log_shares, log_rest = [], [], [], []
@@ -92,6 +100,8 @@ class MixtureHead(nn.Module):
         self.max_log_sharpness = math.log(1 + _PRECISION_PER_ROW * rows) / 2
         self.sizes = [self.prior.shape[1], _GAUSSIANS, _GAUSSIANS, 1, 1]
         self.linear = ColumnLinear(len(columns), width + WINDOW, sum(self.sizes), gain=0)
+        _, _, log_scales, _, _ = self.linear.bias.data.split(self.sizes, dim=1)
+        log_scales -= sharpening
         # The schema's counts are estimates, so the bins' widths on the axis are learned too.
         self.widths = nn.Parameter(torch.zeros(*self.log_shares.shape, 1))
 
