@@ -37,7 +37,8 @@ class Screen:
 
     def _limit(self, objective: Objective, number: int, rows: int, repeats: int) -> float:
         stage, is_private = self._stage, self._privacy.name == "dp"
-        rate, is_gradient = stage.learning_rates(number)[0], stage.strategy.sends_gradients
+        rate = stage.learning_rates(number)[0] * objective.rate_scale
+        is_gradient = stage.strategy.sends_gradients
         per_epoch = 1 / self._privacy.sample_rate if is_private else rows / stage.batch_size
         steps = repeats * (stage.local_epochs or 1) * math.ceil(per_epoch)
         if stage.strategy.name == "soap":  # Its step has one size, whatever the gradient's.

@@ -49,7 +49,7 @@ class FedSGD(Strategy):
                 objective = replace(original, parameters=parameters)
                 moments = under(prefix, memory)
                 optimizer = make_optimizer(objective, plan, moments)
-                optimizer.param_groups[0]["lr"] = plan.learning_rates[0]
+                optimizer.param_groups[0]["lr"] = plan.learning_rates[0] * objective.rate_scale
                 optimizer.step()
                 optimizer.zero_grad()
                 memory |= prefixed(prefix, optimizer_tensors(objective, optimizer))

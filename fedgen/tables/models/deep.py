@@ -31,10 +31,11 @@ from fedgen.tensors import Tensors
 _CODE_WIDTH = 8
 # This network has more ways to learn rows by heart than the shallow one.
 _SHRINKAGE_SCALE = 3.0
-# A table with fewer inputs is narrow. It offers few chance relations, and the full prior would
-# halve its real ones. Those can be thin shapes, for which steps are shorter and Gaussians start
-# apart: wide ones that overlap settle across two branches of a curve.
+# A table is narrow if its last column has fewer before it. It offers few chance relations, and
+# the full prior would halve its real ones.
 _FULL_INPUTS = 8
+# A narrow table's rows may lie on a thin curve, such as a coast. Long steps would jump over it,
+# and a Gaussian that starts wide would settle across two of its branches.
 _LEAST_RATE_SCALE, _MOST_SHARPENING = 0.3, 0.8
 _ROWS_PER_EPOCH = 10_000
 # No schema can narrow what a site sends down to a few of its rows.
@@ -54,6 +55,7 @@ class DeepNade(SequentialGenerator):
     def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
         super().__init__(schema, options, context)
         count, width = len(self.columns), options.hidden
+        # From 0 for a single column to 1 for a table that is not narrow. A context counts too.
         self.breadth = min(1, (count - 1) / _FULL_INPUTS)
         self.reader = CellReader(self.columns, schema.row_count)
         # A number starts from its features alone.

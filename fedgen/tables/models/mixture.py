@@ -25,7 +25,7 @@ WINDOW = 8
 # A single value is a spike if it has more than one in this many rows.
 MAX_SPIKES = 24
 _GAUSSIANS = 6
-# At the start their sum is close to the standard normal, which gives the schema's counts.
+# Unless they are sharpened, their sum starts near the standard normal: the schema's counts.
 _SPREAD, _LOG_DEVIATION = 1.2, -0.5
 _COPY_LOGIT = -8.0
 # Less likely copies are not drawn.
@@ -69,7 +69,7 @@ class MixtureHead(nn.Module):
     ) -> None:
         """`numbers` are by position. Those in the context serve only as sources.
 
-        `sharpening` is taken from the log of each Gaussian's first deviation.
+        `sharpening` is subtracted from the log of each Gaussian's initial standard deviation.
         """
         super().__init__()
         self.columns = columns = [numbers[position] for position in numbers if position >= context]
