@@ -22,7 +22,7 @@ SITES = [hospital(150, seed) for seed in (1, 2)]
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("related")
-    fedgen.fit(SITES, f"output_dir={folder}", "generator.rounds=20", *DEEP)
+    fedgen.fit(SITES, f"output_dir={folder}", "generator.rounds=40", *DEEP)
     return folder
 
 
