@@ -45,10 +45,10 @@ def schema_and_rows():
     return schema, schema.encode(read_table(frame))
 
 
-def trained(schema, rows, context=0):
+def trained(schema, rows, context=0, stage=STAGE):
     with seeded(0):
-        model = Autoregressive(schema, SPEC.parsed_options(), context)
-        train_on_gradients(model, rows, STAGE)
+        model = Autoregressive(schema, ModelSpec.of(stage).parsed_options(), context)
+        train_on_gradients(model, rows, stage)
     return model
 
 
@@ -234,9 +234,7 @@ def test_points_stay_on_a_thin_curve_with_several_branches():
     along = rng.uniform(0, 1, 2000)
     frame = pd.DataFrame({"height": rng.normal(np.sin(11 * along), 0.004), "along": along}).round(4)
     schema, stage = agree(frame), compose(["data=table"]).generator
-    with seeded(0):
-        model = Autoregressive(schema, ModelSpec.of(stage).parsed_options())
-        train_on_gradients(model, schema.encode(read_table(frame)), stage)
+    model = trained(schema, schema.encode(read_table(frame)), stage=stage)
     rows = wrap(ModelSpec.of(stage), model).sample(2000, seed=0)
     is_near = (rows["height"] - np.sin(11 * rows["along"])).abs() < 0.1
     assert is_near.mean() > 0.88
