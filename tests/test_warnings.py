@@ -42,6 +42,7 @@ def test_without_a_terminal_a_long_step_logs_how_far_it_is(said, monkeypatch):
         ("generator.local_epochs=2", "generator.strategy.name=fedsgd", ""),
         ("generator.rounds=2", "generator.load=model", ""),
         ("downstream.pretrain_epochs=1", "generator=none", ""),
+        ("downstream.momentum=0.5", "", "downstream.pretrain_optimizer=sgd"),
         ("evaluation.judge=cnn", "data=adult", ""),
         ("generator.batch_size=8", "privacy=dp", ""),
     ],

@@ -6,6 +6,7 @@ synthetic: replay
 synthetic_size: null
 pretrain_epochs: 2
 pretrain_scale: 1
+pretrain_optimizer: null
 replay_steps: 200
 noise: 0.05
 refit_head: false

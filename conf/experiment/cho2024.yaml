@@ -1,6 +1,6 @@
 # @package _global_
-# Cho (2024), GenFL. Adam and the synthetic set's size are our choices. The study describes no
-# CVAE, so this has that of Ojica (2024).
+# Cho (2024), GenFL. The CVAE and the optimisers are not in the text. They are those of the study's
+# published code, FederatedRP2024Delft/GenFL on GitHub.
 defaults:
   - override /data: mnist
   - override /partition: dirichlet
@@ -32,9 +32,12 @@ downstream:
   rounds: 10
   local_epochs: 2
   batch_size: 32
+  optimizer: sgd
   learning_rate: 0.001
+  momentum: 0.5
   schedule: constant
   synthetic: pretrain
+  pretrain_optimizer: adam
   pretrain_epochs: 5
   pretrain_scale: 1
   noise: 0.0

@@ -70,9 +70,9 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
             continue
         if stage.load is not None:
             yield f"{role}.load", _under(role, "model.")
-        if stage.optimizer == "adam":
+        if "sgd" not in (stage.optimizer, getattr(stage, "pretrain_optimizer", None)):
             yield f"{role}.optimizer=adam", _under(role, "momentum")
-        elif not stage.momentum:
+        if stage.optimizer == "sgd" and not stage.momentum:
             yield f"{role}.optimizer=sgd", _under(role, "keep_optimizer")
         name = stage.strategy.name
         unread = [f"strategy.{key}" for key, readers in _READERS.items() if name not in readers]

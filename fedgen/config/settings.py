@@ -212,6 +212,9 @@ class DownstreamSettings(StageSettings):
     """The passes over those examples."""
     pretrain_scale: PositiveInt = 1
     """Multiplies the batch size and the rate in pre-training. It is 1 if you set either."""
+    # Not written while unset, so that sites and stored replies from before this key still match.
+    pretrain_optimizer: Literal["adam", "sgd"] | None = Field(None, exclude_if=lambda v: v is None)
+    """`adam` or `sgd` for pre-training. Unset, it is `optimizer`."""
     replay_steps: PositiveInt | None = None
     """A site stops after about this many replayed batches in a round, unless you set
     `local_epochs`."""

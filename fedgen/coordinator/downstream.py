@@ -49,7 +49,11 @@ def _pretrain(
     rate = settings.learning_rate * settings.pretrain_scale
     batch_size = settings.batch_size * settings.pretrain_scale
     rates = (rate, rate if settings.schedule == "constant" else 0.0)
-    plan = replace(Plan.of(settings, settings.pretrain_epochs, rates), batch_size=batch_size)
+    plan = replace(
+        Plan.of(settings, settings.pretrain_epochs, rates),
+        batch_size=batch_size,
+        optimizer=settings.pretrain_optimizer or settings.optimizer,
+    )
     with (
         stage(f"Pre-training on {size} synthetic examples"),
         seeded(run.settings.seed, "downstream", "pretrain"),

@@ -80,6 +80,8 @@ def test_cho2024_is_the_printed_protocol():
     assert (generator.name, generator.rounds, generator.skew_remedy) == ("cvae", 20, "none")
     assert (downstream.name, downstream.rounds) == ("exquisitenet", 10)
     assert (downstream.synthetic, downstream.pretrain_epochs) == ("pretrain", 5)
+    assert (generator.optimizer, downstream.pretrain_optimizer) == ("adam", "adam")
+    assert (downstream.optimizer, downstream.momentum) == ("sgd", 0.5)
     for stage in (generator, downstream):
         assert (stage.batch_size, stage.local_epochs, stage.fraction) == (32, 2, 1)
         assert stage.learning_rates(1) == stage.learning_rates(stage.rounds) == (0.001, 0.001)

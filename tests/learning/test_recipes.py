@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+import fedgen
 from fedgen import FedgenError
 from fedgen.config.compose import compose
 from fedgen.coordinator.preflight import preflight
@@ -14,6 +15,7 @@ from fedgen.images.schema import ImageSchema
 from fedgen.learning.examples import Examples
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.training import Plan, train
+from fedgen.runs.model_file import load_model
 
 SCHEMA = ImageSchema(shape=(1, 8, 8), classes=(0, 1), binarize=False)
 ONE = Examples.of(torch.arange(64, dtype=torch.uint8).view(1, 1, 8, 8), torch.tensor([1]))
@@ -34,6 +36,27 @@ def test_sgd_with_momentum_and_decay_is_torchs_also_across_rounds():
         torch.nn.functional.cross_entropy(theirs(ONE.features), ONE.labels).backward()
         optimizer.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.slow
+def test_pretraining_may_have_its_own_optimiser(tmp_path):
+    fedgen.run("generator.rounds=1", "downstream=none", f"output_dir={tmp_path / 'first'}")
+    job = [f"generator.load={tmp_path / 'first'}", "evaluation.generator=false"]
+    job += ["downstream.rounds=0", "downstream.synthetic_size=200"]
+
+    def pretrained(*keys):
+        folder = tmp_path / "-".join(keys)
+        fedgen.run(*job, *(f"downstream.{key}" for key in keys), f"output_dir={folder}")
+        return load_model(folder, "downstream")[1].head.weight
+
+    adam = pretrained("optimizer=adam")
+    assert torch.equal(pretrained("optimizer=sgd", "pretrain_optimizer=adam"), adam)
+    assert not torch.equal(pretrained("optimizer=sgd"), adam)
+
+
+def test_an_unset_pretraining_optimiser_is_not_sent_to_sites_that_may_not_know_it():
+    assert "pretrain_optimizer" not in stage().model_dump()
+    assert stage(".pretrain_optimizer=sgd").model_dump()["pretrain_optimizer"] == "sgd"
 
 
 def test_the_cosine_schedule_falls_from_the_rate_to_nothing():
