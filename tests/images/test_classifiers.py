@@ -1,6 +1,9 @@
+import shutil
+
 import pytest
 import torch
 from plain_exquisitenet import plain_exquisitenet
+from quick_exquisitenet import FlatStages
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from fedgen.compute import seeded
@@ -25,6 +28,26 @@ def noise(count, shape, classes=10):
 
 def test_exquisitenet_has_the_published_size():
     assert sum(parameter.numel() for parameter in build("exquisitenet").parameters()) == 927_254
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    not (shutil.which("g++") and torch.backends.mkl.is_available()), reason="needs g++ and MKL"
+)
+@pytest.mark.parametrize("count", [1, 5, 32])
+def test_the_benchmarks_quick_exquisitenet_trains_as_the_built_in_one(count):
+    built_in, quick = build("exquisitenet"), build("exquisitenet")
+    quick.stages = FlatStages(quick.stages)
+    examples, found = noise(count, (1, 28, 28)), []
+    for model in (built_in, quick):
+        with seeded(2):
+            torch.nn.functional.cross_entropy(model(examples.features), examples.labels).backward()
+        gradient = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+        running = torch.cat([buffer for buffer in model.buffers() if buffer.is_floating_point()])
+        found.append((gradient, running, model.logits(examples)))
+    # Rounding may tip a pooling or a ReLU, which moves the gradient by more than it does the rest.
+    for expected, actual, tolerance in zip(*found, (1e-2, 1e-5, 1e-5), strict=True):
+        assert (actual - expected).norm() < tolerance * expected.norm()
 
 
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 40, 33)])
