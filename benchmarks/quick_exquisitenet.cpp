@@ -1,11 +1,13 @@
 // The training pass of ExquisiteNet's five stages, for up to 32 grey images of 28x28 pixels.
-// quick_exquisitenet.py builds and calls it. Maps are (image, row, column, channel).
+// quick_exquisitenet.py builds and calls it. Maps are (image, row, column, channel). Loops run along
+// a whole row of W = Side * C values, since 12 or 50 channels would not fill a vector register.
 
 #include <algorithm>
 #include <cmath>
 
 #define EACH(i, count) for (int i = 0; i < (count); ++i)
 #define CHANNELS _Pragma("omp simd") EACH(c, C)
+#define ALONG _Pragma("omp simd") EACH(x, W)
 
 // From the BLAS that PyTorch has loaded.
 extern "C" void sgemm_(const char*, const char*, const int*, const int*, const int*, const float*,
@@ -29,159 +31,183 @@ void product(char ta, char tb, int m, int n, int k, const float* a, const float*
 int weights_claimed = 0, statistics_claimed = 0;
 int claim(int& claimed, int size) { return (claimed += size) - size; }
 
+// A value for each channel, repeated for each pixel of a row.
+template <int C, int Side> struct alignas(64) Row {
+    float values[Side * C] = {};
+
+    Row() = default;
+    explicit Row(const float* from, int stride = 1) {
+        EACH(j, Side) CHANNELS values[j * C + c] = from[c * stride];
+    }
+    float& operator[](int x) { return values[x]; }
+    void add_up(float* to, float factor = 1, int stride = 1) const {
+        float sum[C] = {};
+        EACH(j, Side) CHANNELS sum[c] += values[j * C + c];
+        CHANNELS to[c * stride] = factor * sum[c];
+    }
+};
+
 template <int In, int Out> struct Linear {
     const int at = claim(weights_claimed, In * Out);
     const float* input;
 
-    void forward(int rows, const float* x, float* y) {
-        product('N', 'T', rows, Out, In, input = x, weights + at, y);
+    void forward(int count, const float* in, float* out) {
+        product('N', 'T', count, Out, In, input = in, weights + at, out);
     }
-    void backward(int rows, const float* dy, float* dx) {
-        product('T', 'N', Out, In, rows, dy, input, gradients + at);
-        product('N', 'N', rows, In, Out, dy, weights + at, dx);
+    void backward(int count, const float* dout, float* din) {
+        product('T', 'N', Out, In, count, dout, input, gradients + at);
+        product('N', 'N', count, In, Out, dout, weights + at, din);
     }
 };
 
-template <int In, int C, int Pixels> struct Pointwise {
+template <int In, int C, int Side> struct Pointwise {
+    static constexpr int W = Side * C;
+    using Row = ::Row<C, Side>;
     Linear<In, C> linear;
     const int at = claim(weights_claimed, 2 * C), running_at = claim(statistics_claimed, 2 * C);
-    float normal[MAX_IMAGES * Pixels][C], inverse[C];
+    float normal[MAX_IMAGES * Side][W], inverses[C];
 
-    void forward(const float* x, float (*y)[C], float floor) {
-        const int rows = images * Pixels;
-        const float *scale = weights + at, *shift = scale + C;
-        float mean[C] = {}, squares[C] = {}, *running = statistics + running_at;
-        linear.forward(rows, x, *normal);
-        EACH(r, rows) CHANNELS mean[c] += normal[r][c];
-        CHANNELS mean[c] /= rows;
-        EACH(r, rows) CHANNELS squares[c] += (normal[r][c] - mean[c]) * (normal[r][c] - mean[c]);
+    void forward(const float* in, float (*out)[W], float floor) {
+        const int rows = images * Side, count = rows * Side;
+        float means[C], variances[C], *running = statistics + running_at;
+        linear.forward(count, in, *normal);
+        Row sum, squares, scale(weights + at), shift(weights + at + C);
+        EACH(r, rows) ALONG sum[x] += normal[r][x];
+        sum.add_up(means, 1.f / count);
+        Row mean(means);
+        EACH(r, rows) ALONG squares[x] += (normal[r][x] - mean[x]) * (normal[r][x] - mean[x]);
+        squares.add_up(variances, 1.f / count);
         CHANNELS {
-            inverse[c] = 1 / std::sqrt(squares[c] / rows + 1e-5f);
-            running[c] += 0.1f * (mean[c] - running[c]);
-            running[C + c] += 0.1f * (squares[c] / (rows - 1) - running[C + c]);
+            inverses[c] = 1 / std::sqrt(variances[c] + 1e-5f);
+            running[c] += 0.1f * (means[c] - running[c]);
+            running[C + c] += 0.1f * (variances[c] * count / (count - 1) - running[C + c]);
         }
-        EACH(r, rows) CHANNELS {
-            normal[r][c] = (normal[r][c] - mean[c]) * inverse[c];
-            const float value = normal[r][c] * scale[c] + shift[c];
-            y[r][c] = value < floor ? floor : value;
+        Row inverse(inverses);
+        EACH(r, rows) ALONG {
+            normal[r][x] = (normal[r][x] - mean[x]) * inverse[x];
+            const float value = normal[r][x] * scale[x] + shift[x];
+            out[r][x] = value < floor ? floor : value;
         }
     }
-    void backward(float (*dy)[C], float* dx) {  // Overwrites dy.
-        const int rows = images * Pixels;
-        const float share = 1.f / rows, *scale = weights + at;
-        float dscale[C] = {}, dshift[C] = {};
-        EACH(r, rows) CHANNELS dscale[c] += dy[r][c] * normal[r][c], dshift[c] += dy[r][c];
-        CHANNELS gradients[at + c] = dscale[c], gradients[at + C + c] = dshift[c];
-        EACH(r, rows) CHANNELS dy[r][c] =
-            scale[c] * inverse[c] * (dy[r][c] - share * (dshift[c] + normal[r][c] * dscale[c]));
-        linear.backward(rows, *dy, dx);
+    void backward(float (*dout)[W], float* din) {  // Overwrites dout.
+        const int rows = images * Side, count = rows * Side;
+        const float share = 1.f / count;
+        Row dscale, dshift, scale(weights + at), inverse(inverses);
+        EACH(r, rows) ALONG dscale[x] += dout[r][x] * normal[r][x], dshift[x] += dout[r][x];
+        dscale.add_up(gradients + at), dshift.add_up(gradients + at + C);
+        dscale = Row(gradients + at), dshift = Row(gradients + at + C);
+        EACH(r, rows) ALONG dout[r][x] =
+            scale[x] * inverse[x] * (dout[r][x] - share * (dshift[x] + normal[r][x] * dscale[x]));
+        linear.backward(count, *dout, din);
     }
 };
 
-inline float hard_swish(float x) {
-    const float low = x < -3 ? -3 : x;
-    return x * ((low > 3 ? 3 : low) + 3) * (1.f / 6);
-}
-inline float hard_swish_slope(float x) { return x <= -3 ? 0 : x < 3 ? x * (1.f / 3) + 0.5f : 1; }
+inline float hard_swish(float x) { return x * std::fmin(std::fmax(x + 3, 0.f), 6.f) * (1.f / 6); }
+inline float hard_swish_slope(float x) { return (x > -3) * (x < 3 ? x * (1.f / 3) + 0.5f : 1); }
 
 template <int C, int Side> struct Branch {
-    static constexpr int P = Side * Side, H = C / 3;
-    using Maps = float[MAX_IMAGES][P][C];
-    Pointwise<C, C, P> pointwise;
+    static constexpr int W = Side * C, H = C / 3;
+    using Row = ::Row<C, Side>;
+    using Maps = float[MAX_IMAGES][Side][W];
+    Pointwise<C, C, Side> pointwise;
     const int at = claim(weights_claimed, 10 * C);
     Linear<C, H> squeeze;
     Linear<H, C> excite;
     Maps active, mixed;
-    float kernel[9][C], mean[MAX_IMAGES][C], hidden[MAX_IMAGES * H], gate[MAX_IMAGES][C];
+    Row kernel[9];
+    float padded[Side + 2][W + 2 * C] = {};  // One image, with a border of zeros.
+    float means[MAX_IMAGES][C], hidden[MAX_IMAGES * H], gates[MAX_IMAGES][C];
 
-    // Calls visit(output pixel, input pixel, tap) for each tap of a 3x3 kernel that is no padding.
-    template <class Visit> static void taps(Visit visit) {
-        EACH(tap, 9) {
-            const int down = tap / 3 - 1, right = tap % 3 - 1;
-            for (int i = std::max(0, -down); i < std::min(Side, Side - down); ++i)
-                for (int j = std::max(0, -right); j < std::min(Side, Side - right); ++j)
-                    visit(i * Side + j, (i + down) * Side + j + right, tap);
+    float beside(int i, int x, int tap) const { return padded[i + tap / 3][x + tap % 3 * C]; }
+
+    void forward(Maps in, Maps added, Maps out) {
+        pointwise.forward(**in, *active, 0);
+        EACH(tap, 9) kernel[tap] = Row(weights + at + tap, 9);
+        Row bias(weights + at + 9 * C);
+        EACH(n, images) {
+            Row sum;
+            EACH(i, Side) ALONG padded[i + 1][x + C] = active[n][i][x];
+            EACH(i, Side) ALONG {
+                float value = bias[x];
+                EACH(tap, 9) value += kernel[tap][x] * beside(i, x, tap);
+                sum[x] += hard_swish(mixed[n][i][x] = value);
+            }
+            sum.add_up(means[n], 1.f / (Side * Side));
+        }
+        squeeze.forward(images, *means, hidden);
+        EACH(i, images * H) hidden[i] = std::fmax(hidden[i], 0.f);
+        excite.forward(images, hidden, *gates);
+        EACH(n, images) {
+            CHANNELS gates[n][c] = 1 / (1 + std::exp(-gates[n][c]));
+            Row gate(gates[n]);
+            EACH(i, Side) ALONG out[n][i][x] = hard_swish(mixed[n][i][x]) * gate[x] + added[n][i][x];
         }
     }
-    void forward(Maps x, Maps added, Maps y) {
-        pointwise.forward(**x, *active, 0);
-        const float* bias = weights + at + 9 * C;
-        EACH(tap, 9) CHANNELS kernel[tap][c] = weights[at + 9 * c + tap];
+    void backward(Maps dout, Maps din) {
+        float dgates[MAX_IMAGES][C], dhidden[MAX_IMAGES * H], dmeans[MAX_IMAGES][C];
         EACH(n, images) {
-            EACH(p, P) CHANNELS mixed[n][p][c] = bias[c];
-            taps([&](int p, int q, int t) { CHANNELS mixed[n][p][c] += kernel[t][c] * active[n][q][c]; });
-            float sum[C] = {};
-            EACH(p, P) CHANNELS sum[c] += hard_swish(mixed[n][p][c]);
-            CHANNELS mean[n][c] = sum[c] / P;
+            Row dgate;
+            EACH(i, Side) ALONG dgate[x] += dout[n][i][x] * hard_swish(mixed[n][i][x]);
+            dgate.add_up(dgates[n]);
+            CHANNELS dgates[n][c] *= gates[n][c] * (1 - gates[n][c]);
         }
-        squeeze.forward(images, *mean, hidden);
-        EACH(i, images * H) hidden[i] = std::max(hidden[i], 0.f);
-        excite.forward(images, hidden, *gate);
-        EACH(n, images) {
-            CHANNELS gate[n][c] = 1 / (1 + std::exp(-gate[n][c]));
-            EACH(p, P) CHANNELS y[n][p][c] = hard_swish(mixed[n][p][c]) * gate[n][c] + added[n][p][c];
-        }
-    }
-    void backward(Maps dy, Maps dx) {
-        float dgate[MAX_IMAGES][C] = {}, dhidden[MAX_IMAGES * H], dmean[MAX_IMAGES][C];
-        EACH(n, images) {
-            EACH(p, P) CHANNELS dgate[n][c] += dy[n][p][c] * hard_swish(mixed[n][p][c]);
-            CHANNELS dgate[n][c] *= gate[n][c] * (1 - gate[n][c]);
-        }
-        excite.backward(images, *dgate, dhidden);
+        excite.backward(images, *dgates, dhidden);
         EACH(i, images * H) dhidden[i] *= hidden[i] > 0;
-        squeeze.backward(images, dhidden, *dmean);
-        float dkernel[9][C] = {}, dbias[C] = {};
+        squeeze.backward(images, dhidden, *dmeans);
+        Row dkernel[9], dbias;
         EACH(n, images) {
-            float dmixed[P][C], dactive[P][C] = {};
-            EACH(p, P) CHANNELS dbias[c] += dmixed[p][c] =
-                (dy[n][p][c] * gate[n][c] + dmean[n][c] * (1.f / P)) * hard_swish_slope(mixed[n][p][c]);
-            taps([&](int p, int q, int t) {
-                CHANNELS dkernel[t][c] += dmixed[p][c] * active[n][q][c];
-                CHANNELS dactive[q][c] += dmixed[p][c] * kernel[t][c];
-            });
-            EACH(p, P) CHANNELS active[n][p][c] = active[n][p][c] > 0 ? dactive[p][c] : 0;
+            Row gate(gates[n]), dmean(dmeans[n]);
+            EACH(i, Side) ALONG dbias[x] += padded[i + 1][x + C] = hard_swish_slope(mixed[n][i][x]) *
+                (dout[n][i][x] * gate[x] + dmean[x] * (1.f / (Side * Side)));
+            EACH(i, Side) ALONG {
+                float slope = 0;
+                EACH(tap, 9) {
+                    slope += kernel[tap][x] * beside(i, x, 8 - tap);
+                    dkernel[tap][x] += active[n][i][x] * beside(i, x, 8 - tap);
+                }
+                active[n][i][x] = (active[n][i][x] > 0) * slope;
+            }
         }
-        EACH(tap, 9) CHANNELS gradients[at + 9 * c + tap] = dkernel[tap][c];
-        CHANNELS gradients[at + 9 * C + c] = dbias[c];
-        pointwise.backward(*active, **dx);
+        EACH(tap, 9) dkernel[tap].add_up(gradients + at + tap, 1, 9);
+        dbias.add_up(gradients + at + 9 * C);
+        pointwise.backward(*active, **din);
     }
 };
 
 template <int C, int Width, int From> struct Stage {
-    static constexpr int Side = (From + 1) / 2, P = Side * Side;
-    using Input = float[MAX_IMAGES][From * From][C];
-    Pointwise<C, Width, P> widen;
+    static constexpr int Side = (From + 1) / 2, W = Side * Width;
+    using Input = float[MAX_IMAGES][From][From * C];
+    Pointwise<C, Width, Side> widen;
     Branch<Width, Side> first, second;
-    float pooled[MAX_IMAGES][P][C];
-    int source[MAX_IMAGES][P][C];
+    float pooled[MAX_IMAGES][Side][Side][C];
+    int corner[MAX_IMAGES][Side][Side][C];  // Which of the 2x2 pixels was the first largest.
     typename Branch<Width, Side>::Maps wide, middle, output, dmiddle, dwide;
 
-    // Calls visit(image, pooled pixel, input pixel, whether that is the first of its 2x2 block).
-    template <class Visit> static void blocks(Visit visit) {
-        EACH(n, images) EACH(i, From) EACH(j, From)
-            visit(n, i / 2 * Side + j / 2, i * From + j, i % 2 + j % 2 == 0);
-    }
-    void forward(Input x) {
-        blocks([&](int n, int p, int q, bool is_first) {
+    void forward(Input in) {
+        EACH(n, images) EACH(i, Side) EACH(j, Side) {
+            // At an odd edge a pixel stands in for its missing neighbour.
+            const float* top = in[n][2 * i] + 2 * j * C;
+            const float* bottom = top + (2 * i + 1 < From) * From * C;
+            const int right = (2 * j + 1 < From) * C;
             CHANNELS {
-                const bool wins = is_first | (x[n][q][c] > pooled[n][p][c]);
-                pooled[n][p][c] = wins ? x[n][q][c] : pooled[n][p][c];
-                source[n][p][c] = wins ? q : source[n][p][c];
+                const float upper = std::fmax(top[c], top[c + right]);
+                const float lower = std::fmax(bottom[c], bottom[c + right]);
+                const int of_upper = upper > top[c], of_lower = 2 + (lower > bottom[c]);
+                pooled[n][i][j][c] = std::fmax(upper, lower);
+                corner[n][i][j][c] = lower > upper ? of_lower : of_upper;
             }
-        });
-        widen.forward(**pooled, *wide, -1e30f);
+        }
+        widen.forward(***pooled, *wide, -1e30f);
         first.forward(wide, wide, middle);
         second.forward(middle, wide, output);
     }
-    void backward(Input dx) {  // `output` holds its own gradient by now.
+    void backward(Input din) {  // `output` holds its own gradient by now.
         second.backward(output, dmiddle);
         first.backward(dmiddle, dwide);
-        EACH(n, images) EACH(p, P) EACH(c, Width) dwide[n][p][c] += dmiddle[n][p][c] + output[n][p][c];
-        widen.backward(*dwide, **pooled);
-        if (dx) blocks([&](int n, int p, int q, bool) {
-            CHANNELS dx[n][q][c] = source[n][p][c] == q ? pooled[n][p][c] : 0;
-        });
+        EACH(n, images) EACH(i, Side) ALONG dwide[n][i][x] += dmiddle[n][i][x] + output[n][i][x];
+        widen.backward(*dwide, ***pooled);
+        if (din) EACH(n, images) EACH(i, From) EACH(j, From) CHANNELS din[n][i][j * C + c] =
+            (corner[n][i / 2][j / 2][c] == i % 2 * 2 + j % 2) * pooled[n][i / 2][j / 2][c];
     }
 };
 
@@ -193,20 +219,20 @@ Stage<200, 350, 2> five;
 
 }  // namespace
 
-extern "C" void forward(int count, float (*x)[784][1], float* w, float* running, float* y) {
-    images = count, weights = w, statistics = running;
-    one.forward(x);
+extern "C" void forward(int count, float (*in)[28][28], float* all, float* running, float* out) {
+    images = count, weights = all, statistics = running;
+    one.forward(in);
     two.forward(one.output);
     three.forward(two.output);
     four.forward(three.output);
     five.forward(four.output);
-    std::copy_n(**five.output, images * 350, y);
+    std::copy_n(**five.output, images * 350, out);
 }
 
 // For the last call of `forward`.
-extern "C" void backward(const float* dy, float* dw) {
-    gradients = dw;
-    std::copy_n(dy, images * 350, **five.output);
+extern "C" void backward(const float* dout, float* all) {
+    gradients = all;
+    std::copy_n(dout, images * 350, **five.output);
     five.backward(four.output);
     four.backward(three.output);
     three.backward(two.output);
