@@ -38,6 +38,9 @@ class Model(nn.Module, ABC):
     examples_per_round: ClassVar[int] = 10_000
     # The norm to which DP-SGD clips a record's gradient, unless the settings give one.
     default_clip = 1.0
+    # A round that reads a part of the rows reads at least this many, so that no setting or schema
+    # can narrow an update down to a few. A site raises it to its `min_count`.
+    fewest_rows = 100
 
     def __init__(self, schema: Any, options: Any) -> None:
         super().__init__()

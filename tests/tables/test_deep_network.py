@@ -14,6 +14,7 @@ from fedgen.learning.pooled import train_on_gradients
 from fedgen.learning.spec import ModelSpec
 from fedgen.runs.trained import wrap
 from fedgen.tables.generators.autoregressive import Autoregressive
+from fedgen.tables.models.deep import DeepNade
 from fedgen.tables.models.histograms import coarse_histogram
 from fedgen.tables.read import read_table
 
@@ -227,6 +228,19 @@ def test_settings_that_do_not_suit_soap_get_the_shallow_network(typed, expected)
 def test_privacy_refuses_the_deep_network():
     with pytest.raises(FedgenError, match=r"cannot cover generator\.model\.depth"):
         compose(["data=table", "privacy=dp", "generator=autoregressive", "generator.model.depth=2"])
+
+
+@pytest.mark.parametrize(("min_count", "expected"), [(5, 100), (300, 300)])
+def test_a_part_of_a_sites_rows_is_never_under_its_floor(
+    min_count, expected, tmp_path, monkeypatch
+):
+    sizes, loss = [], DeepNade._loss
+    monkeypatch.setattr("fedgen.tables.models.deep._ROWS_PER_EPOCH", 10)
+    monkeypatch.setattr(DeepNade, "_loss", lambda m, b: sizes.append(len(b.labels)) or loss(m, b))
+    job = ["generator.rounds=1", "strategy.name=soap", "evaluation.generator=false"]
+    job += [f"data.min_count={min_count}", f"output_dir={tmp_path}"]
+    fedgen.run(*job, sites=[orders(1000)[["kind", "price"]]])
+    assert sizes == [expected]
 
 
 def test_points_stay_on_a_thin_curve_with_several_branches():

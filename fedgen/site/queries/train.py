@@ -28,8 +28,6 @@ from fedgen.site.site import Site
 from fedgen.tensors import Tensors, count_tensors, of_parts, prefixed, under, zeros_like
 
 CONTROL_VARIATES = "change in control variates"
-# No `share` can narrow what a site sends down to a few of its rows.
-_FEWEST_ROWS = 100
 
 
 class Update(Reply):
@@ -163,11 +161,12 @@ class Train(ModelQuery[Update]):
             examples = model.examples_for(prefix, site.train)
             if not terms.descent.steps(examples, plan):
                 continue
+            part.fewest_rows = max(Model.fewest_rows, site.policy.min_count)
             with seeded(terms.seed, self.stage, self.round, site.index, prefix):
                 outcome = train(
                     part,
                     examples,
-                    self._plan_for(prefix, plan, len(examples), site.policy.min_count),
+                    self._plan_for(prefix, plan, len(examples), part.fewest_rows),
                     prepare=prepare,
                     correct=rule.correct,
                     optimizer_state=under(prefix, moments),
@@ -200,11 +199,11 @@ class Train(ModelQuery[Update]):
             return update
         return update.with_log_lengths(self.model, dict(model.named_parameters()))
 
-    def _plan_for(self, part: str, plan: Plan, rows: int, min_count: int) -> Plan:
+    def _plan_for(self, part: str, plan: Plan, rows: int, fewest: int) -> Plan:
         plan = replace(plan, epochs=plan.epochs * self.repeats.get(part, 1))
         if self.share == 1:
             return plan
-        read = plan.epochs * max(self.share * rows, _FEWEST_ROWS, min_count)
+        read = plan.epochs * max(self.share * rows, fewest)
         smallest_batch = rows // math.ceil(rows / plan.batch_size)
         steps = math.ceil(read / smallest_batch)
         return replace(plan, max_steps=min(steps, plan.max_steps or steps))

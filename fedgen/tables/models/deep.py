@@ -38,8 +38,6 @@ _FULL_INPUTS = 8
 # and a Gaussian that starts wide would settle across two of its branches.
 _LEAST_RATE_SCALE, _MOST_SHARPENING = 0.3, 0.8
 _ROWS_PER_EPOCH = 10_000
-# No schema can narrow what a site sends down to a few of its rows.
-_FEWEST_ROWS = 100
 _MIXTURES = 0
 # In a sum of more columns than this, the nearest would drown. So half of the sum then fades:
 # each of its numbers keeps a share in this range from one column to the next.
@@ -118,7 +116,7 @@ class DeepNade(SequentialGenerator):
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
         """Of a large table, an epoch is a random part: the same share of each site's rows."""
         count = math.ceil(len(examples) * min(1, _ROWS_PER_EPOCH / self.schema.row_count))
-        chosen = torch.randperm(len(examples))[: max(count, _FEWEST_ROWS)]
+        chosen = torch.randperm(len(examples))[: max(count, self.fewest_rows)]
         return super().batches(examples.subset(chosen), size)
 
     def refit_steps(self) -> int:
