@@ -46,8 +46,8 @@ def schema_and_rows():
     return schema, schema.encode(read_table(frame))
 
 
-def trained(schema, rows, context=0, stage=STAGE):
-    with seeded(0):
+def trained(schema, rows, context=0, stage=STAGE, seed=0):
+    with seeded(seed):
         model = Autoregressive(schema, ModelSpec.of(stage).parsed_options(), context)
         train_on_gradients(model, rows, stage)
     return model
@@ -243,12 +243,17 @@ def test_a_part_of_a_sites_rows_is_never_under_its_floor(
     assert sizes == [expected]
 
 
-def test_points_stay_on_a_thin_curve_with_several_branches():
-    rng = np.random.default_rng(0)
+def share_near_a_thin_curve(seed):
+    rng = np.random.default_rng(seed)
     along = rng.uniform(0, 1, 2000)
     frame = pd.DataFrame({"height": rng.normal(np.sin(11 * along), 0.004), "along": along}).round(4)
     schema, stage = agree(frame), compose(["data=table"]).generator
-    model = trained(schema, schema.encode(read_table(frame)), stage=stage)
+    model = trained(schema, schema.encode(read_table(frame)), stage=stage, seed=seed)
     rows = wrap(ModelSpec.of(stage), model).sample(2000, seed=0)
-    is_near = (rows["height"] - np.sin(11 * rows["along"])).abs() < 0.1
-    assert is_near.mean() > 0.88
+    return ((rows["height"] - np.sin(11 * rows["along"])).abs() < 0.1).mean()
+
+
+@pytest.mark.slow
+def test_points_stay_on_a_thin_curve_with_several_branches():
+    """Long steps miss a branch on some seeds only, so one seed would not show them."""
+    assert np.mean([share_near_a_thin_curve(seed) for seed in range(4)]) > 0.91
