@@ -3,8 +3,9 @@
     python benchmarks/cho_grid.py OUT [DATA:ALPHA:SEED ...] [--jobs N] [--built-in]
 
 A trial, such as mnist:0.1:0, trains the CVAE and then the classifier with and without pre-training.
-ALPHA may be iid. Finished runs in OUT are not repeated, and the table covers all of them. The
-classifier is quick_exquisitenet.py's, or with --built-in the package's own, which is slower.
+ALPHA may be iid. The classifier is quick_exquisitenet.py's, or with --built-in the package's own.
+Finished runs in OUT are not repeated, and the table covers all of them, so take a new OUT for other
+code or the other classifier. Delete the folder of a run that was interrupted.
 """
 
 import argparse
@@ -19,7 +20,6 @@ import torch
 from quick_exquisitenet import QuickExquisiteNet
 
 import fedgen
-from fedgen.config.compose import compose
 
 SCORES = {
     "generator": "generator.cas",
@@ -39,14 +39,8 @@ def run_trial(out: Path, built_in: bool, trial: str) -> None:
         if not (folder / name / "metrics.json").exists():
             job = [*shared, *overrides, f"output_dir={folder / name}"]
             if name != "generator" and not built_in:
-                job += to_quick_classifier(job)
+                job.append("downstream=quick")
             fedgen.run(*job, plugins={"quick": QuickExquisiteNet})
-
-
-def to_quick_classifier(job: list[str]) -> list[str]:
-    """Choosing another classifier drops the protocol's keys, so these overrides repeat them."""
-    keys = compose(job).downstream.model_dump(exclude={"name", "model", "strategy"})
-    return ["downstream=quick", *(f"downstream.{k}={json.dumps(v)}" for k, v in keys.items())]
 
 
 def print_table(out: Path) -> None:

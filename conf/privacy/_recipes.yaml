@@ -7,6 +7,8 @@ any_generator:
   generator.keep_optimizer: false
 any_downstream:
   downstream.rounds: 50
+  # The rates below are for Adam, also where an experiment has another optimiser.
+  downstream.optimizer: adam
   downstream.synthetic: pretrain
   downstream.refit_head: false
   downstream.keep_optimizer: false

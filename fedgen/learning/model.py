@@ -38,8 +38,8 @@ class Model(nn.Module, ABC):
     examples_per_round: ClassVar[int] = 10_000
     # The norm to which DP-SGD clips a record's gradient, unless the settings give one.
     default_clip = 1.0
-    # A round that reads a part of the rows reads at least this many, so that no setting or schema
-    # can narrow an update down to a few. A site raises it to its `min_count`.
+    # A round that reads a share of the rows reads at least this many, so that no share narrows an
+    # update down to a few. A site raises it to its `min_count`.
     fewest_rows = 100
 
     def __init__(self, schema: Any, options: Any) -> None:
@@ -53,6 +53,10 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def objectives(self) -> list[Objective]: ...
+
+    def epoch_size(self, rows: int) -> int:
+        """How many of a site's rows `batches` reads."""
+        return rows
 
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
         """One epoch. Sizes differ by one at most, so there is no stray last batch."""

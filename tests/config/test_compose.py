@@ -121,5 +121,11 @@ def test_another_model_in_an_experiment_keeps_its_own_options():
     assert compose(["experiment=cho2024", "generator=none"]).generator is None
 
 
+def test_privacy_brings_the_optimiser_that_its_rates_are_for():
+    job = ["experiment=cho2024", "downstream=cnn", "privacy=dp"]
+    assert compose(job).downstream.optimizer == "adam"
+    assert compose([*job, "downstream.optimizer=sgd"]).downstream.optimizer == "sgd"
+
+
 def test_a_sweep_does_not_write_into_a_run(quick_run, cli):
     assert "its own folder" in cli("run", "-m", "seed=0,1", f"output_dir={quick_run.path}")[1]

@@ -50,8 +50,9 @@ def test_a_typed_rate_is_soaps_and_typed_replay_stays():
 def test_no_share_narrows_a_round_to_a_few_rows(rows, fewest):
     spec = ModelSpec.of(compose([]).downstream)
     query = Train(spec=spec, model={}, stage="downstream", round=1, share=0.001)
-    steps = query._plan_for("", Plan(1, 64, (0, 0)), rows, fewest).max_steps
     model = spec.build(ImageSchema(shape=(1, 2, 2), classes=(0, 1), binarize=False))
+    model.fewest_rows = fewest
+    steps = query._plan_for("", model, Plan(1, 64, (0, 0)), rows).max_steps
     examples = Examples.of(torch.zeros(rows, 1, 2, 2), torch.zeros(rows))
     read = sum(len(batch.labels) for batch in islice(model.batches(examples, 64), steps))
     assert min(rows, fewest) <= read < fewest + 70

@@ -230,17 +230,22 @@ def test_privacy_refuses_the_deep_network():
         compose(["data=table", "privacy=dp", "generator=autoregressive", "generator.model.depth=2"])
 
 
-@pytest.mark.parametrize(("min_count", "expected"), [(5, 100), (300, 300)])
-def test_a_part_of_a_sites_rows_is_never_under_its_floor(
-    min_count, expected, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize(
+    ("epoch", "keys", "expected"),
+    [
+        (10, "", [100]),
+        (10, "data.min_count=300", [300]),
+        (250, "generator.rows_per_round=50 generator.batch_size=120", [84, 83]),
+    ],
+)
+def test_no_part_of_a_sites_rows_is_under_its_floor(epoch, keys, expected, tmp_path, monkeypatch):
     sizes, loss = [], DeepNade._loss
-    monkeypatch.setattr("fedgen.tables.models.deep._ROWS_PER_EPOCH", 10)
+    monkeypatch.setattr("fedgen.tables.models.deep._ROWS_PER_EPOCH", epoch)
     monkeypatch.setattr(DeepNade, "_loss", lambda m, b: sizes.append(len(b.labels)) or loss(m, b))
-    job = ["generator.rounds=1", "strategy.name=soap", "evaluation.generator=false"]
-    job += [f"data.min_count={min_count}", f"output_dir={tmp_path}"]
-    fedgen.run(*job, sites=[orders(1000)[["kind", "price"]]])
-    assert sizes == [expected]
+    job = ["generator.rounds=1", "strategy.name=soap", "evaluation.generator=false", *keys.split()]
+    site = orders(1000)[["kind", "price"]]
+    fedgen.run(*job, "data.holdout=0", f"output_dir={tmp_path}", sites=[site])
+    assert sizes == expected
 
 
 def share_near_a_thin_curve(seed):

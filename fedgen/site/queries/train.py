@@ -166,7 +166,7 @@ class Train(ModelQuery[Update]):
                 outcome = train(
                     part,
                     examples,
-                    self._plan_for(prefix, plan, len(examples), part.fewest_rows),
+                    self._plan_for(prefix, part, plan, len(examples)),
                     prepare=prepare,
                     correct=rule.correct,
                     optimizer_state=under(prefix, moments),
@@ -199,12 +199,13 @@ class Train(ModelQuery[Update]):
             return update
         return update.with_log_lengths(self.model, dict(model.named_parameters()))
 
-    def _plan_for(self, part: str, plan: Plan, rows: int, fewest: int) -> Plan:
-        plan = replace(plan, epochs=plan.epochs * self.repeats.get(part, 1))
+    def _plan_for(self, prefix: str, part: Model, plan: Plan, rows: int) -> Plan:
+        plan = replace(plan, epochs=plan.epochs * self.repeats.get(prefix, 1))
         if self.share == 1:
             return plan
-        read = plan.epochs * max(self.share * rows, fewest)
-        smallest_batch = rows // math.ceil(rows / plan.batch_size)
+        read = plan.epochs * max(self.share * rows, part.fewest_rows)
+        epoch = part.epoch_size(rows)
+        smallest_batch = epoch // math.ceil(epoch / plan.batch_size)
         steps = math.ceil(read / smallest_batch)
         return replace(plan, max_steps=min(steps, plan.max_steps or steps))
 

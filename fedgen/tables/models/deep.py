@@ -113,10 +113,13 @@ class DeepNade(SequentialGenerator):
         parameters = list(self.parameters())
         return [Objective("loss", parameters, self._loss, weight_decay=decay, rate_scale=scale)]
 
-    def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
+    def epoch_size(self, rows: int) -> int:
         """Of a large table, an epoch is a random part: the same share of each site's rows."""
-        count = math.ceil(len(examples) * min(1, _ROWS_PER_EPOCH / self.schema.row_count))
-        chosen = torch.randperm(len(examples))[: max(count, self.fewest_rows)]
+        share = _ROWS_PER_EPOCH / self.schema.row_count
+        return min(rows, max(math.ceil(rows * share), self.fewest_rows))
+
+    def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
+        chosen = torch.randperm(len(examples))[: self.epoch_size(len(examples))]
         return super().batches(examples.subset(chosen), size)
 
     def refit_steps(self) -> int:
