@@ -11,3 +11,4 @@ model:
   prior_components: 40
   reconstruction: cross_entropy
   grain: true
+  variety: true

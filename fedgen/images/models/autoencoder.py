@@ -7,18 +7,20 @@ from typing import Any, Literal, cast
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section
 from fedgen.images.models.grain import Grain
 from fedgen.images.models.latent_prior import STEPS, LatentPrior
+from fedgen.images.models.variety import Variety
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import ImageGenerator, Objective, intensities
 from fedgen.tensors import Tensors, prefixed, under
 
 # Bounds the memory that one class takes at a site. Past it, every n-th image counts.
 _MAX_ROWS_IN_SUMS = 20_000
+_SAMPLES_FOR_VARIETY = 256
 
 
 class Autoencoder(ImageGenerator):
@@ -29,6 +31,8 @@ class Autoencoder(ImageGenerator):
         prior_components: NonNegativeInt
         reconstruction: Literal["cross_entropy", "squared"] = "cross_entropy"
         grain: bool = False
+        # Left out unless set, so that sites on a release without it can train the other models.
+        variety: bool = Field(False, exclude_if=lambda wanted: not wanted)
 
     def __init__(self, schema: Any, options: Options) -> None:
         super().__init__(schema, options)
@@ -41,6 +45,7 @@ class Autoencoder(ImageGenerator):
             )
             for _ in range(self.conditions)
         )
+        self.variety = Variety(schema.shape, self.conditions) if options.variety else None
 
     @abstractmethod
     def encode(self, images: Tensor, conditions: Tensor) -> Tensor:
@@ -72,8 +77,8 @@ class Autoencoder(ImageGenerator):
         images = torch.empty(len(labels), self.pixels, device=labels.device)
         for condition in conditions.unique().tolist():
             own = conditions == condition
-            decode = partial(self._mean_image, conditions=conditions[own])
-            images[own] = self._prior(condition).sample(int(own.sum()), decode)
+            drawn = self._from_prior(condition, int(own.sum()))
+            images[own] = self.variety.varied(drawn, condition) if self.variety else drawn
         return images
 
     def refit_steps(self) -> int:
@@ -98,9 +103,18 @@ class Autoencoder(ImageGenerator):
                 totals |= prefixed(f"{condition}.", sums)
         return totals
 
+    @torch.no_grad()
     def refit(self, totals: Tensors, step: int) -> None:
         for condition in range(self.conditions):
             self._prior(condition).refit(under(f"{condition}.", totals), step)
+            if self.variety and step == STEPS - 1:
+                self.variety.refit(condition, self._from_prior(condition, _SAMPLES_FOR_VARIETY))
+
+    def _from_prior(self, condition: int, count: int) -> Tensor:
+        conditions = torch.full((count,), condition, device=self.device)
+        return self._prior(condition).sample(
+            count, partial(self._mean_image, conditions=conditions)
+        )
 
     def _reconstructed(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The images' codes, what the decoder makes of those, and what it leaves out."""
