@@ -36,20 +36,35 @@ def test_even_textures_become_uneven_and_keep_their_brightness():
     assert torch.allclose(after.mean(1), samples.mean(1), atol=0.02)
 
 
-def test_a_smooth_shape_is_moved_a_little_and_to_no_one_side():
-    variety, ramp = Variety(SHAPE, 1), torch.linspace(0, 1, 32).expand(500, *SHAPE).flatten(1)
+@pytest.mark.parametrize("sides", [(32, 32), (16, 128), (128, 16)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_ramp_is_shifted_stretched_and_slanted_a_little_whatever_the_shape(sides, axis):
+    variety = Variety((1, *sides), 1)
+    variety.strengths.fill_(1)
+    places = torch.meshgrid(*(torch.arange(side) + 0.5 for side in sides), indexing="ij")[axis]
     with seeded(0):
-        variety.refit(0, textures(256))
-        middle = variety.varied(ramp, 0).view(-1, *SHAPE)[:, 0, 12, 15:17].mean(1)
-    assert float(middle.mean()) == pytest.approx(0.5, abs=0.01)
-    assert 0.03 < float(middle.std()) < 0.07
+        moved = variety.varied(places.flatten().expand(500, -1), 0).view(-1, *sides)
+    middle = moved[:, sides[0] // 2 - 2 : sides[0] // 2 + 2, sides[1] // 2 - 2 : sides[1] // 2 + 2]
+    shifts = middle.mean((1, 2)) / sides[axis] - 0.5
+    stretches, slants = (middle.diff(dim=1 + way).mean((1, 2)) for way in (axis, 1 - axis))
+    assert float(shifts.mean()) == pytest.approx(0, abs=0.01)
+    assert float(shifts.std()) == pytest.approx(0.05, rel=0.2)
+    assert float(stretches.std()) == pytest.approx(0.1, rel=0.3)
+    assert 0.01 < float(slants.std()) < 0.12
 
 
-@pytest.mark.parametrize("shape", [SHAPE, (1, 8, 8), (1, 1, 3), (3, 1, 40)])
-def test_aligned_and_blank_images_are_left_alone(shape):
+@pytest.mark.parametrize(("share", "strength"), [(0, 1), (0.075, 0.5), (0.16, 0)])
+def test_it_fades_as_the_mean_holds_more_of_the_detail(share, strength):
+    variety = Variety(SHAPE, 1)
     with seeded(0):
-        for samples in (textures(1, shape) + textures(256, shape), 0 * textures(256, shape)):
-            assert varied(samples, shape).equal(samples)
+        variety.refit(0, share**0.5 * textures(1) + (1 - share) ** 0.5 * textures(256))
+    assert float(variety.strengths) == pytest.approx(strength, abs=0.06)
+
+
+def test_blank_and_tiny_images_are_left_alone():
+    with seeded(0):
+        blank, tiny = 0 * textures(256), textures(256, (1, 8, 8))
+        assert varied(blank).equal(blank) and varied(tiny, (1, 8, 8)).equal(tiny)
 
 
 def test_a_generator_fits_each_class_apart_and_stores_that(tmp_path):

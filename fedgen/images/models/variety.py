@@ -16,7 +16,7 @@ _COARSE_SIDE = 8
 _GAIN_POINTS, _GAIN_SPREAD = 5, 0.5
 # The deviation of each entry of the affine map, which turns a sample by about four degrees.
 _POSE_SPREAD = 0.1
-# A class is aligned, as scans and catalogue pictures are, if its mean has this share of the detail.
+# A class is left alone if its mean has this share of the detail, since its outlines are then fixed.
 _ALIGNED_SHARE = 0.15
 
 
@@ -57,6 +57,10 @@ def _with_uneven_detail(images: Tensor, spread: float) -> Tensor:
 
 def _posed(images: Tensor, spread: float) -> Tensor:
     draws = torch.randn(len(images), 2, 3, device=images.device)
+    # The map is in shares of each side, which would slant a wide or tall image more.
+    height, width = images.shape[2:]
+    draws[:, 0, 1] *= min(1, height / width)
+    draws[:, 1, 0] *= min(1, width / height)
     maps = torch.eye(2, 3, device=images.device) + spread * draws
     places = F.affine_grid(maps, list(images.shape), align_corners=False)
     return F.grid_sample(images, places, "bicubic", "reflection", align_corners=False)
