@@ -20,7 +20,11 @@ import torch
 from scipy.stats import beta
 
 import fedgen
+from fedgen.related.people import People
+from fedgen.related.private.model import RelatedMarginals
+from fedgen.related.private.rows import PersonRows
 from fedgen.tables.generators.marginals import Marginals
+from fedgen.tables.read import read_table
 
 SITES, VALUES, ROWS = 3, 15, 3000
 CONFIDENCE = 0.99
@@ -35,31 +39,48 @@ def scores_of_a_run(seed, rows_each, overrides):
     known = np.c_[codes, codes].repeat(ROWS // VALUES, axis=0)
     planted = np.argwhere(~np.eye(VALUES, dtype=bool))
     is_in = rng.random(len(planted)) < 0.5
-    people = np.r_[known, planted[is_in]]
-    table = pd.DataFrame(np.array(NAMES)[people], columns=["a", "b"])
-    table = table.assign(who=[f"p{number}" for number in range(len(table))])
-    table = table.take(np.r_[: len(known), np.arange(len(known), len(people)).repeat(rows_each)])
-    declared = f"data.columns={{a: {{values: {NAMES}}}, b: {{values: {NAMES}}}, who: {{kind: id}}}}"
+    sizes = np.repeat([1, rows_each], [len(known), is_in.sum()])
+    table = table_of(np.r_[known, planted[is_in]], sizes)
+    values = f"{{values: {NAMES}}}"
+    declared = (
+        f"data.columns={{a: {values}, b: {values}, who: {{kind: id}}, visit: {{values: [0, 1]}}}}"
+    )
     job = ["privacy=dp", "generator=marginals", "runtime=local", declared, *overrides]
-    with patch.object(Marginals, "fit", autospec=True) as fit:
+    model_type = RelatedMarginals if "data.person=who" in overrides else Marginals
+    with patch.object(model_type, "fit", autospec=True) as fit:
         sites = [table[table.index % SITES == site] for site in range(SITES)]
         spent = fedgen.fit(sites, *job, seed=seed).privacy["epsilon_spent"]
     model, measurements = fit.call_args.args
 
-    def sums(pairs, rows, step, question):
-        cells = torch.zeros(len(pairs), len(model.columns), dtype=torch.float64)
-        cells[:, [list(model.schema.by_name).index(name) for name in "ab"]] = pairs.double()
-        if model.schema.person:
-            cells[:, 0] = min(rows, model.columns[0].missing) - 1
-        return model.measure(model.schema.examples(cells), step, question)["counts"]
-
-    known, planted, scores = torch.tensor(known), torch.tensor(planted), 0
-    counted = 1 if model.schema.person else rows_each
+    of_known, scores = examples_of(model, known, 1), 0
+    of_planted = [examples_of(model, pair[None], rows_each) for pair in planted]
+    counted = 1 if model_type is RelatedMarginals else rows_each
     for step, (question, total, deviation) in enumerate(measurements):
-        effects = torch.stack([sums(pair[None], rows_each, step, question) for pair in planted])
-        excess = total["counts"] - sums(known, 1, step, question) - counted * effects.sum(0) / 2
-        scores += (effects - effects.mean(0)) @ excess / deviation**2
+        effects = torch.stack([flat(model.measure(one, step, question)) for one in of_planted])
+        expected = flat(model.measure(of_known, step, question)) + counted * effects.sum(0) / 2
+        scores += (effects - effects.mean(0)) @ (flat(total) - expected) / deviation**2
     return is_in, scores.numpy(), spent
+
+
+def flat(sums):
+    return torch.cat([sums[name] for name in sorted(sums)])
+
+
+def examples_of(model, pairs, rows):
+    """People with these values in so many rows, as a site encodes them: one example each."""
+    table = read_table(table_of(pairs, rows), {"a": {"values": NAMES}, "b": {"values": NAMES}})
+    if isinstance(model, Marginals):
+        return model.schema.encode(table.take(np.arange(len(pairs)) * rows))
+    people = PersonRows.of(People.of_one_table(table, "who"), max_rows=20)
+    return model.schema.encode_each_row(people, votes=lambda count: 0 * count())
+
+
+def table_of(pairs, rows):
+    """Only `visit` changes within a person."""
+    table = pd.DataFrame(np.array(NAMES)[pairs], columns=["a", "b"])
+    table = table.assign(who=[f"p{number}" for number in range(len(table))])
+    table = table.take(np.arange(len(table)).repeat(rows))
+    return table.assign(visit=table.groupby("who").cumcount().clip(upper=1))
 
 
 def lower_bound(hits, guesses):

@@ -13,9 +13,9 @@ from fedgen.related.layout import Layout
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.shared_layout import agree_layout
 from fedgen.tables.agree.agreement import agree_columns
-from fedgen.tables.agree.exact.estimate import estimate_columns
 from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.agree.styles import with_input_style
+from fedgen.tables.agree.surveys.exact import estimate_columns
 from fedgen.tables.columns import Column
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.site_table import ColumnSelection

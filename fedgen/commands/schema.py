@@ -77,7 +77,7 @@ def execute(args: Namespace) -> None:
         raise FedgenError("-o writes a template for one table. Leave out data.person and data=.")
     has_sites = data.path.is_dir() and (data.name == "table" or settings.partition.name == "files")
     requested = settings
-    if settings.privacy.name == "dp":
+    if settings.is_private:
         print(_UNDER_PRIVACY)
 
     from fedgen.coordinator.preflight import with_aggregation
@@ -127,7 +127,7 @@ def execute(args: Namespace) -> None:
             for text, sentence, source in rules:
                 print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
     print(_CLOSING)
-    if requested.privacy.name == "dp":
+    if requested.is_private:
         columns = [column for table in agreed.values() for column in table.user_columns]
         _advise(requested, columns, sum(map(len, tables.values())), len(tables))
     if args.output is not None:
@@ -171,7 +171,7 @@ def _opened(settings: "Settings", paths: Sequence[Path]) -> tuple[dict[str, Any]
     from fedgen.site.in_process import InProcess
     from fedgen.site.policy import ReleasePolicy
 
-    tables = {path.name: own_rows(settings.data, path) for path in paths}
+    tables = {path.name: own_rows(settings, path) for path in paths}
     sites = InProcess(tables, ReleasePolicy(settings))
     return tables, sites, sites.federation()
 
@@ -186,7 +186,7 @@ def _draft_dictionaries(settings: "Settings", paths: Sequence[Path]) -> None:
     if not lacking:
         raise FedgenError(f"{dictionary_beside(paths[0])} exists already. Edit it, or remove it.")
     for path in lacking:
-        rows: Any = own_rows(settings.data, path)
+        rows: Any = own_rows(settings, path)
         draft = dictionary_draft(getattr(rows, "tables", {"": rows}), identity_of(rows))
         write_atomically(dictionary_beside(path), draft)
         print(f"Wrote {dictionary_beside(path)}. Check who the person is, and complete it.")
@@ -194,7 +194,7 @@ def _draft_dictionaries(settings: "Settings", paths: Sequence[Path]) -> None:
 
 def _advise(settings: "Settings", columns: "Sequence[Column]", rows: int, sites: int) -> None:
     from fedgen.tables.agree.declared import is_fully_declared
-    from fedgen.tables.agree.noisy.advice import Reach
+    from fedgen.tables.agree.surveys.reach import Reach
     from fedgen.tables.agree.template import worth_declaring
     from fedgen.tables.read import column_key, column_specs
 

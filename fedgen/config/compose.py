@@ -134,7 +134,7 @@ def _composed_settings(
     typed = {"explicit": explicit, "experiment": choices.get("experiment"), "notes": notes}
     settings = parse(Settings, _finished(tree) | typed | {"brought": brought})
     _check_no_extras(settings, opened)
-    if settings.privacy.name == "dp":
+    if settings.is_private:
         check_private(settings)
     return settings, changed
 

@@ -109,7 +109,7 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "tables", ("evaluation.judge", "downstream.noise")
     if settings.runtime.name == "local":
         yield "runtime=local", ("runtime.timeout", "runtime.join_timeout")
-    if settings.privacy.name == "dp":
+    if settings.is_private:
         yield "privacy=dp", ("generator.batch_size",)
     if settings.data.person is None:
         yield "data.person unset, so that each row counts as a person", ("privacy.max_rows",)

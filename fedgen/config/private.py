@@ -55,13 +55,13 @@ def _problems(settings: Settings) -> Iterator[str]:
             "related tables: their keys and links are found from exact counts. Join them into one "
             "table, and name its person with data.person."
         )
-    elif settings.data.person is not None:
-        if settings.data.rules:
-            yield "data.rules with data.person: a rule could change a person's fixed columns."
-        if settings.evaluation.generator or settings.evaluation.every:
-            yield "scores of people, which come from exact sums. Use fedgen evaluate --person."
+    is_scored = settings.evaluation.generator or settings.evaluation.every
+    if settings.data.person is not None and is_scored:
+        yield "scores of people, which come from exact sums. Use fedgen evaluate --person."
     if settings.partition.name == "files" and settings.data.holdout:
         yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
+    if settings.evaluation.analyses:
+        yield "evaluation.analyses, which take exact sums."
     is_shared = settings.privacy.noise == "shared"
     if is_shared and settings.aggregation == "plain":
         yield "privacy.noise=shared with aggregation=plain: a site's part alone hides too little."

@@ -359,6 +359,10 @@ class Settings(Section):
     """A study's [protocol](results.md)."""
 
     @property
+    def is_private(self) -> bool:
+        return self.privacy.name == "dp"
+
+    @property
     def has_separate_sites(self) -> bool:
         """Whether two sites or more bring their own people, unlike the clients of one split."""
         return self.partition.name == "files" and (self.partition.num_clients or 1) > 1

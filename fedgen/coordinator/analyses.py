@@ -45,10 +45,6 @@ def check_analyses(settings: Settings) -> None:
         parse_formula(text)
         if settings.data.modality == "images" or settings.generator is None:
             raise FedgenError("evaluation.analyses needs tables, and a generator for them.")
-        if settings.privacy.name == "dp":
-            raise FedgenError(
-                "evaluation.analyses takes exact sums, which privacy=dp does not allow."
-            )
 
 
 class AnalysisChecks:
@@ -88,7 +84,7 @@ class AnalysisChecks:
 
     def _unasked(self) -> ModelFormula | None:
         settings, schema = self._run.settings, self._run.schema
-        is_scored = settings.evaluation.generator and settings.privacy.name != "dp"
+        is_scored = settings.evaluation.generator and not settings.is_private
         return target_formula(schema) if is_scored and isinstance(schema, TableSchema) else None
 
     def _draw(self, generator: Generator) -> Ask:

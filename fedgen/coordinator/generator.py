@@ -27,7 +27,7 @@ def train_generator(run: Run) -> Generator:
         return find_modality(run.schema.modality).score_round(generator, run.evaluator)
 
     if isinstance(generator, FittedToSums) and settings.load is None:
-        if run.settings.privacy.name == "none" and generator.refit_steps():
+        if not run.settings.is_private and generator.refit_steps():
             FederatedTraining(run, "generator", generator).refit()
         else:
             measure_and_fit(run, generator)

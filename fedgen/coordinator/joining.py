@@ -26,7 +26,7 @@ def sites_needed(folder: RunFolder) -> int:
     """Real sites resume with a quorum, unless their ledgers or their totals need them all."""
     settings = folder.settings()
     count = settings.partition.num_clients or 1
-    is_deployed, is_private = settings.runtime.name == "superlink", settings.privacy.name == "dp"
+    is_deployed, is_private = settings.runtime.name == "superlink", settings.is_private
     if is_deployed and not is_private and folder.has_progress and folder.sites():
         roster = stored_roster(folder.path, folder.key())
         return max(math.ceil(count * settings.runtime.quorum), roster.min_sites if roster else 0)

@@ -6,7 +6,6 @@ import torch
 
 from fedgen.compute import seeded
 from fedgen.coordinator.run import Run
-from fedgen.learning.examples import Examples
 from fedgen.learning.from_sums import FittedToSums, Measurement
 from fedgen.privacy.budget import generator_share, noise_in_total, share_of
 from fedgen.progress import stage, track
@@ -30,7 +29,8 @@ def measure_and_fit(run: Run, generator: FittedToSums) -> None:
             kept |= prefixed(f"{number}.question.", question)
         if number > finished:
             _save_checkpoint(run, number - 1, kept)
-            zero = Sums(sums=generator.measure(_no_examples(generator), number - 1, question))
+            with seeded():
+                zero = Sums(sums=generator.measure(generator.no_examples(), number - 1, question))
             query = NoisySums(round=number, share=share, question=question)
             total = run.federation.total(query, zero, everyone=True)
             kept |= prefixed(f"{number}.sums.", total.sum.sums)
@@ -50,11 +50,6 @@ def _shares(run: Run, generator: FittedToSums) -> torch.Tensor:
     )
     portions = generator.portions(settings.stage("generator").rounds)
     return left * torch.tensor(portions, dtype=torch.float64) / sum(portions)
-
-
-def _no_examples(generator: FittedToSums) -> Examples:
-    with seeded():
-        return generator.draw(1).subset(torch.zeros(0, dtype=torch.int64))
 
 
 def _save_checkpoint(run: Run, finished: int, kept: Tensors) -> None:

@@ -77,7 +77,7 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         if checkpoint is None:
             analyses.answer_asked()
         generator = train_generator(run) if settings.generator else None
-        if generator is not None and settings.privacy.name == "dp":
+        if generator is not None and settings.is_private:
             findings.metrics |= dead_columns(generator)
         if generator is not None:
             judge_generator(run, generator, analyses, findings)

@@ -118,7 +118,7 @@ class FederatedTraining:
             if reply.rows:
                 self._lacking[client] |= self._parts_of(client, turn) - reply.rows.keys()
         # Private sites do not release their losses.
-        losses = update.mean_losses() if self._run.settings.privacy.name == "none" else {}
+        losses = update.mean_losses() if not self._run.settings.is_private else {}
         return figures | losses, None
 
     def _step(self, total: RoundTotal) -> ServerState:

@@ -42,7 +42,7 @@ class Run:
         return model.to(self.evaluator.device).eval()
 
     def privacy_spent(self) -> dict[str, float] | None:
-        if self.settings.privacy.name == "none":
+        if not self.settings.is_private:
             return None
         spent = max(self.federation.epsilon_spent())
         return {"epsilon_spent": spent, "delta": self.settings.privacy.budget[1]}

@@ -1,5 +1,6 @@
 """What a site knows of who a person is. It names columns, and no value."""
 
+import secrets
 from collections.abc import Iterable
 
 import numpy as np
@@ -57,3 +58,9 @@ def people_of(rows: Rows) -> np.ndarray:
 def first_rows(people: np.ndarray) -> np.ndarray:
     """One row of each person."""
     return np.unique(people, return_index=True)[1]
+
+
+def any_row_of_each(people: np.ndarray) -> np.ndarray:
+    """One row of each person, by a draw that no seed tells, as differential privacy needs."""
+    shuffled = np.argsort(np.frombuffer(secrets.token_bytes(8 * len(people)), np.uint64))
+    return np.sort(shuffled[first_rows(people[shuffled])])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fedgen.compute import generator_for
-from fedgen.config.settings import DataSettings, Settings
+from fedgen.config.settings import Settings
 from fedgen.data.identity import first_rows, people_of
 from fedgen.data.partitioner import Partitioner
 from fedgen.data.rows import Rows, Strata
@@ -23,22 +23,11 @@ class SiteRows:
     holdout: Rows
 
 
-def read_site(
-    data: DataSettings, path: Path, seed: int, client: int, *, is_private: bool = False
-) -> SiteRows:
+def own_rows(settings: Settings, path: Path, statement: SiteStatement | None = None) -> Rows:
     """The rows of a site that has a file or folder of its own."""
-    return with_holdout(own_rows(data, path, is_private=is_private), data.holdout, seed, client)
-
-
-def own_rows(
-    data: DataSettings,
-    path: Path,
-    *,
-    is_private: bool = False,
-    statement: SiteStatement | None = None,
-) -> Rows:
-    source = source_of(data.model_copy(update={"path": path, "test_path": None}), statement)
-    return source.load_each_row() if is_private else source.load_train()
+    data = settings.data.model_copy(update={"path": path, "test_path": None})
+    source = source_of(data, statement)
+    return source.load_each_row() if settings.is_private else source.load_train()
 
 
 def with_holdout(rows: Rows, share: float, seed: int, client: int) -> SiteRows:
@@ -52,7 +41,7 @@ class SimulatedSplit:
 
     def __init__(self, settings: Settings) -> None:
         data, seed = settings.data, settings.seed
-        source, is_private = source_of(data), settings.privacy.name == "dp"
+        source, is_private = source_of(data), settings.is_private
         self.rows = source.load_leniently() if is_private else source.load_train()
         self.validation: Rows | None = None
         if data.validation:

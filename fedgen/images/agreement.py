@@ -26,7 +26,7 @@ _GROUPS = 4
 def agree(federation: Federation) -> ImageSchema:
     settings, query = federation.settings, ImageSizes()
     data, total = settings.data, federation.total(query, query.zero(), everyone=True)
-    if settings.privacy.name == "dp" and data.is_users_own:
+    if settings.is_private and data.is_users_own:
         channels, height, width = _commonest_shape(total.sum.counts, federation)
     else:
         channels, height, width = _median_shape(total.sum.counts)
@@ -40,7 +40,7 @@ def agree(federation: Federation) -> ImageSchema:
     if len({type(name) for site in sites for name in site.classes}) > 1:
         raise FedgenError("Some sites' labels are numbers and others' are text. Make them alike.")
     classes: Any = tuple(sorted({name for site in sites for name in site.classes}))
-    if not classes and settings.privacy.name == "dp":
+    if not classes and settings.is_private:
         raise FedgenError(
             "No label stands out from the noise at any site. Raise privacy.epsilon, or put the "
             "images in class folders, whose names are public."
@@ -64,7 +64,7 @@ def _scarce_classes(federation: Federation, classes: tuple) -> tuple[int, ...]:
     """A public set hides nobody, and under privacy the noise protects each image."""
     settings = federation.settings
     is_trained = settings.generator is not None and settings.generator.load is None
-    if not is_trained or not settings.data.is_users_own or settings.privacy.name == "dp":
+    if not is_trained or not settings.data.is_users_own or settings.is_private:
         return ()
     query, least = ClassSizes(classes=tuple(map(str, classes))), _GROUPS * federation.min_count
     sizes = federation.total(query, query.zero(), everyone=True).sum.counts[""]

@@ -16,11 +16,9 @@ from fedgen.progress import quiet
 
 def check_site_files(settings: Settings, paths: list[Path]) -> None:
     """Any other fault in a file is left for its site to tell."""
-    hashes, is_private = {}, settings.privacy.name == "dp"
+    hashes = {}
     for path in paths:
         with quiet(), suppress(FedgenError, OSError):
-            digests = cast(
-                Images, own_rows(settings.data, path, is_private=is_private)
-            ).content_keys()
+            digests = cast(Images, own_rows(settings, path)).content_keys()
             hashes[path.name] = np.frombuffer(b"".join(key[:8] for key in digests), np.uint64)
     check_stand_once(hashes, "images")

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from fedgen.learning.examples import Examples
@@ -39,6 +40,10 @@ class FittedToSums(Generator):
         That must hold for any question, because the privacy guarantee rests on it. A site calls it
         on an unfitted model, and the coordinator on no examples, to learn the shapes.
         """
+
+    def no_examples(self) -> Examples:
+        """None at all, but in the shape of a site's."""
+        return self.draw(1).subset(torch.zeros(0, dtype=torch.int64))
 
     @abstractmethod
     def fit(self, measurements: Sequence[Measurement]) -> None:

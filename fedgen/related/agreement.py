@@ -14,7 +14,6 @@ from fedgen.related.recount import with_row_counts
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.shared_layout import agree_layout, in_words
 from fedgen.tables.agree.agreement import agree_columns, agree_table
-from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.read import column_key
 from fedgen.tables.read.expressions import quoted, with_names
 from fedgen.tables.recodings.within import Within
@@ -38,9 +37,9 @@ def agree(federation: Federation) -> RelatedSchema:
     kinds = {
         name: {column: header.kind for column, header in agreed[name].items()} for name in agreed
     }
-    layout = layout.changed(kinds=kinds, order=_order(federation, layout, agreed))
+    layout = with_order(federation, layout.changed(kinds=kinds))
     log.info("%s", " ".join(in_words(layout)))
-    rules = _rules(layout, federation.settings.data.rules or ())
+    rules = declared_rules(layout, federation.settings.data.rules or ())
     tables: dict[str, TableSchema] = {}
     intervals = _intervals(federation, layout)
     for name in layout.tree:
@@ -68,10 +67,8 @@ def about_table(federation: Federation, layout: Layout, table: str) -> Iterator[
         federation.view = None
 
 
-def _order(
-    federation: Federation, layout: Layout, agreed: Mapping[str, Mapping[str, Agreed]]
-) -> dict[str, str]:
-    """`data.order`, or else a table's first column of dates."""
+def with_order(federation: Federation, layout: Layout) -> Layout:
+    """Rows follow `data.order`, or else their table's first column of dates."""
     declared = federation.settings.data.order or {}
     if isinstance(declared, str) != layout.is_one_table and declared:
         form = "COLUMN" if layout.is_one_table else "{TABLE: COLUMN}"
@@ -84,16 +81,19 @@ def _order(
         )
     order = {}
     for name in layout.tree[1:]:
-        kinds = {column: agreed[name][column].kind for column in layout.data_columns(name)}
+        kinds = {column: layout.kinds[name][column] for column in layout.data_columns(name)}
         column = stated.get(name, next((c for c, kind in kinds.items() if kind.is_date), None))
-        if column is not None:
-            order[name] = find_column(column, kinds, f"data.order: the table {name}")
-            if not kinds[order[name]].is_ordered:
-                raise FedgenError(
-                    f"data.order: {column!r} holds no numbers or dates. Give it a `kind` in "
-                    "data.columns, or leave data.order out to keep the order of the file."
-                )
-    return order
+        if column is None:
+            continue
+        column = find_column(column, kinds, f"data.order: the table {name}")
+        if kinds[column].is_ordered:
+            order[name] = column
+        elif not kinds[column].is_empty:
+            raise FedgenError(
+                f"data.order: {column!r} holds no numbers or dates. Give it a `kind` in "
+                "data.columns, or leave data.order out to keep the order of the file."
+            )
+    return layout.changed(order=order)
 
 
 def _intervals(federation: Federation, layout: Layout) -> dict[str, Within]:
@@ -132,7 +132,7 @@ def _warn_of_loose_lookups(layout: Layout, tables: Mapping[str, TableSchema]) ->
                 )
 
 
-def _rules(layout: Layout, declared: tuple[str, ...]) -> dict[str, list[Rule]]:
+def declared_rules(layout: Layout, declared: tuple[str, ...]) -> dict[str, list[Rule]]:
     """A declared rule holds in each table that has all its columns, itself or in its ancestors."""
     rules = {
         name: [rule for text in declared for rule in _applying(layout, name, text)]

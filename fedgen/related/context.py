@@ -52,6 +52,9 @@ class Context:
             *[self._place] * 2,
             *(table_columns[i] for i in (*self._averaged, *self._previous)),
         ]
+        # For each column of the past, the table's column that it echoes.
+        past = (*self._averaged, *self._previous)
+        self.echoes = dict(enumerate(past, start=len(copied) - len(past)))
         self.columns = [
             _copy(column, f"context {i}", rows, may_shrink=column is not self._place)
             for i, column in enumerate(copied)

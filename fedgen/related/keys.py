@@ -36,10 +36,11 @@ def key_cells(table: Table, *columns: str) -> pd.Series:
     known = _texts.setdefault(table, {})
     for column in {*columns} - known.keys():
         known[column] = table.as_kinds({column: ID}).frame[column]
-    return _joined([known[column] for column in columns])
+    return joined_cells([known[column] for column in columns])
 
 
-def _joined(parts: Sequence[pd.Series]) -> pd.Series:
+def joined_cells(parts: Sequence[pd.Series]) -> pd.Series:
+    """A key of several columns as one text."""
     first, *others = parts
     return first.astype(object).str.cat(others, sep="\x1f") if others else first
 
@@ -50,7 +51,7 @@ def parent_rows(tables: Mapping[str, Table], link: Link) -> np.ndarray:
         _written_alike(key_cells(tables[link.parent], above), key_cells(tables[link.table], column))
         for column, above in zip(link.columns, link.parent_columns, strict=True)
     ]
-    keys, child_keys = (_joined(parts) for parts in zip(*pairs, strict=True))
+    keys, child_keys = (joined_cells(parts) for parts in zip(*pairs, strict=True))
     keys = keys.dropna().drop_duplicates()
     found = pd.Index(keys, dtype=object).get_indexer(child_keys)
     return np.append(keys.index.to_numpy(np.int64), -1)[found]

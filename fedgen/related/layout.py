@@ -190,6 +190,11 @@ class Layout(Section):
         return [name for name in self.data_columns(table) if self.kinds[table][name].is_ordered]
 
 
+def one_table_layout(person: str, header: tuple[str, ...]) -> Layout:
+    link = Link(table=ROWS, column=person, parent=PEOPLE, parent_column=person)
+    return Layout(top=PEOPLE, headers={PEOPLE: (person,), ROWS: header}, links=(link,))
+
+
 def listed_key(columns: tuple[str, ...]) -> str:
     """As `data.keys` writes it."""
     return columns[0] if len(columns) == 1 else f"({', '.join(columns)})"

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedgen.modality import Modality, find_modality
-from fedgen.related.layout import ROWS
+from fedgen.related.private.rows import PersonRows
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.scores.glossary import MEANINGS
 
@@ -26,11 +26,10 @@ class Related(Modality):
     score_meanings = MEANINGS
 
     def agree(self, federation: "Federation") -> "Schema":
-        from fedgen.related.agreement import agree
+        from fedgen.related import agreement
+        from fedgen.related.private import agreement as private
 
-        if federation.settings.privacy.name == "dp":
-            return find_modality("tables").agree(federation)
-        return agree(federation)
+        return (private if federation.settings.is_private else agreement).agree(federation)
 
     def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
         find_modality("tables").check_at_site(settings, operator)
@@ -42,18 +41,8 @@ class Related(Modality):
         return find_modality("tables").settle_people(federation)
 
     def opened(self, rows: Any, site: str, settings: "Settings") -> "Rows":
-        from fedgen.related.people import People
-        from fedgen.tables.person.withholding import with_site_column, without_identifiers
-        from fedgen.tables.read.one_row_each import one_row_each
-
-        data = settings.data
-        if settings.privacy.name != "dp":
-            return rows.with_site_column(data.site_column, site)
-        table = rows.tables[ROWS] if isinstance(rows, People) else rows
-        table = with_site_column(table, data.site_column, site)
-        return without_identifiers(
-            one_row_each(table, data.person or "", settings.privacy.max_rows)
-        )
+        people = rows.with_site_column(settings.data.site_column, site)
+        return PersonRows.of(people, settings.privacy.max_rows) if settings.is_private else people
 
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
         from fedgen.related.scores.scoring import audit

@@ -12,7 +12,7 @@ from fedgen.data.rows import Strata
 from fedgen.errors import FedgenError, Refusal
 from fedgen.related.joined import Joined
 from fedgen.related.keys import with_key_forms
-from fedgen.related.layout import PEOPLE, ROWS, Layout, Link
+from fedgen.related.layout import PEOPLE, ROWS, Layout, one_table_layout
 from fedgen.related.lineage import Lineage
 from fedgen.related.tree import header_of
 from fedgen.tables.person.withholding import with_site_column
@@ -41,15 +41,9 @@ class People:
 
     @classmethod
     def of_one_table(cls, table: Table, person: str) -> Self:
-        column = table.column(person)
-        keys = table.key_cells(column)
-        if not keys.count():
+        tables, layout = as_two_tables(table, person)
+        if not len(tables[PEOPLE]):
             raise FedgenError(f"data.person={person}: that column is empty in {table.origin}.")
-        link = Link(table=ROWS, column=column, parent=PEOPLE, parent_column=column)
-        headers = {PEOPLE: (column,), ROWS: header_of(table)}
-        first_rows = table.take(np.flatnonzero(keys.notna() & ~keys.duplicated()))
-        layout = Layout(top=PEOPLE, headers=headers, links=(link,))
-        tables = {PEOPLE: first_rows, ROWS: table}
         return cls.of(tables, with_key_forms(tables, layout))
 
     def __len__(self) -> int:
@@ -104,6 +98,13 @@ class People:
     def view(self, spec: dict[str, Any]) -> Table:
         """What the queries of `tables` see: one table, with the columns that are given for it."""
         return self.joined(Layout.model_validate(spec["layout"])).view(spec["table"])
+
+
+def as_two_tables(table: Table, person: str) -> tuple[dict[str, Table], Layout]:
+    """Returns the people, each as in their first row, and all rows."""
+    keys = table.key_cells(column := table.column(person))
+    first_rows = table.take(np.flatnonzero(keys.notna() & ~keys.duplicated()))
+    return {PEOPLE: first_rows, ROWS: table}, one_table_layout(column, header_of(table))
 
 
 def as_people(rows: object) -> People:

@@ -10,12 +10,15 @@ from torch import Tensor
 
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
+from fedgen.learning.from_sums import FittedToSums
 from fedgen.learning.model import Model
-from fedgen.learning.schema import Schema
+from fedgen.learning.schema import NoisyVotes, Schema
 from fedgen.related.context import Context
-from fedgen.related.joined import Joined
+from fedgen.related.joined import Joined, Places
 from fedgen.related.layout import Layout
 from fedgen.related.people import People
+from fedgen.related.private.encoding import encode_tables
+from fedgen.related.private.rows import PersonRows
 from fedgen.tables.schema import TableSchema
 
 
@@ -52,8 +55,10 @@ class RelatedSchema(Schema):
 
     def build(self, model_type: type[Model], options: Any) -> Model:
         from fedgen.related.model import RelatedModel
+        from fedgen.related.private.model import RelatedMarginals
 
-        return RelatedModel(self, options, model_type)
+        is_counted = issubclass(model_type, FittedToSums)
+        return (RelatedMarginals if is_counted else RelatedModel)(self, options, model_type)
 
     def own_features(self, joined: Joined) -> dict[str, Tensor]:
         return {
@@ -61,25 +66,46 @@ class RelatedSchema(Schema):
             for name, table_schema in self.tables.items()
         }
 
-    def features_above(self, joined: Joined, features: Mapping[str, Tensor], name: str) -> Tensor:
+    def features_above(
+        self, places: Mapping[str, Places], features: Mapping[str, Tensor], name: str
+    ) -> Tensor:
         """For each row of the table, its ancestors' encoded cells."""
-        above = self.layout.ancestors(name)
-        return torch.cat(
-            [features[column][joined.rows_above(name, column)] for column in above], dim=1
-        )
+        rows, parts = places[name].parents, []
+        for ancestor in self.layout.ancestors(name):
+            parts.append(features[ancestor][rows])
+            rows = places[ancestor].parents[rows]
+        return torch.cat(parts, dim=1)
+
+    def with_contexts(
+        self, features: Mapping[str, Tensor], places: Mapping[str, Places]
+    ) -> dict[str, Tensor]:
+        """Each table's encoded rows, after the context that its network is given."""
+        whole = dict(features)
+        for name, context in self.contexts.items():
+            above = self.features_above(places, features, name)
+            past = context.past_of(features[name], places[name])
+            whole[name] = torch.cat([context.of(above, places[name], past), features[name]], dim=1)
+        return whole
 
     def encode(self, rows: People) -> TableExamples:
         joined = rows.joined(self.layout)
         by_table = {name: table.encode(joined.view(name)) for name, table in self.tables.items()}
-        by_name = {name: examples.features for name, examples in by_table.items()}
-        for name, context in self.contexts.items():
-            places, above = joined.places[name], self.features_above(joined, by_name, name)
-            given = context.of(above, places, context.past_of(by_name[name], places))
-            by_table[name] = replace(
-                by_table[name],
-                features=torch.cat([given, by_name[name]], dim=1),
-                unknown=tuple(given.shape[1] + index for index in by_table[name].unknown),
-            )
+        features = {name: examples.features for name, examples in by_table.items()}
+        for name, whole in self.with_contexts(features, joined.places).items():
+            given = whole.shape[1] - features[name].shape[1]
+            unknown = tuple(given + index for index in by_table[name].unknown)
+            by_table[name] = replace(by_table[name], features=whole, unknown=unknown)
+        return self.examples(by_table)
+
+    def encode_each_row(self, rows: PersonRows, votes: NoisyVotes) -> TableExamples:
+        features, places, chosen = encode_tables(self.layout, self.tables, rows, votes)
+        by_table = {
+            name: self.tables[name].examples(whole[chosen[name]])
+            for name, whole in self.with_contexts(features, places).items()
+        }
+        return self.examples(by_table)
+
+    def examples(self, by_table: Mapping[str, Examples]) -> TableExamples:
         top = by_table[self.layout.top]
         return TableExamples(top.features, top.labels, top.rows, by_table)
 

@@ -13,7 +13,7 @@ from fedgen.tables.read import column_key
 from fedgen.tables.read.mismatches import listed
 
 # A column is fixed if it changes for at most this share of the people with several rows.
-_TYPING_ERRORS = 0.005
+TYPING_ERRORS = 0.005
 # A rare event changes for few people too, but hardly anybody keeps it through all their rows.
 _STEADY_PER_CHANGE = 5
 
@@ -27,7 +27,7 @@ def agree_layout(federation: Federation) -> Layout:
     counts = federation.total(query, query.zero(), everyone=True).sum
     _report_strays(layout, counts)
     if layout.is_one_table:
-        return _with_fixed_columns(federation, layout, counts)
+        return with_fixed_columns(federation, layout, _fixed(federation, counts))
     return _as_at_all_sites(layout, counts)
 
 
@@ -97,24 +97,30 @@ def _report_strays(layout: Layout, counts: LinkTally) -> None:
             )
 
 
-def _with_fixed_columns(federation: Federation, layout: Layout, counts: LinkTally) -> Layout:
-    """They move to the people's table. With few people to go by, no column is called fixed."""
+def _fixed(federation: Federation, counts: LinkTally) -> list[str]:
+    """With few people to go by, no column is called fixed."""
     data, changes = federation.settings.data, {k: v.tolist() for k, v in counts.changes.items()}
     fixed = [
         name
         for name, (people, changed, steady) in changes.items()
         if people >= federation.min_count
-        and changed <= min(_TYPING_ERRORS * people, steady / _STEADY_PER_CHANGE)
+        and changed <= min(TYPING_ERRORS * people, steady / _STEADY_PER_CHANGE)
         and column_key(name) != column_key(data.order)
     ]
-    if len(fixed) == len(changes):
-        raise FedgenError(
-            f"Rows with one {data.person} are all alike. Remove the duplicates, and data.person."
-        )
     for name in (name for name in fixed if changes[name][1]):
         log.warning(
             "%r changes for only %s people, so it counts as fixed, as in their first row.",
             *(name, f"{changes[name][1]:,}"),
+        )
+    return fixed
+
+
+def with_fixed_columns(federation: Federation, layout: Layout, fixed: list[str]) -> Layout:
+    """They move to the people's table."""
+    if len(fixed) == len(layout.data_columns(ROWS)):
+        raise FedgenError(
+            f"Rows with one {federation.settings.data.person} are all alike. Remove the "
+            "duplicates, and data.person."
         )
     key = layout.links[0].column
     headers = {

@@ -37,7 +37,7 @@ def _sites(settings: Settings, sites: Sequence[Mapping[str, Any]]) -> str:
     said = f"{settings.partition.num_clients or 1}, {kind}."
     if not sites:
         return said
-    about = "about " if settings.privacy.name == "dp" else ""
+    about = "about " if settings.is_private else ""
     sizes = _listed([f"{site['name']} ({site['rows']:,})" for site in sites])
     unit = "people" if about and settings.data.person else "rows"
     held = f"{about}{sum(site['rows'] for site in sites):,} {unit}: {sizes}"
@@ -63,7 +63,7 @@ def _rounds(settings: Settings, history: Sequence[Mapping[str, Any]]) -> str:
 
 def _what_left(settings: Settings, metrics: Mapping[str, Any]) -> str:
     sums = "statistics of the data, model updates and scores"
-    if settings.privacy.name == "dp":
+    if settings.is_private:
         sums = "noisy counts and updates"
     if settings.aggregation == "secure":
         how = f"The coordinator read {sums} only as totals over three sites or more."
@@ -81,7 +81,7 @@ def _what_left(settings: Settings, metrics: Mapping[str, Any]) -> str:
 
 
 def _privacy(settings: Settings, metrics: Mapping[str, Any]) -> str:
-    if settings.privacy.name == "none":
+    if not settings.is_private:
         return "No differential privacy, so the model and the updates may reveal training rows."
     epsilon, delta = settings.privacy.budget
     said = f"Differential privacy with a budget of epsilon {epsilon:g} and delta {delta:g}."

@@ -39,7 +39,7 @@ def check_settings(operator: Operator, settings: Settings) -> None:
         )
     if settings.aggregation != "secure" and (operator.min_sites or 0) > MIN_SITES:
         raise Refusal(f"Site {name} has --min-sites, and joins only with aggregation=secure.")
-    if operator.max_epsilon is not None and settings.privacy.name == "none":
+    if operator.max_epsilon is not None and not settings.is_private:
         raise Refusal(f"Site {name} has --max-epsilon, and joins only with privacy=dp.")
     if settings.attack.name != "none":
         raise Refusal("A real site takes no part in a simulated attack.")
@@ -49,7 +49,7 @@ def check_settings(operator: Operator, settings: Settings) -> None:
             f"Site {name} has --max-epsilon without --allow-shared-noise, and joins only with "
             "privacy.noise=each."
         )
-    if settings.privacy.name == "dp" and settings.data.holdout:  # One row would redraw it.
+    if settings.is_private and settings.data.holdout:  # One row would redraw it.
         raise Refusal("Under privacy=dp a real site keeps no holdout.")
     if settings.data.holdout > _MAX_HOLDOUT:
         raise Refusal(f"A real site takes no data.holdout above {_MAX_HOLDOUT}.")

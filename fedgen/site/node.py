@@ -7,7 +7,7 @@ from typing import Any
 
 from fedgen.config.settings import Settings
 from fedgen.data.source import source_of
-from fedgen.data.split import SimulatedSplit, SiteRows, read_site
+from fedgen.data.split import SimulatedSplit, SiteRows, own_rows, with_holdout
 from fedgen.privacy.ledger import Ledger
 from fedgen.protocol.messages import Envelope
 from fedgen.runs.folder import SIMULATED_SITES
@@ -39,7 +39,7 @@ def open_simulated_site(node: NodeConfig, envelope: Envelope) -> Site | None:
 def policy_for(
     settings: Settings, run: str, store: SiteStore, operator: Operator | None = None
 ) -> ReleasePolicy:
-    if settings.privacy.name == "none":
+    if not settings.is_private:
         return ReleasePolicy(settings)
     # A real site's ledger holds all its runs. A simulated site's lasts for one.
     folder = (operator.state_dir if operator else store.folder) / "privacy-ledger"
@@ -64,9 +64,8 @@ class _Simulation:
 
     def rows(self, index: int) -> SiteRows:
         if self._paths:
-            settings, path = self._settings, self._paths[index]
-            is_private = settings.privacy.name == "dp"
-            return read_site(settings.data, path, settings.seed, index, is_private=is_private)
+            rows = own_rows(self._settings, self._paths[index])
+            return with_holdout(rows, self.data.holdout, self._settings.seed, index)
         return self._split.site(index)
 
     @cached_property

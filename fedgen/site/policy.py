@@ -92,7 +92,8 @@ class ReleasePolicy:
         """Noisy counts by which a private site decides how to read its file. See `NoisyVotes`."""
         raise Refusal("A site gives these counts only under privacy=dp.")
 
-    def training_terms(self, role: str) -> TrainingTerms:
+    def training_terms(self, role: str, parts: int) -> TrainingTerms:
+        """`parts` of the model each take their own steps, and one person may be in all."""
         return TrainingTerms(PLAIN, self.settings.seed)
 
     @property

@@ -29,7 +29,7 @@ from fedgen.privacy.counts import NoisyCounts
 from fedgen.privacy.descent import PrivateDescent, steps_a_round
 from fedgen.privacy.entropy import with_gaussian_noise
 from fedgen.privacy.ledger import Ledger
-from fedgen.protocol.messages import AnyReply, Query
+from fedgen.protocol.messages import AnyReply, Query, Reply
 from fedgen.runs.migrations import questions_of_version_2
 from fedgen.site.plan import departure, keep_to_plan
 from fedgen.site.policy import ReleasePolicy, TrainingTerms
@@ -63,10 +63,12 @@ class PrivatePolicy(ReleasePolicy):
         with self._ledger.opened():
             keep_to_plan(self.settings, self._ledger)
             question = partial(self._question, query, entry, site)
-            if (stored := self._replies.find(entry, query, question)) is None:
+            stored = self._replies.find(entry, query, question)
+            if stored is not None and _is_of_other_bins(stored[0], query):
+                self._forget_training()
+                stored = None
+            if stored is None:
                 self._ledger.begin(entry)
-                if entry.startswith("columns"):
-                    self._forget_training()
                 charge = partial(self._ledger.charge, entry)
                 self._noise = NoisyCounts(self.settings.privacy, parts, charge)
                 reply = self._compute(query, entry, site)
@@ -113,7 +115,7 @@ class PrivatePolicy(ReleasePolicy):
         return [hashlib.sha256(text + packed).hexdigest() for text in texts]
 
     def _forget_training(self) -> None:
-        """A run that release 0.1.0 left in its first round agrees on its columns again."""
+        """What it took stays charged."""
         self._replies.forget("train")
         self._ledger.set_aside("train")
 
@@ -136,7 +138,7 @@ class PrivatePolicy(ReleasePolicy):
         self._ledger.record("spelling", [release])
         return np.array(json.loads(self._votes.read_bytes()))
 
-    def training_terms(self, role: str) -> TrainingTerms:
+    def training_terms(self, role: str, parts: int) -> TrainingTerms:
         """DP-SGD, with the least noise that fits all steps into what the schema left."""
         settings, privacy = self.settings, self.settings.privacy
         trained = [name for name in ROLES if getattr(settings, name)]
@@ -155,11 +157,12 @@ class PrivatePolicy(ReleasePolicy):
             }[settings.data.modality]
             spent = (Release(noise_for(share, privacy)),)
         steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
+        steps *= parts
         noise = training_noise(spent, steps, privacy)
         if self._ledger.pinned("training", [steps, noise]) != [steps, noise]:
             raise departure("the steps of training")
         release = Release(noise, privacy.sample_rate, steps_a_round(settings, role))
-        self._noise.charge(release)
+        self._noise.charge(Release(noise, release.sample_rate, release.steps * parts))
         rows = self._replies.greeted_rows()
         descent = PrivateDescent(release, getattr(privacy, f"{role}_clip"), rows, self._noise.parts)
         # A VAE's own noise goes by a row's place in the batch, so its seed must be secret too.
@@ -168,3 +171,9 @@ class PrivatePolicy(ReleasePolicy):
     @property
     def noise(self) -> NoisyCounts:
         return self._noise
+
+
+def _is_of_other_bins(reply: Reply, query: Query) -> bool:
+    """A run that an earlier release left in its first round builds its columns' bins anew."""
+    stored, asked = getattr(reply, "model", {}), getattr(query, "model", {})
+    return any(name not in asked or asked[name].shape != stored[name].shape for name in stored)

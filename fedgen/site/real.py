@@ -107,10 +107,7 @@ def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site
 
 
 def _read(operator: Operator, settings: Settings) -> SiteRows:
-    is_private = settings.privacy.name == "dp"
-    rows = own_rows(
-        settings.data, operator.data_path, is_private=is_private, statement=operator.statement
-    )
+    rows = own_rows(settings, operator.data_path, operator.statement)
     people = len(first_rows(people_of(rows)))
     share, seed = limits.allowed_holdout(operator, people, settings.data.holdout, settings.seed)
     return with_holdout(rows, share, seed, operator.partition_id)

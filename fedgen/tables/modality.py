@@ -1,8 +1,10 @@
 """What tables supply to a run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedgen.data.identity import any_row_of_each
 from fedgen.modality import Modality
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.scores.glossary import MEANINGS
@@ -45,9 +47,10 @@ class Tables(Modality):
 
     def opened(self, rows: Any, site: str, settings: "Settings") -> "Rows":
         from fedgen.tables.person.withholding import with_site_column, without_identifiers
-        from fedgen.tables.read.one_row_each import any_row_of_each
 
-        table = any_row_of_each(rows) if settings.privacy.name == "dp" else rows
+        table = rows
+        if settings.is_private and rows.people is not None:  # The run learns single rows.
+            table = replace(rows.take(any_row_of_each(rows.people)), people=None)
         return without_identifiers(with_site_column(table, settings.data.site_column, site))
 
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
@@ -66,11 +69,11 @@ class Tables(Modality):
         return score_round(generator, evaluator)
 
     def synthesizer(self, spec: "ModelSpec", model: Any) -> "Synthesizer":
-        from fedgen.tables.sample.people import PrivatePeopleSynthesizer
         from fedgen.tables.sample.synthesizer import TableSynthesizer
+        from fedgen.tables.sample.version_2_people import Version2People
 
         if model.schema.person is not None:
-            return PrivatePeopleSynthesizer(spec, model)
+            return Version2People(spec, model)
         return TableSynthesizer(spec, model)
 
 

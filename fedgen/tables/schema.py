@@ -20,7 +20,7 @@ from fedgen.tables.keys.forms import Form
 from fedgen.tables.keys.links import draw_links, levels_of, linked_keys
 from fedgen.tables.kinds import Kind
 from fedgen.tables.read import Table, cell_by_cell, column_key, read_table
-from fedgen.tables.recodings.base import lacking_columns, needed_for, recoded, restored
+from fedgen.tables.recodings.base import all_kinds, lacking_columns, needed_for, recoded, restored
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.rules.rulebook import RuleBook
 from fedgen.tables.solving.rows import PRESENT
@@ -29,7 +29,7 @@ from fedgen.tables.text.numbers import as_numbers
 
 
 class PersonColumns(Section):
-    """Under privacy with `data.person`. A row then begins with its person's number of rows."""
+    """Of a private model of version 2, whose row begins with its person's number of rows."""
 
     key: str
     # They follow the key, and are the same in all of a person's rows.
@@ -116,13 +116,18 @@ class TableSchema(Schema):
         return replace(examples, unknown=unknown)
 
     def encode_each_row(self, rows: Table, votes: NoisyVotes) -> Examples:
-        """No schema can make a row cause an error, which would tell on that row."""
-        if self.recodings or self.removed or self.header:
-            raise Refusal("Under privacy=dp a site computes no columns from others.")
         frame = cell_by_cell.read(rows, self.column_kinds, cell_by_cell.spelling_of(rows, votes))
-        features = self._features(Table(frame, self.column_kinds), self.columns)
+        return self.examples(self.private_features(frame))
+
+    def private_features(self, frame: pd.DataFrame) -> Tensor:
+        """No schema can make a row cause an error, which would tell on that row."""
+        kinds = all_kinds(self.source_kinds, self.recodings)
+        is_consistent = all(kinds.get(column.name) == column.kind for column in self.columns)
+        if not is_consistent or not all(step.never_fails(kinds) for step in self.recodings):
+            raise Refusal("Under privacy=dp a site computes no columns from others.")
+        features = self._features(Table(frame, self.source_kinds), self.columns)
         sizes = torch.tensor([column.size for column in self.columns])
-        return self.examples(features.where((features >= 0) & (features < sizes), 0))
+        return features.where((features >= 0) & (features < sizes), 0)
 
     def examples(self, features: Tensor) -> Examples:
         """Encoded rows with their labels."""

@@ -22,7 +22,7 @@ from fedgen.tables.site_table import top_of
 
 def check_site_files(settings: Settings, paths: list[Path]) -> None:
     """Any other fault in a file is left for its site to tell."""
-    is_private = settings.privacy.name == "dp"
+    is_private = settings.is_private
     with quiet():
         sites = _read_all(settings, paths, is_lenient=is_private)
         check_rows_stand_once({name: top_of(rows) for name, rows in sites.items()})
@@ -57,7 +57,7 @@ def _rehearse(settings: Settings, paths: list[Path], sites: Mapping[str, Rows]) 
             sites = _read_all(settled, paths, is_lenient=True)
             federation = InProcess(sites, ReleasePolicy(settled)).federation()
         for path in paths if settings.data.person is None else ():
-            private = top_of(own_rows(settings.data, path, is_private=True))
+            private = top_of(own_rows(settings, path))
             check_person_is_covered(top_of(sites[path.name]), private)
         modality.agree(federation)
     except (UnknownPerson, MismatchedSite):

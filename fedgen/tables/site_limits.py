@@ -26,7 +26,7 @@ def check_declarations(settings: Settings, operator: Operator) -> None:
     specs = column_specs(settings.data.columns)
     keys = {key for key, spec in specs.items() if not spec.is_withheld}
     keys -= set(map(column_key, operator.not_identifiers.splitlines()))
-    if settings.privacy.name == "dp":  # A refusal that depends on the rows has no noise.
+    if settings.is_private:  # A refusal that depends on the rows has no noise.
         declared = (name for name in settings.data.columns or {} if column_key(name) in keys)
         _refuse(name for name in declared if header_marks_identifier(name, 0, 0))
         _check_who_names_person(settings, operator)

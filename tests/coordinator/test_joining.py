@@ -104,13 +104,13 @@ def test_a_site_with_nearly_all_the_weight_is_named_in_the_report(tmp_path):
 
 
 def test_each_site_reads_its_file_once_however_many_messages_there_are(tmp_path, monkeypatch):
-    reads, read_site = Counter(), node.read_site
+    reads, own_rows = Counter(), node.own_rows
 
-    def counted(data, path, *rest, **options):
+    def counted(settings, path):
         reads[path.stem] += 1
-        return read_site(data, path, *rest, **options)
+        return own_rows(settings, path)
 
-    monkeypatch.setattr(node, "read_site", counted)
+    monkeypatch.setattr(node, "own_rows", counted)
     sizes = dict.fromkeys("abcdefgh", 30)
     fedgen.run(*write_sites(tmp_path / "sites", sizes), f"output_dir={tmp_path / 'run'}")
     assert reads == dict.fromkeys(sizes, 1)

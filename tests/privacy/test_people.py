@@ -6,8 +6,9 @@ import pytest
 from real_sites import RealSites
 
 import fedgen
+from fedgen.related.people import as_two_tables
+from fedgen.related.private.rows import PersonRows, exactly_joined
 from fedgen.tables.read.line_by_line import read_site_table
-from fedgen.tables.read.one_row_each import ROW_COUNT, one_row_each
 
 JOB = ["privacy=dp", "privacy.epsilon=8", "data.person=patient", "privacy.max_rows=6"]
 
@@ -64,10 +65,11 @@ def test_where_takes_fixed_columns_and_the_model_file_keeps_them(model, tmp_path
 @pytest.mark.parametrize("rows", ["", "a,1\n", "a,1\n,5\nb,7\n" + "a,2\n" * 2 + "a,3\n" * 50])
 def test_a_site_keeps_one_of_each_persons_first_rows(tmp_path, rows):
     (path := tmp_path / "a.csv").write_text("patient,dose\n" + rows)
-    kept = one_row_each(read_site_table(path, None), "Patient", 3)
-    found = set(zip(kept.frame["dose"], kept.frame[ROW_COUNT], kept.changes["dose"], strict=True))
+    kept = PersonRows.of(exactly_joined(*as_two_tables(read_site_table(path, None), "Patient")), 3)
+    found = set(zip(kept.frame["dose"], kept.frame["[number of rows]"], strict=True))
     assert len(kept) == len({row[0] for row in rows.split()} - {","})
-    assert found <= {("1", 1, False), ("7", 1, False), ("1", 3, True), ("2", 3, True)}
+    assert found <= {("1", 1), ("7", 1), ("1", 3), ("2", 3)}
+    assert kept.changes("dose") == ("a,2" in rows)
 
 
 @pytest.mark.slow
@@ -93,13 +95,9 @@ def test_real_sites_count_people(tmp_path):
         visits(1000, seed).to_csv(sites.data / f"{name}.csv", index=False)
     folder = sites.run(*JOB)
     assert [site["rows"] for site in folder.sites()] == pytest.approx([1000] * 3, abs=70)
-    assert fedgen.load(folder.path).module.schema.person.fixed == ("ill", "born")
+    assert fedgen.load(folder.path).module.schema.layout.data_columns("") == ["ill", "born"]
 
 
-@pytest.mark.parametrize(
-    ("override", "message"),
-    [("evaluation.generator=true", "exact sums"), ("data.rules=[a <= b]", "fixed columns")],
-)
-def test_what_people_rule_out_is_refused(override, message):
-    with pytest.raises(fedgen.FedgenError, match=message):
-        fedgen.fit([visits(5)], *JOB, override)
+def test_scores_of_people_are_refused():
+    with pytest.raises(fedgen.FedgenError, match="exact sums"):
+        fedgen.fit([visits(5)], *JOB, "evaluation.generator=true")

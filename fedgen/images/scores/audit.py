@@ -17,7 +17,7 @@ _NO_COPIES = (
 def audit(generator: ImageGenerator, evaluator: Evaluator) -> Audit:
     """A public set hides nobody, and a private site gives no exact counts."""
     settings, classes = evaluator.settings, generator.schema.classes
-    if not settings.data.is_users_own or settings.privacy.name == "dp":
+    if not settings.data.is_users_own or settings.is_private:
         return Audit()
     query = ImageCopies(
         spec=ModelSpec.of(settings.stage("generator")), model=generator.state_dict()

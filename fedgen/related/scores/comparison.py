@@ -12,9 +12,11 @@ from fedgen.related.scores.summary import Summary, correlations
 from fedgen.related.shared_layout import in_words
 from fedgen.report.page import PageSection
 from fedgen.scoring.findings import Findings
-from fedgen.tables.columns import Column, NumberColumn
+from fedgen.tables.columns import Column
+from fedgen.tables.scores.primitives import attack_auc, gap
 
 _NO_HOLDOUT = "There is no holdout. A site keeps one if it has 50 people."
+_CONFIDENCE = 0.99
 
 
 class TableErrors(NamedTuple):
@@ -72,9 +74,7 @@ def _gap(column: Column, encoded: Tensor) -> float:
     size = column.missing + 1
     counts = np.array(column.counts), np.bincount(encoded.long(), minlength=size)
     real, synthetic = (side[:size] / max(1e-9, side[:size].sum()) for side in counts)
-    if isinstance(column, NumberColumn):
-        return float(100 * abs((real - synthetic).cumsum()).max())
-    return float(50 * abs(real - synthetic).sum())
+    return float(100 * gap(real, synthetic, is_ordered=column.kind.is_ordered))
 
 
 def _correlation_error(real: Tensor, synthetic: Tensor) -> float | None:
@@ -87,10 +87,12 @@ def _correlation_error(real: Tensor, synthetic: Tensor) -> float | None:
 
 
 def _record_nearness(findings: Findings, train: np.ndarray, holdout: np.ndarray) -> None:
-    seen, unseen = train[:-1], holdout[:-1]
-    pairs = seen.sum() * unseen.sum()
-    nearer = (seen * (unseen.sum() - unseen.cumsum() + unseen / 2)).sum()
-    findings.record("person_membership_auc", float(nearer / pairs) if pairs else None, _NO_HOLDOUT)
+    # The nearest are the most suspect, so the cells are turned round.
+    seen, unseen = train[-2::-1], holdout[-2::-1]
+    auc = attack_auc(seen, unseen, _CONFIDENCE) if seen.any() and unseen.any() else None
+    findings.record("person_membership_auc", auc and auc.estimate, _NO_HOLDOUT)
+    if auc:
+        findings.record("person_membership_auc_low", auc.low)
     for key, side in (("near_copies", train), ("near_copies_holdout", holdout)):
         share = float(side[-1] / side[:-1].sum()) if side.any() else None
         findings.record(key, share, _NO_HOLDOUT if side is holdout else "There are too few people.")

@@ -10,6 +10,7 @@ MEANINGS = {
     "succession_error": "The same between each row and the one before it.",
     "person_membership_auc": "Chance that a training person lies nearer to a synthetic one than "
     "a held-out person does. 0.5 shows nothing.",
+    "person_membership_auc_low": "The lower end of its 99% interval.",
     "near_copies": "Share of training people to whom a synthetic person is three times as near as "
     "any other real one.",
     "near_copies_holdout": "The same share of held-out people, which is what chance gives.",

@@ -16,7 +16,7 @@ from fedgen.report.verdict import Fault, percent
 from fedgen.tables.columns import CategoryColumn
 from fedgen.tables.report.disclosure_verdict import COPIES_FAIL
 from fedgen.tables.report.fidelity_verdict import FAIL, WARN
-from fedgen.tables.scores import gaps
+from fedgen.tables.scores.primitives import is_surely_more
 from fedgen.tables.text.numbers import as_numbers
 
 # The chance of a false alarm in one check, and the normal score that goes with it.
@@ -81,7 +81,7 @@ def copied_rows(real: Summary, fake: Summary, table: str) -> Iterator[Fault]:
         pd.Series(is_hit).groupby(side.joined.people[table]).mean()
         for is_hit, side in ((holders[first_keys] == 2, real), (holders[others] == 1, fake))
     )
-    if len(found) and gaps.is_surely_more(
+    if len(found) and is_surely_more(
         round(found.sum()), round(chance.sum()), len(found) / len(chance), _RISK
     ):
         excess = found.mean() - chance.mean()

@@ -9,14 +9,14 @@ from fedgen.related.schema import RelatedSchema
 from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.models.base import number_features
 from fedgen.tables.read import Table
+from fedgen.tables.scores.primitives import NEAR, nearest
 from fedgen.tensors import Tensors
 
 # The commonest categories of a column that get an indicator each.
 _CATEGORIES = 3
 # The people of one site, and the synthetic ones, that are compared with one another.
 MAX_PROFILES = 2_000
-_DISTANCES = torch.logspace(-3, 1, 399, dtype=torch.float64)
-_NEAR = 3
+_DISTANCES = np.logspace(-3, 1, 399)
 
 
 class Summary:
@@ -34,7 +34,7 @@ class Summary:
         moments = {}
         for name in self.schema.layout.tree[1:]:
             table_features, places = self._features[name], self.joined.places[name]
-            above = self.schema.features_above(self.joined, self._features, name)
+            above = self.schema.features_above(self.joined.places, self._features, name)
             later = np.flatnonzero(places.before)
             pairs = {
                 "ancestor": (np.arange(len(table_features)), above),
@@ -62,18 +62,19 @@ class Summary:
 
 
 def nearness(people: Tensor, train: Tensor, synthetic: Tensor) -> Tensor:
-    """A histogram of the distances from `own` to the nearest synthetic profile, then near copies.
+    """A histogram of the distances from `people` to the nearest synthetic one, then near copies.
 
-    `own` is `train`, or the holdout.
+    `people` are `train`, or the holdout.
     """
-    counts = torch.zeros(len(_DISTANCES) + 2, dtype=torch.int64)
+    counts = np.zeros(len(_DISTANCES) + 2, np.int64)
     if len(people) and len(train) > 1:
-        to_synthetic = torch.cdist(people, synthetic.to(people)).amin(1)
-        to_real = torch.cdist(people, train).kthvalue(2 if people is train else 1, dim=1).values
-        cells = torch.bucketize(to_synthetic / people.shape[1] ** 0.5, _DISTANCES)
-        counts += cells.bincount(minlength=len(counts))
-        counts[-1] = (_NEAR * to_synthetic + 1e-6 < to_real).sum()
-    return counts
+        ours, real, drawn = (some.float().numpy() for some in (people, train, synthetic))
+        is_category = np.zeros(ours.shape[1], bool)
+        to_synthetic = nearest(ours, drawn, is_category)[:, 0]
+        to_real = nearest(ours, real, is_category, 2 if people is train else 1)[:, -1]
+        counts += np.bincount(np.searchsorted(_DISTANCES, to_synthetic), minlength=len(counts))
+        counts[-1] = (NEAR * to_synthetic + 1e-6 < to_real).sum()
+    return torch.from_numpy(counts)
 
 
 def correlations(moments: Tensor) -> Tensor:

@@ -22,10 +22,10 @@ from fedgen.tables.report import disclosure_verdict as disclosure
 from fedgen.tables.report import fidelity_verdict as fidelity
 from fedgen.tables.report.review import Review
 from fedgen.tables.report.sections import rule_sections, threshold_section
-from fedgen.tables.scores import gaps
+from fedgen.tables.scores.primitives import is_surely_more
 
-# The chance of a false alarm in each attack, and the normal score that goes with it.
-_RISK, _NORMAL_SCORE = 0.005, 2.576
+# The chance of a false alarm in the count of near copies.
+_RISK = 0.005
 
 
 def judge(
@@ -96,8 +96,7 @@ def _named(faults: list[Fault], layout: Layout, table: str) -> list[Fault]:
 def _attacks(scores: Mapping[str, float], seen: int, unseen: int) -> Iterator[Fault]:
     if not seen or not unseen:
         return
-    auc = scores["person_membership_auc"]
-    lowest = auc - _NORMAL_SCORE * np.sqrt((seen + unseen + 1) / (12 * seen * unseen))
+    auc, lowest = scores["person_membership_auc"], scores["person_membership_auc_low"]
     if lowest > 0.5:
         sentence = (
             "An attack told which real people were trained on better than chance. Its AUC was "
@@ -105,7 +104,7 @@ def _attacks(scores: Mapping[str, float], seen: int, unseen: int) -> Iterator[Fa
         )
         yield Fault("fail" if lowest >= disclosure.AUC_FAIL else "warn", 2 * auc - 1, sentence)
     share, chance = scores["near_copies"], scores["near_copies_holdout"]
-    if gaps.is_surely_more(round(share * seen), round(chance * unseen), seen / unseen, _RISK):
+    if is_surely_more(round(share * seen), round(chance * unseen), seen / unseen, _RISK):
         sentence = (
             f"A synthetic person nearly copies {percent(share)} of the training people, against "
             f"{percent(chance)} of the held-out ones."

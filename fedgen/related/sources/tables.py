@@ -7,14 +7,14 @@ from typing import Any
 
 from fedgen.config.database_files import is_database
 from fedgen.config.settings import DataSettings
-from fedgen.data.rows import Rows
 from fedgen.data.source import Source
 from fedgen.databases.definition import Definition
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.registry import SOURCES
 from fedgen.related.keys import find_links, with_key_forms
-from fedgen.related.people import People
+from fedgen.related.people import People, as_two_tables
+from fedgen.related.private.rows import exactly_joined
 from fedgen.related.staff import without_rare_details
 from fedgen.related.tree import MAX_TABLES, arrange, person_key
 from fedgen.related.unique import with_unique_columns
@@ -59,9 +59,9 @@ class RelatedTables(Source):
         table = self._one_table.load_leniently()
         return People.of_one_table(table, self.data.person or "")
 
-    def load_each_row(self) -> Rows:
-        """One table, whose people `Related.opened` finds."""
-        return self._one_table.load_each_row()
+    def load_each_row(self) -> People:
+        table = self._one_table.load_each_row()
+        return exactly_joined(*as_two_tables(table, self.data.person or ""))
 
     def site_paths(self) -> list[Path]:
         if self.data.name != "tables":

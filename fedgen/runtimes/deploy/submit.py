@@ -59,7 +59,7 @@ def _cure(folder: RunFolder) -> str:
     if folder.is_withheld:
         return ""
     resume = f"\nContinue with: fedgen resume {folder.path}"
-    if folder.settings().privacy.name == "dp":
+    if folder.settings().is_private:
         return f"{resume}\nA new run would spend the sites' privacy budget again."
     return resume if folder.has_progress else ""
 

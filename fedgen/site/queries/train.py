@@ -151,7 +151,8 @@ class Train(ModelQuery[Update]):
         stage, is_private = site.settings.stage(self.stage), site.policy.is_private
         if is_private and self.spec != ModelSpec.of(stage):
             raise Refusal("Under privacy=dp a site trains only the model that the settings name.")
-        model, terms = self.build(site), site.policy.training_terms(self.stage)
+        model = self.build(site)
+        terms = site.policy.training_terms(self.stage, len(model.parts()))
         # Under privacy no round's gradients may reach another round's reply.
         kept = {} if is_private else site.store.load(self.stage, self.accepted)
         rule = _local_rule(stage.strategy)(stage.strategy, model, self.shared, under("rule.", kept))

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.blur import blurred
-from fedgen.tables.agree.exact.estimate import estimate_columns
 from fedgen.tables.agree.found_rules import FoundRules
 from fedgen.tables.agree.headers import Agreed, agree_kinds
 from fedgen.tables.agree.mismatches import check_sites_match
-from fedgen.tables.agree.noisy import estimate as noisy
-from fedgen.tables.agree.noisy.people import estimate_people
 from fedgen.tables.agree.rule_search import search_rules
 from fedgen.tables.agree.styles import with_input_style
+from fedgen.tables.agree.surveys.exact import estimate_columns
+from fedgen.tables.agree.surveys.private import private_columns
 from fedgen.tables.agree.values import with_value_recodings
 from fedgen.tables.columns import Column
 from fedgen.tables.kinds import DATE, Kind
@@ -34,21 +33,19 @@ _PROBLEMS_SHOWN = 10
 def agree(federation: Federation) -> TableSchema:
     settings = federation.settings
     declared = read_declared(settings)
-    headers, names = _headers(federation)
-    if settings.data.person is not None:  # Without privacy, `related` agrees on such a table.
-        return estimate_people(federation, headers, names)
+    headers, names = shared_headers(federation)
     target = settings.data.target
     target = target and find_column(target, names, "data.target: the shared table")
-    if settings.privacy.name != "dp":
+    if not settings.is_private:
         schema = agree_table(federation, agree_kinds(headers, names), declared, target)
         return blurred(schema, federation.min_count)
     rules = FoundRules(with_headers(declared, names))
-    columns = noisy.estimate_columns(federation, headers, names, target)
+    columns = private_columns(federation, headers, names, target)
     return rules.added_to(TableSchema(columns=tuple(columns), target=target), settings.data)
 
 
 def agree_columns(federation: Federation) -> dict[str, Agreed]:
-    return agree_kinds(*_headers(federation))
+    return agree_kinds(*shared_headers(federation))
 
 
 def agree_table(
@@ -76,24 +73,34 @@ def agree_table(
         column.name: column
         for column in _estimate(federation, agreed, recodings, target, given_kinds)
     }
-    for name, like in given.items():
-        like = columns[like] if isinstance(like, str) else like
-        columns[name] = like.model_copy(update={"name": name})
-    removed = {*given, *(name for recoding in recodings for name in recoding.removed)}
+    like = {name: columns[to] if isinstance(to, str) else to for name, to in given.items()}
     partial = [name for name, column in agreed.items() if column.is_partial]
-    schema = TableSchema(
-        columns=tuple(column for name, column in columns.items() if name not in removed),
-        target=target,
-        recodings=tuple(recodings),
-        removed=tuple(column for name, column in columns.items() if name in removed),
-        header=tuple(agreed) if recodings else (),
-        partial=tuple(sorted(computed_from(partial, recodings))),
+    schema = assembled(tuple(agreed), columns, like, recodings).model_copy(
+        update={"target": target, "partial": tuple(sorted(computed_from(partial, recodings)))}
     )
     check_sites_match(federation, blurred(schema, federation.min_count))
     return rules.added_to(schema, federation.settings.data)
 
 
-def _headers(federation: Federation) -> tuple[dict[str, Headers], list[str]]:
+def assembled(
+    header: tuple[str, ...],
+    columns: Mapping[str, Column],
+    given: Mapping[str, Column],
+    recodings: Sequence[AnyRecoding],
+) -> TableSchema:
+    """`columns` are the user's and the added ones. A `given` column takes another's bins."""
+    every = {**columns, **{n: like.model_copy(update={"name": n}) for n, like in given.items()}}
+    removed = {*given, *(name for recoding in recodings for name in recoding.removed)}
+    return TableSchema(
+        columns=tuple(column for name, column in every.items() if name not in removed),
+        recodings=tuple(recodings),
+        removed=tuple(column for name, column in every.items() if name in removed),
+        header=header if recodings else (),
+    )
+
+
+def shared_headers(federation: Federation) -> tuple[dict[str, Headers], list[str]]:
+    """Returns each site's headers by its name, and the names of the columns."""
     replies = federation.each(ColumnHeaders(), everyone=True)
     headers = {client.name: reply for client, reply in replies.items()}
     return headers, common_names({site: reply.columns for site, reply in headers.items()})

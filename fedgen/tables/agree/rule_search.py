@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
-from fedgen.tables.agree.exact.draft import MAX_CATEGORIES
 from fedgen.tables.agree.found_rules import FoundRules
 from fedgen.tables.agree.headers import Agreed
+from fedgen.tables.agree.surveys.draft import MAX_CATEGORIES
 from fedgen.tables.kinds import Kind
 from fedgen.tables.queries.rule_candidates import RuleCandidates
 from fedgen.tables.queries.rule_checks import RuleChecks

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from fedgen.tables.agree.noisy.advice import Reach
+from fedgen.tables.agree.surveys.reach import Reach
 from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 
 _PREFACE = """\

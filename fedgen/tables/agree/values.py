@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fedgen.protocol.federation import Federation
-from fedgen.tables.agree.exact.estimate import survey_of
 from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.agree.styles import agreed_orders
+from fedgen.tables.agree.surveys.exact import survey_of
 from fedgen.tables.kinds import CATEGORY, DATE
 from fedgen.tables.queries.calendar_evidence import CalendarEvidence
 from fedgen.tables.queries.value_order import ValueOrder

@@ -39,11 +39,11 @@ MAX_COLUMNS = 150
 PORTIONS = (0.15, 0.35, 0.5)
 # The most groups of a column in the two rounds of pairs.
 _MAX_GROUPS = (16, 32)
-# Of a round of pairs, what those with the target get on top of their part.
-_TARGET_BONUS = 0.5
+# Of a round of pairs, what those with the target or a column's past get on top of their part.
+_BONUS = 0.5
 # How many pairs are counted again.
 _PAIRS_A_COLUMN = 2
-_SYNTHETIC_ROWS = 8192
+SYNTHETIC_ROWS = 8192
 # The variance of the effects of a pair that shows no dependence.
 _LEAST_VARIANCE = 0.05
 
@@ -76,34 +76,33 @@ class Marginals(FittedToSums, SequentialGenerator):
 
     modalities = ("tables", "related")
 
-    def __init__(self, schema: TableSchema, options: Section) -> None:
-        super().__init__(schema, options)
-        if len(self.columns) > MAX_COLUMNS:
+    def __init__(self, schema: TableSchema, options: Section, context: int = 0) -> None:
+        super().__init__(schema, options, context)
+        if (width := len(self.columns) - context) > MAX_COLUMNS:
             raise FedgenError(
                 f"generator=marginals takes at most {MAX_COLUMNS} columns, and the table has "
-                f"{len(self.columns)}. Drop some in data.columns, or use generator=autoregressive."
+                f"{width}. Drop some in data.columns, or use generator=autoregressive."
             )
+        # Each column of the context that is paired with one learned column alone, and that one.
+        self.echoes: dict[int, int] = {}
         self.sizes = [column.size for column in self.columns]
         widths = (sum(min(size, most) for most in _MAX_GROUPS) for size in self.sizes)
         self.starts = [0, *accumulate(widths)]
         self.heads = nn.ModuleList(
-            ColumnRegression(column.counts, start)
-            for column, start in zip(self.columns, self.starts, strict=False)
+            ColumnRegression(column.counts, self.starts[position] if position >= context else 0)
+            for position, column in enumerate(self.columns)
         )
 
     def portions(self, rounds: int) -> Sequence[float]:
         return PORTIONS
 
     def ask(self, earlier: Sequence[Measurement], deviation: float) -> Tensors:
+        """The first round counts single columns, which takes no question."""
         if not earlier:
             return {}
         rows, shares = self._singles(earlier[0])
-        varied = [
-            position
-            for position, column_shares in enumerate(shares)
-            if column_shares.count_nonzero() > 1
-        ]
-        pairs = list(combinations(varied, 2))
+        varied = [position for position, held in enumerate(shares) if held.count_nonzero() > 1]
+        pairs = list(filter(self._is_learned, combinations(varied, 2)))
         if len(earlier) > 1:
             tables = pair_tables(earlier[1], shares, rows)
             pairs = sorted(tables, key=lambda pair: -tables[pair].dependence)
@@ -114,9 +113,16 @@ class Marginals(FittedToSums, SequentialGenerator):
             for column, column_shares in zip(self.columns, shares, strict=True)
         ]
         pairs = [pair for pair in pairs if all(groups[position].any() for position in pair)]
-        has_target = [self.order[second] == self.schema.target_index for _, second in pairs]
-        bonus = _TARGET_BONUS * len(pairs) / max(1, sum(has_target))
-        return pair_question(groups, pairs, [1 + bonus * has for has in has_target])
+        is_favoured = [
+            self.order[second] == self.schema.target_index or first in self.echoes
+            for first, second in pairs
+        ]
+        bonus = _BONUS * len(pairs) / max(1, sum(is_favoured))
+        return pair_question(groups, pairs, [1 + bonus * favoured for favoured in is_favoured])
+
+    def _is_learned(self, pair: Pair) -> bool:
+        first, learned = pair[0], pair[1] - self.context
+        return learned >= 0 and self.echoes.get(first, learned) == learned
 
     def measure(self, examples: Examples, step: int, question: Tensors) -> Tensors:
         codes = examples.features[examples.rows].long().T[self.order]
@@ -127,6 +133,9 @@ class Marginals(FittedToSums, SequentialGenerator):
             for column_codes, size in zip(codes, self.sizes, strict=True)
         ]
         return {"counts": torch.cat(counts).double() / len(counts) ** 0.5}
+
+    def no_examples(self) -> Examples:
+        return self.schema.examples(torch.zeros(0, len(self.columns), dtype=torch.float64))
 
     def _singles(self, first: Measurement) -> tuple[float, list[Tensor]]:
         """The number of rows, and the shares of each column's codes."""
@@ -139,24 +148,30 @@ class Marginals(FittedToSums, SequentialGenerator):
             for column, cells in zip(self.columns, counts, strict=True)
         ]
 
-    def fit(self, measurements: Sequence[Measurement]) -> None:
-        """Each column is fitted on synthetic rows of the columns before it, and then drawn."""
+    def fit(self, measurements: Sequence[Measurement], context: Tensor | None = None) -> None:
+        """Each column is fitted on synthetic rows of the columns before it, and then drawn.
+
+        `context` has synthetic rows of the columns that are given.
+        """
         device, (first, *later) = self.device, measurements
         self.cpu()
         rows, shares = self._singles(first)
         tables = [pair_tables(measurement, shares, rows) for measurement in later]
         groups = [measurement.question["groups"].split(self.sizes) for measurement in later]
-        state, uniforms = (
-            self.start(_SYNTHETIC_ROWS),
-            quasi_random_uniforms(len(shares), _SYNTHETIC_ROWS),
-        )
+        if context is None or not len(context):
+            context = torch.zeros(1, self.context)
+        given = context[torch.arange(SYNTHETIC_ROWS) % len(context)].T
+        state = self.start(SYNTHETIC_ROWS)
+        uniforms = quasi_random_uniforms(len(shares), SYNTHETIC_ROWS)
         for position in range(len(self.heads)):
             head = self._head(position)
             head.slots = torch.stack([groups[0][position], groups[1][position] + head.widths[0]])
-            self._fit_head(position, state[0], shares[position].float(), tables, rows)
-            state = self.advance(
-                position, state, self.predict(position, state).draw(uniforms[position])
-            )
+            if position < self.context:
+                cells = given[position]
+            else:
+                self._fit_head(position, state[0], shares[position].float(), tables, rows)
+                cells = self.predict(position, state).draw(uniforms[position])
+            state = self.advance(position, state, cells)
         self.to(device)
 
     def _fit_head(
@@ -169,12 +184,15 @@ class Marginals(FittedToSums, SequentialGenerator):
     ) -> None:
         head = self._head(position)
         counts, penalties = torch.zeros_like(head.effects), torch.full_like(head.effects, math.inf)
+        drawn = earlier.flatten().bincount(minlength=len(counts)) / len(earlier)
         for level, at_level in enumerate(tables):
             for (first, second), table in at_level.items():
                 if second == position:
                     top = self.starts[first] + level * self._head(first).widths[0]
                     left, (height, width) = level * head.widths[0], table.shares.shape
                     place = slice(top, top + height), slice(left, left + width)
+                    if first < self.context:
+                        table = table.with_first_margin(drawn[place[0]].double())
                     counts[place], penalties[place] = table.shares, _penalties(table, rows)
         head.bias = shares.clamp(min=1e-30).log()
         used = penalties.isfinite().any(1)
@@ -206,9 +224,9 @@ class Marginals(FittedToSums, SequentialGenerator):
         slots = self._head(position).slots.T[cells.long()] + self.starts[position]
         return [torch.cat([state[0], slots], 1)]
 
-    def generate(self, attempts: int, fixed: Fixed) -> Tensor:
+    def generate_after(self, context: Tensor, fixed: Fixed) -> Tensor:
         """The model knows only codes, so a number lies anywhere in its bin."""
-        rows = super().generate(attempts, fixed)
+        rows = super().generate_after(context, fixed)
         fractions = torch.rand(rows.T.shape, device=rows.device)
         fractions[list(fixed)] = 0
         return rows + fractions.T
@@ -222,7 +240,7 @@ def _penalties(table: PairTable, rows: float) -> Tensor:
     """
     noise = table.deviation / max(table.dependence, _LEAST_VARIANCE) ** 0.5
     likely = table.independent.maximum(table.shares - 2 * table.deviation) + 1e-9
-    return noise**2 / likely / 2 + noise / 5 + 1 / max(rows, _SYNTHETIC_ROWS)
+    return noise**2 / likely / 2 + noise / 5 + 1 / max(rows, SYNTHETIC_ROWS)
 
 
 MODEL = Marginals

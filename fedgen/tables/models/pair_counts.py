@@ -30,6 +30,14 @@ class PairTable(NamedTuple):
         excess += self.deviation**2 * (height + width - 1) / (height * width)
         return float((excess / (self.independent + 2 * self.deviation)).sum())
 
+    def with_first_margin(self, margin: Tensor) -> "PairTable":
+        """The same dependence, where the first column has other shares than were counted."""
+        excess = self.shares - self.independent
+        excess *= (margin / self.independent.sum(1).clamp(min=1e-9)).clamp(max=2)[:, None]
+        independent = margin.outer(self.independent.sum(0))
+        excess -= margin.outer(excess.sum(0))
+        return PairTable(independent + excess, independent, self.deviation)
+
 
 def pair_question(
     groups: Sequence[Tensor], pairs: Sequence[Pair], portions: Sequence[float]

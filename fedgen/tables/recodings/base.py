@@ -46,6 +46,10 @@ class Recoding(Section):
         """The sources that the model does not see, since `backward` makes them."""
         return ()
 
+    def never_fails(self, kinds: Mapping[str, Kind]) -> bool:
+        """Whether `forward` takes any row of these kinds by itself, as a private site needs."""
+        return False
+
     def forward(self, table: Table) -> NewCells:
         """At a site: the added columns. No row may affect another."""
         return {}

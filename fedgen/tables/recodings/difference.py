@@ -1,5 +1,6 @@
 """A column that lies close to another, such as a discharge to its admission."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -48,6 +49,9 @@ class Difference(Recoding):
     def added(self) -> dict[str, Kind]:
         distance: dict[str, Kind] = {self.distance_name: DURATION if self.is_duration else NUMBER}
         return distance if self.side else {self.side_name: CATEGORY, **distance}
+
+    def never_fails(self, kinds: Mapping[str, Kind]) -> bool:
+        return bool(self.codes) and all(kinds[name].is_ordered for name in self.sources)
 
     def forward(self, table: Table) -> NewCells:
         numbers, *anchors = (self._measured(table, place) for place in range(len(self.sources)))

@@ -35,7 +35,7 @@ def audit(generator: Generator, evaluator: Evaluator) -> Audit:
 
 def audit_table(schema: TableSchema, federation: Federation, samples: Tensors) -> Audit:
     untested = None if federation.knows_people else UNKNOWN_PERSON
-    if federation.settings.privacy.name == "dp":  # The sites give no exact counts.
+    if federation.settings.is_private:  # The sites give no exact counts.
         return Audit(untested=untested)
     query = Exposure(table=schema, samples=samples)
     try:

@@ -6,6 +6,7 @@ from fedgen.report.verdict import Fault, Verdict, percent
 from fedgen.tables.report.review import Review
 from fedgen.tables.scores import gaps
 from fedgen.tables.scores.histograms import cells_of
+from fedgen.tables.scores.primitives import is_surely_more
 from fedgen.tables.scores.suite import Scores
 
 # The share of the synthetic rows, beyond chance, from which copies fail. Fewer warn.
@@ -66,7 +67,7 @@ def dominated_values(review: Review) -> Iterator[Fault]:
             cells_of(counts, "values", axis) for counts in (review.real, review.synthetic)
         )
         is_dominated = (real.rows >= max(2, review.min_count)) & (real.effective_people < 2)
-        is_dominated &= gaps.is_surely_more(drawn.people, real.people, odds, _DOMINATED_RISK)
+        is_dominated &= is_surely_more(drawn.people, real.people, odds, _DOMINATED_RISK)
         share = float(gaps.shares(review.synthetic, "values", axis)[is_dominated].sum())
         if share >= DOMINATED_WARN:
             sentence = (

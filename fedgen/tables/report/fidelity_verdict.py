@@ -12,6 +12,7 @@ from fedgen.tables.scores.gaps import Gap
 from fedgen.tables.scores.grid import Axis
 from fedgen.tables.scores.histograms import Counts, cells_of
 from fedgen.tables.scores.lost_relations import lost_relations
+from fedgen.tables.scores.primitives import is_surely_more
 
 # By how much an error must pass that of a second real sample.
 WARN, FAIL = 0.05, 0.15
@@ -142,12 +143,12 @@ def _column_faults(review: Review, axis: Axis) -> Iterator[Fault]:
     filled, own_filled = (cells_of(counts, "filled", axis) for counts in (real, synthetic))
     real_share, own_share = (share.rows[0] / share.rows.sum() for share in (filled, own_filled))
     odds = cells_of(real, "all").people[0] / cells_of(synthetic, "all").people[0]
-    if not values and gaps.is_surely_more(filled.people[0], 0, odds, _RISK):
+    if not values and is_surely_more(filled.people[0], 0, odds, _RISK):
         yield _emptied(name, real_share)
     if gap := review.value_gaps.get(name):
         odds = filled.people[0] / own_filled.people[0]
         others = cells_of(real, "shape", axis).people[cells_of(synthetic, "shape", axis).rows == 0]
-        if values == 1 and gaps.is_surely_more(others.sum(), 0, odds, _RISK):
+        if values == 1 and is_surely_more(others.sum(), 0, odds, _RISK):
             sentence = (
                 f"The column {name!r} has one value in all samples, but another in "
                 f"{percent(gap.error)} of the real rows."
@@ -198,7 +199,7 @@ def _of_gap(gap: Gap, subject: str, *columns: str) -> Fault:
 def _lost_categories(axis: Axis, real: Counts, synthetic: Counts, odds: float) -> Iterator[Fault]:
     """The last cell, of all other categories, can be lost too."""
     drawn = cells_of(synthetic, "shape", axis)
-    is_lost = gaps.is_surely_more(cells_of(real, "shape", axis).people, 0, odds, _RISK)
+    is_lost = is_surely_more(cells_of(real, "shape", axis).people, 0, odds, _RISK)
     is_lost &= drawn.rows == 0
     shares = gaps.shares(real, "shape", axis) * is_lost
     # A second real sample would lack many of the rarest too, but hardly a twentieth of the rows.
@@ -221,7 +222,7 @@ def _lost_tails(axis: Axis, real: Counts, synthetic: Counts, odds: float) -> Ite
     ):
         first, second = (gaps.shares(counts, part, axis) for counts in (real, synthetic))
         held, drawn = (cells_of(counts, part, axis).people for counts in (real, synthetic))
-        is_lost = gaps.is_surely_more(held, drawn, odds, _RISK)
+        is_lost = is_surely_more(held, drawn, odds, _RISK)
         is_lost &= first >= 2 * second + TAIL_SURPLUS
         for side in np.flatnonzero(is_lost):
             tail, where = (("lower", "below"), ("upper", "above"))[side]

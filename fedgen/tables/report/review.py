@@ -113,7 +113,7 @@ def check_rules(samples: Table, book: RuleBook) -> tuple[RuleCheck, ...]:
 def _ask_sites(
     query: TableHistograms, zeros: Tensors, federation: Federation
 ) -> tuple[Counts | None, str]:
-    if federation.settings.privacy.name == "dp":
+    if federation.settings.is_private:
         return None, _PRIVATE
     try:
         total = federation.total(query, Histograms(counts=zeros))

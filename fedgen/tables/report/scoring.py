@@ -39,7 +39,7 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
         )
     pooled, test = cast(Table, split and split.pooled().train), cast(Table, evaluator.test_rows)
     review = Review.of_run(samples, schema, evaluator.federation, pooled=pooled, test=test)
-    is_private = evaluator.settings.privacy.name == "dp"
+    is_private = evaluator.settings.is_private
     judged = report.judge(
         review,
         scores,

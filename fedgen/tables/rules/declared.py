@@ -18,7 +18,7 @@ def rule_error(rule: Rule, problem: str) -> FedgenError:
 def read_declared(settings: Settings) -> list[Rule]:
     """Before any site is asked, so that a typing error costs no privacy budget."""
     rules = [rule for text in settings.data.rules or () for rule in parse_rules(text)]
-    for rule in rules if settings.privacy.name == "dp" else ():
+    for rule in rules if settings.is_private else ():
         if rule.needs_exact_counts:
             raise rule_error(
                 rule,

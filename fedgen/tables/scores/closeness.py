@@ -1,21 +1,17 @@
 """Do synthetic rows lie closer to the training rows than other real rows do?"""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from fedgen.tables.scores.comparison import Comparison, Undefined, row_keys, some_rows
-from fedgen.tables.scores.gaps import is_surely_more
+from fedgen.tables.scores.primitives import NEAR, is_surely_more, nearest
 
 MAX_REFERENCES = 100_000
 _MIN_QUERIES = 500
 # Cells that one search may compare, which bounds its time whatever the table's size.
 _BUDGET = 1_500_000_000
-_BLOCK = 2**16
-# A near copy is this many times nearer to one real row than to the next.
-_NEAR = 3
 _NEAR_QUERIES, _MIN_REAL_ROWS = 1_500, 10
 # Copies count if chance gives so many this rarely, and if they are this many times its share.
 _COPY_RISK, _COPY_RATIO = 1e-4, 1.25
@@ -74,35 +70,14 @@ class Space:
 
     def nearest(self, queries: np.ndarray, references: np.ndarray) -> np.ndarray:
         """Each query's distance to its closest reference."""
-        return np.concatenate(
-            [block.min(axis=1) for block in self._sums(queries, references)]
-        ) / len(self.is_category)
+        return nearest(queries, references, self.is_category)[:, 0]
 
     def is_near_copy(
         self, queries: np.ndarray, references: np.ndarray, skip: int = 0
     ) -> np.ndarray:
         """`skip` is 1 for queries that are among the references themselves."""
-        nearest = [
-            np.sort(np.partition(block, skip + 1)[:, : skip + 2])[:, skip:]
-            for block in self._sums(queries, references)
-        ]
-        first, second = np.concatenate(nearest).T
-        return _NEAR * first < second
-
-    def _sums(self, queries: np.ndarray, references: np.ndarray) -> Iterator[np.ndarray]:
-        """Blocks of (queries, references), with the differences summed over the columns."""
-        by_column = np.ascontiguousarray(references.T)
-        step = max(1, _BLOCK // len(references))
-        for start in range(0, len(queries), step):
-            block = queries[start : start + step].T[:, :, None]
-            total = np.zeros((block.shape[1], len(references)), np.float32)
-            mismatches = np.zeros(total.shape, np.uint16)
-            for is_category, ours, theirs in zip(self.is_category, block, by_column, strict=True):
-                if is_category:
-                    mismatches += ours != theirs
-                else:
-                    total += np.abs(ours - theirs)
-            yield total + mismatches
+        first, second = nearest(queries, references, self.is_category, skip + 2).T[skip:]
+        return NEAR * first < second
 
 
 def near_copies(tables: Comparison) -> dict[str, float]:

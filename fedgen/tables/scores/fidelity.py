@@ -7,6 +7,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 
 from fedgen.tables.scores.comparison import Comparison, Undefined, some_rows
+from fedgen.tables.scores.primitives import aligned_counts, gap
 
 # All pairs of 100 columns. Of a wider table, as many are drawn at random.
 _MAX_PAIRS = 5_000
@@ -29,7 +30,7 @@ def column_errors(tables: Comparison) -> np.ndarray:
         if not len(real) or not len(synthetic):
             errors.append(1.0 if len(real) else np.nan)
         else:
-            errors.append((_total_variation if column.is_category else _ks)(real, synthetic))
+            errors.append(_gap(real, synthetic, is_ordered=not column.is_category))
     return np.array(errors)
 
 
@@ -52,7 +53,7 @@ def trend_error(tables: Comparison) -> float:
         if is_category[a] or is_category[b]:
             base = max(real[b].max(), synthetic[b].max()) + 1
             errors.append(
-                _total_variation(real[a] * base + real[b], synthetic[a] * base + synthetic[b])
+                _gap(real[a] * base + real[b], synthetic[a] * base + synthetic[b], is_ordered=False)
             )
         else:
             first, second = (_pearson(rows[:, a], rows[:, b]) for rows in both)
@@ -100,24 +101,12 @@ def _pairs(tables: Comparison) -> np.ndarray:
 
 
 def _shares(*samples: np.ndarray) -> list[np.ndarray]:
-    """Of each code, aligned between the samples."""
-    codes = np.concatenate(samples).astype(np.int64)
-    if codes.max() > 4 * len(codes):
-        codes = np.unique(codes, return_inverse=True)[1]
-    parts = np.split(codes, np.cumsum([len(sample) for sample in samples])[:-1])
-    return [np.bincount(part, minlength=codes.max() + 1) / len(part) for part in parts]
+    return [counts / counts.sum() for counts in aligned_counts(*samples)]
 
 
-def _total_variation(real: np.ndarray, synthetic: np.ndarray) -> float:
+def _gap(real: np.ndarray, synthetic: np.ndarray, *, is_ordered: bool) -> float:
     first, second = _shares(real, synthetic)
-    return float(np.abs(first - second).sum() / 2)
-
-
-def _ks(real: np.ndarray, synthetic: np.ndarray) -> float:
-    real, synthetic = np.sort(real), np.sort(synthetic)
-    points = np.concatenate([real, synthetic])
-    first, second = (v.searchsorted(points, "right") / len(v) for v in (real, synthetic))
-    return float(np.abs(first - second).max())
+    return float(gap(first, second, is_ordered=is_ordered))
 
 
 def _pearson(first: np.ndarray, second: np.ndarray) -> float:

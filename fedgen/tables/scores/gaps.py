@@ -6,10 +6,10 @@ A site may have hidden some real cells. Each error is then the least that the ot
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom
 
 from fedgen.tables.scores.grid import Axis, ScoreGrid
 from fedgen.tables.scores.histograms import Counts, cells_of
+from fedgen.tables.scores.primitives import gap
 
 # The 99th percentile of Kolmogorov's distribution.
 _KOLMOGOROV = 1.63
@@ -36,9 +36,7 @@ def value_gap(axis: Axis, real: Counts, synthetic: Counts) -> Gap | None:
     variance = sum(1 / is_filled.effective_people[0] for is_filled in filled)
     if axis.is_category:
         return Gap(*map(float, _total_variation(first, second, variance)))
-    surplus = first - second
-    error = max(surplus.cumsum().max(), surplus[::-1].cumsum().max(), 0)
-    return Gap(float(error), _KOLMOGOROV * variance**0.5)
+    return Gap(float(gap(first, second, is_ordered=True)), _KOLMOGOROV * variance**0.5)
 
 
 def empty_gap(axis: Axis, real: Counts, synthetic: Counts) -> Gap:
@@ -78,12 +76,6 @@ def shares(counts: Counts, part: str, axis: Axis) -> np.ndarray:
     return cells_of(counts, part, axis).rows / max(1, cells_of(counts, "filled", axis).rows[0])
 
 
-def is_surely_more(hits: object, others: object, odds: float, risk: float) -> np.ndarray:
-    """Whether a sample has more hits than chance explains. It is `odds` times the other's size."""
-    hits, others = np.asarray(hits), np.asarray(others)
-    return binom.sf(hits - 1, hits + others, odds / (1 + odds)) < risk
-
-
 def _variance(real: Counts, synthetic: Counts) -> float:
     return sum(1 / cells_of(counts, "all").effective_people[0] for counts in (real, synthetic))
 
@@ -94,4 +86,4 @@ def _total_variation(
     """Over the last axis. By chance it has the mean of half-normal errors, and little spread."""
     both = (real + synthetic) / 2
     mean = np.sqrt(both * (1 - both) * variance / (2 * np.pi)).sum(axis=-1)
-    return (real - synthetic).clip(min=0).sum(axis=-1), mean + variance**0.5
+    return gap(real, synthetic, is_ordered=False), mean + variance**0.5

@@ -5,6 +5,7 @@ from scipy import stats
 
 from fedgen.tables.scores.closeness import Space
 from fedgen.tables.scores.comparison import Comparison, Undefined
+from fedgen.tables.scores.primitives import aligned_counts, attack_auc
 
 # With two one-sided tests, a generator that leaks nothing is flagged once in a hundred at most.
 _FALSE_ALARMS = 0.01
@@ -31,7 +32,8 @@ def membership_audit(tables: Comparison) -> dict[str, float]:
     suspicion = (to_real + 1e-6) / (to_synthetic + to_real + 2e-6)
 
     confidence = 1 - _FALSE_ALARMS / tables.audits
-    auc = _auc_with_interval(suspicion[:count], suspicion[count:], confidence)
+    members, others = aligned_counts(suspicion[:count], suspicion[count:])
+    auc = attack_auc(members, others, confidence)
     guesses = max(_MIN_SUREST, round(_SUREST_SHARE * len(suspects)))
     surest = np.lexsort([rng.random(len(suspects)), -suspicion])[:guesses]
     hits = stats.binomtest(int((surest < count).sum()), guesses)
@@ -42,16 +44,3 @@ def membership_audit(tables: Comparison) -> dict[str, float]:
         for end, value in zip(("", "_low", "_high"), figures, strict=True)
     }
     return scores | {"membership_leak": int(max(auc[1], precision[1]) > 0.5)}
-
-
-def _auc_with_interval(
-    members: np.ndarray, others: np.ndarray, confidence: float
-) -> tuple[float, float, float]:
-    """By DeLong's method: the variance follows from each row's share of won comparisons."""
-    ranks = np.split(stats.rankdata(np.concatenate([members, others])), [len(members)])
-    wins = (ranks[0] - stats.rankdata(members)) / len(others)
-    losses = (ranks[1] - stats.rankdata(others)) / len(members)
-    error = np.sqrt(wins.var(ddof=1) / len(wins) + losses.var(ddof=1) / len(losses))
-    auc = wins.mean()
-    margin = stats.t.ppf((1 + confidence) / 2, len(wins) - 1) * error
-    return auc, max(0.0, auc - margin), min(1.0, auc + margin)

@@ -19,6 +19,8 @@ MAX_NUMBERS = 1000
 _MAX_RANGES = 80
 _MIN_RANGES = 4
 _ROWS_PER_RANGE = 20
+# In deviations of the noise, a count that is no chance in a bin where rows are expected.
+LIKELY = 2.5
 # The fewest rows in an outermost bin, so that it singles out no one and samples reach its end.
 _TAIL_ROWS, _TAIL_SHARE = 30, 0.002
 # Shares of the rows apart from the most frequent value, which may be a spike at zero.
@@ -58,14 +60,21 @@ def make_bins(
     sketches: Sequence[Sketch],
     bounds: tuple[float, float],
     step: float,
+    noise: float = 0.0,
+    holes: Sequence[tuple[float, float]] = (),
 ) -> list[Bin]:
-    """The spikes, and ranges between them wherever enough rows lie."""
+    """Returns the spikes, and ranges between them wherever enough rows lie.
+
+    A range has enough rows to stand out from this `noise` in its count, and none is in the `holes`.
+    """
     bins = [Bin(value, value, rows) for value, rows in spikes.items()]
     if not sketches:
         return bins
     points, below = _rows_below(sketches, np.array(list(spikes)), step)
     total = sum(sum(sketch.counts) for sketch in sketches)
-    ranges = np.clip(total // _ROWS_PER_RANGE, _MIN_RANGES, _MAX_RANGES)
+    # Each noisy sketch is a range that has stood out already.
+    fewest = max(_MIN_RANGES, 2 * len(sketches) if noise else 0)
+    ranges = np.clip(total // max(_ROWS_PER_RANGE, LIKELY * noise), fewest, _MAX_RANGES)
     distance = (points - points[0]) / (points[-1] - points[0] or 1)
     progress = ranges * ((1 - WIDTH_WEIGHT) * below / total + WIDTH_WEIGHT * distance)
     others = total + sum(spikes.values()) - max(spikes.values(), default=0)
@@ -73,7 +82,7 @@ def make_bins(
     least_rows = max(0.5, _MIN_BIN_SHARE * others)
     # The sketches leave the spikes out, so no range stretches from the measurements to a code.
     lowest, highest = min(s.edges[0] for s in sketches), max(s.edges[-1] for s in sketches)
-    for gap in gaps(list(spikes), bounds, step):
+    for gap in gaps(sorted([*((value, value) for value in spikes), *holes]), bounds, step):
         low, high = max(gap[0], lowest), min(gap[1], highest)
         ends = [low - step / 2, high + step / 2]
         if low > high or np.ptp(np.interp(ends, points, below)) < least_rows:
@@ -114,11 +123,12 @@ def _rows_below(
 
 
 def gaps(
-    spikes: list[float], bounds: tuple[float, float], step: float
+    taken: Sequence[tuple[float, float]], bounds: tuple[float, float], step: float
 ) -> list[tuple[float, float]]:
-    """The ranges within `bounds` that the sorted spikes leave."""
-    lows = [bounds[0], *_beside(np.array(spikes), 1, step).tolist()]
-    highs = [*_beside(np.array(spikes), -1, step).tolist(), bounds[1]]
+    """Returns the ranges within `bounds` that the sorted ranges `taken` leave."""
+    starts, ends = np.array(taken).reshape(-1, 2).T
+    lows = [bounds[0], *_beside(ends, 1, step).tolist()]
+    highs = [*_beside(starts, -1, step).tolist(), bounds[1]]
     return [(low, high) for low, high in zip(lows, highs, strict=True) if low <= high]
 
 

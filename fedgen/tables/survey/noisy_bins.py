@@ -6,12 +6,13 @@ Bins are (N, 2): the first step that each holds, and the step after its last. Ga
 import numpy as np
 
 from fedgen.tables.kinds import OrderedKind
+from fedgen.tables.survey.bins import LIKELY
+from fedgen.tables.text.rounding import on_grid
 
 # About how many bins a column gets where rows are plentiful.
 _BINS = 64
-# In deviations of the noise: a count that is no chance among a hundred empty bins, and one that is
-# none in a bin where rows are expected.
-SURE, _LIKELY = 4.5, 2.5
+# In deviations of the noise, a count that is no chance among a hundred empty bins.
+SURE = 4.5
 # The fewest pieces of a public bin, which tell where in it a column ends.
 _PIECES = 4
 _SHORT_SCALE = 16
@@ -52,19 +53,13 @@ def occupied(counts: np.ndarray, deviation: float) -> np.ndarray:
     return wider
 
 
-def split(
-    bins: np.ndarray, counts: np.ndarray, deviation: float, *, is_public: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Pieces with enough rows to stand out from this noise, and the bin that each came from."""
+def split(bins: np.ndarray, counts: np.ndarray, deviation: float) -> tuple[np.ndarray, np.ndarray]:
+    """Returns pieces that can stand out from this noise, and the bin that each came from."""
     widths = bins[:, 1] - bins[:, 0]
-    rows_a_piece = max(_LIKELY * deviation, counts[widths > 1].sum() / _BINS)
-    pieces = (counts // rows_a_piece).clip(_PIECES if is_public else 1, _BINS)
+    rows_a_piece = max(LIKELY * deviation, counts[widths > 1].sum() / _BINS)
+    pieces = (counts // rows_a_piece).clip(_PIECES, _BINS)
     # A scale or a count is worth a bin for each value.
-    pieces = (
-        np.where(widths <= np.maximum(2 * pieces, _SHORT_SCALE), widths, pieces)
-        if is_public
-        else pieces.clip(max=widths)
-    )
+    pieces = np.where(widths <= np.maximum(2 * pieces, _SHORT_SCALE), widths, pieces)
     parts = [
         _between(np.unique(np.linspace(first, last, int(count) + 1).round()))
         for (first, last), count in zip(bins, pieces, strict=True)
@@ -80,22 +75,25 @@ def confirmed(
     Pieces that do not stand out alone stay if they do together, by both histograms. The
     first and the last must also be raised themselves, or a column would run past its real ends.
     """
-    rows = np.where(counts > _LIKELY * deviation, counts, 0)
+    rows = np.where(counts > LIKELY * deviation, counts, 0)
     for parent, in_parent in enumerate(earlier):
         faint = (parents == parent) & (rows == 0)
         if faint.any():
             clear = rows[(parents == parent) & ~faint]
             estimates = np.array([counts[faint].sum(), in_parent - clear.sum()])
             weights = 1 / (np.array([faint.sum(), len(clear)]) * deviation**2 + [0, before**2])
-            if (
-                together := np.average(estimates, weights=weights)
-            ) > _LIKELY / weights.sum() ** 0.5:
+            if (together := np.average(estimates, weights=weights)) > LIKELY / weights.sum() ** 0.5:
                 shares = counts[faint].clip(min=0) + deviation
                 rows[faint] = together * shares / shares.sum()
     raised = np.flatnonzero((rows > 0) & (counts > deviation))
     within = np.zeros(len(rows), bool)
     within[raised.min(initial=len(rows)) : raised.max(initial=0) + 1] = True
     return rows * within
+
+
+def value_ranges(bins: np.ndarray, step: float) -> list[tuple[float, float]]:
+    """Returns each bin's lowest and highest value."""
+    return [(low, high) for low, high in on_grid((bins - [0, 1]) * step, step).tolist()]
 
 
 def _between(edges: np.ndarray) -> np.ndarray:

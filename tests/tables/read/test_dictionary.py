@@ -9,7 +9,7 @@ from real_sites import RealSites
 
 import fedgen
 from fedgen.config.settings import DataSettings
-from fedgen.data.split import own_rows
+from fedgen.data.source import source_of
 from fedgen.errors import FedgenError
 from fedgen.tables.kinds import CATEGORY, NUMBER, Spelling
 from fedgen.tables.read import cell_by_cell
@@ -32,8 +32,8 @@ KINDS = {"age": NUMBER, "sex": CATEGORY, "weight": NUMBER}
 def site(tmp_path, dictionary, *, is_private=False, **data):
     (path := tmp_path / "north.csv").write_text(FILE)
     (tmp_path / "north.site.yaml").write_text(dictionary)
-    settings = DataSettings(name="table", modality="tables", **data)
-    return own_rows(settings, path, is_private=is_private)
+    source = source_of(DataSettings(name="table", modality="tables", path=path, **data))
+    return source.load_each_row() if is_private else source.load_train()
 
 
 @pytest.mark.parametrize("is_private", [False, True])

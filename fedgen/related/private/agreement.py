@@ -1,0 +1,117 @@
+"""The tables' columns from noisy counts. One survey covers all, with one row for each person."""
+
+from collections.abc import Mapping
+
+from fedgen.errors import FedgenError
+from fedgen.privacy.budget import CHANGES_SHARE, noise_in_total
+from fedgen.progress import log
+from fedgen.protocol.federation import Federation
+from fedgen.related.agreement import declared_rules, with_order
+from fedgen.related.layout import ROWS, Layout, before, count_of, one_table_layout
+from fedgen.related.private.rows import shared_name
+from fedgen.related.queries.noisy_changes import NoisyChanges
+from fedgen.related.schema import RelatedSchema
+from fedgen.related.shared_layout import TYPING_ERRORS, in_words, with_fixed_columns
+from fedgen.tables.agree.agreement import assembled, shared_headers
+from fedgen.tables.agree.found_rules import FoundRules
+from fedgen.tables.agree.surveys.private import even_column, noise_in_a_bin, private_columns
+from fedgen.tables.columns import Column, NumberColumn
+from fedgen.tables.kinds import DURATION, INTEGER, NUMBER
+from fedgen.tables.read import ColumnSpec
+from fedgen.tables.recodings.base import all_kinds
+from fedgen.tables.recodings.difference import Difference
+from fedgen.tables.rules.declared import read_declared, with_headers
+from fedgen.tables.rules.kinds import Rule
+from fedgen.tables.schema import TableSchema
+from fedgen.tables.survey.noisy_bins import declared_bins
+from fedgen.tables.text.headers import find_column
+
+# In deviations of the noise, a count that is taken to be real.
+_SURE = 3
+
+# By table, and then by name.
+TableColumns = Mapping[str, Mapping[str, Column]]
+
+
+def agree(federation: Federation) -> RelatedSchema:
+    settings = federation.settings
+    read_declared(settings)
+    headers, names = shared_headers(federation)
+    key = find_column(settings.data.person or "", names, "data.person: the shared table")
+    layout = one_table_layout(key, tuple(name for name in names if name != count_of(ROWS)))
+    sizes = ColumnSpec(kind=INTEGER, min=1, max=settings.privacy.max_rows)
+    surveyed = private_columns(federation, headers, names, None, counts={count_of(ROWS): sizes})
+    layout = with_fixed_columns(federation, layout, _fixed(federation, layout))
+    columns = _by_table(layout, surveyed)
+    kinds = {table: {n: c.kind for n, c in named.items()} for table, named in columns.items()}
+    layout = with_order(federation, layout.changed(kinds=kinds))
+    log.info("%s", " ".join(in_words(layout)))
+    rules = declared_rules(layout, settings.data.rules or ())
+    tables = {name: _table(federation, layout, columns, name, rules[name]) for name in layout.tree}
+    return RelatedSchema(layout=layout, tables=tables)
+
+
+def _by_table(layout: Layout, surveyed: list[Column]) -> TableColumns:
+    by_name = {column.name: column for column in surveyed}
+    return {
+        table: {
+            name: by_name[shared_name(layout, table, name)].model_copy(update={"name": name})
+            for name in (*layout.data_columns(table), *map(count_of, layout.children(table)))
+        }
+        for table in layout.tree
+    }
+
+
+def _table(
+    federation: Federation, layout: Layout, every: TableColumns, name: str, declared: list[Rule]
+) -> TableSchema:
+    columns, recodings = dict(every[name]), []
+    given = {new: every[table][old] for new, (table, old) in layout.given_columns(name).items()}
+    if isinstance(order := columns.get(layout.order.get(name, "")), NumberColumn):
+        noise = noise_in_a_bin(federation, sum(map(len, every.values())))
+        difference, distance = _distance(order, federation, noise)
+        recodings.append(difference)
+        columns[distance.name] = distance
+        columns = {header: columns[header] for header in all_kinds(layout.kinds[name], recodings)}
+    rules = FoundRules(with_headers(declared, [*every[name], *given]), given=tuple(given))
+    schema = assembled(tuple(every[name]), columns, given, recodings)
+    return rules.added_to(schema, federation.settings.data)
+
+
+def _distance(
+    order: NumberColumn, federation: Federation, noise: float
+) -> tuple[Difference, Column]:
+    """How far a row lies past the one before. Its bins follow from those of the order alone."""
+    difference = Difference(
+        column=order.name,
+        anchors=(before(order.name),),
+        side=1,
+        is_duration=not order.kind.is_numeric,
+        codes=((), ()),
+    )
+    rows = sum(client.rows for client in federation.clients)
+    bins = declared_bins(0, round((order.highs[-1] - order.lows[0]) / order.step) + 1, rows / noise)
+    kind = DURATION if difference.is_duration else NUMBER
+    return difference, even_column(difference.distance_name, kind, order.step, bins, rows)
+
+
+def _fixed(federation: Federation, layout: Layout) -> list[str]:
+    """Returns the columns of one table that seem never to change within a person."""
+    order, names = federation.settings.data.order, layout.data_columns(ROWS)
+    if order and not isinstance(order, str):
+        raise FedgenError("For these data, write data.order=COLUMN.")
+    if order:
+        names.remove(find_column(str(order), names, "data.order: the table"))
+    query = NoisyChanges(columns=[count_of(ROWS), *names])
+    total = federation.total(query, query.zero(), everyone=True).sum
+    scale = len(query.columns) ** 0.5
+    noise = scale * noise_in_total(CHANGES_SHARE, federation.settings, len(federation.clients))
+    with_several, *changed = (scale * total.counts["people"]).tolist()
+    if with_several < _SURE * noise:
+        log.warning(
+            "Too few people with several rows stand out from the noise to show which columns are "
+            "fixed within a person, so in samples all of them change."
+        )
+        return []
+    most = min(with_several / 2, _SURE * noise + TYPING_ERRORS * with_several)
+    return [name for name, people in zip(names, changed, strict=True) if people <= most]

@@ -1,1 +1,0 @@
-"""Private. Estimates each column from exact counts of values that enough rows share."""

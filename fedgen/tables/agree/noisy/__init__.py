@@ -1,1 +1,0 @@
-"""Private. Estimates each column from noisy histograms, under `privacy=dp`."""
