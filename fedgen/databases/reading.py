@@ -12,8 +12,7 @@ from fedgen.databases.catalog import definitions_in, table_names
 from fedgen.databases.connection import Database
 from fedgen.databases.definition import Definition, Field
 from fedgen.errors import FedgenError
-
-_DIGITS, _CODE = r"\d+", r"\d+(\.\d+)?|[A-Z]{1,3}-?\d[\dA-Z.]*"
+from fedgen.tables.text.numbers import NUMBER_OR_CODE
 
 
 class Contents(NamedTuple):
@@ -84,8 +83,8 @@ def _typed(values: Sequence[Any], field: Field, has_types: bool) -> pd.Series:
         if held != "string" or not has_types:
             return cells.infer_objects()
         texts = pd.Series(cells.dropna().unique()).str
-        is_lettered = texts.fullmatch(_CODE).all() and texts.match("[A-Z]").any()
-        are_codes = is_lettered or texts.fullmatch(_DIGITS).all()
+        is_lettered = texts.fullmatch(NUMBER_OR_CODE).all() and texts.contains("[A-Z]").any()
+        are_codes = is_lettered or texts.fullmatch(r"\d+").all()
         return cells.astype("category") if are_codes else cells
     with suppress(ValueError, TypeError, OverflowError):
         if field.type == "boolean":

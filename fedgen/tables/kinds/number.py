@@ -27,6 +27,7 @@ from fedgen.tables.kinds.identifier import ID
 from fedgen.tables.text import numbers, output
 from fedgen.tables.text.cells import is_text
 from fedgen.tables.text.identifiers import (
+    header_marks_code,
     header_marks_diagnosis,
     header_marks_identifier,
     integers_are_identifiers,
@@ -34,6 +35,7 @@ from fedgen.tables.text.identifiers import (
 from fedgen.tables.text.rounding import NUMBER_STEPS, written_out
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]+)?")
+_LONG_AND_NOT_ROUND = re.compile(r"[0-9]{4,}[1-9]")
 
 
 class Number(OrderedKind):
@@ -182,8 +184,9 @@ def _signs_of_codes(column: RawColumn) -> Iterator[bool]:
 def _has_lettered_codes(column: RawColumn) -> bool:
     like_codes = filter(numbers.LETTERED_CODE.fullmatch, column.filled_texts)
     lettered = [text for text in like_codes if not numbers.is_number(text)]
-    # One such cell may be a slip of the finger.
-    if column.cells.isin(lettered).sum() < 2:
+    # Among measurements, one such cell may be a slip of the finger.
+    needed = 1 if _look_like_codes(column) else 2
+    if column.cells.isin(lettered).sum() < needed:
         return False
     log.warning(
         "Column %r of %s has codes with letters among numbers, so all its values count as codes. "
@@ -191,6 +194,15 @@ def _has_lettered_codes(column: RawColumn) -> bool:
         *(column.name, column.origin),
     )
     return True
+
+
+def _look_like_codes(column: RawColumn) -> bool:
+    """Long numbers that are not round seldom come up twice by measuring."""
+    if header_marks_code(column.name):
+        return True
+    repeat = len(column.filled_texts) <= column.cells.count() / 2
+    long = [text for text in column.sample if _LONG_AND_NOT_ROUND.fullmatch(text)]
+    return repeat and len(long) > len(column.sample) / 2
 
 
 NUMBER = Number("number")

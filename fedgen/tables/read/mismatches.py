@@ -11,12 +11,11 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.kinds import CATEGORY, DATE, DURATION, EMPTY, ID, INTEGER, NUMBER, Kind
 from fedgen.tables.text import clocks, dates
-from fedgen.tables.text.numbers import LETTERED_CODE, is_number, limit_of
+from fedgen.tables.text.numbers import NUMBER_OR_CODE, is_number, limit_of
 
 _FEW_VALUES = 30
 # With so many rows, values that mostly differ are no category, and ones that repeat no identifier.
 _MANY_ROWS, _ENOUGH_ROWS = 100, 20
-_CODE = rf"\d+(?:\.\d+)?|{LETTERED_CODE.pattern}"
 # Unless all sites see a time in 830, or a date in 240131, these stay numbers.
 _UNSURE_FORMS = (*clocks.DIGIT_FORMS, *dates.SHORT_FORMS, "%Y%m%d%H")
 
@@ -52,7 +51,7 @@ class Reading(Section):
             few_values=len(distinct) <= _FEW_VALUES,
             no_identifier=filled >= _ENOUGH_ROWS and (repeat or are_small),
             all_digits=texts is not None and bool(texts.fullmatch(r"-?\d+").all()),
-            all_codes=texts is not None and bool(texts.fullmatch(f"(?:{_CODE})").all()),
+            all_codes=texts is not None and bool(texts.fullmatch(NUMBER_OR_CODE).all()),
             all_numbers=texts is not None
             and all(is_number(t) or limit_of(t) is not None for t in distinct),
             mostly_distinct=texts is not None and len(distinct) > max(_FEW_VALUES, filled / 2),

@@ -30,6 +30,7 @@ _LONGEST = 100
 _HAS_DIGIT = re.compile(r"\d")
 # V57, E849.1, K-12, 3B or 0001F.
 LETTERED_CODE = re.compile(r"[A-Z]{1,3}-?\d[\dA-Z.]*|\d+[A-Z]")
+NUMBER_OR_CODE = rf"(?:\d+(?:\.\d+)?|{LETTERED_CODE.pattern})"
 # A value past what a laboratory measures or a register tells: <0.01, > 89, 90+, <LOD, ND.
 _CENSORED = re.compile(
     r"(?:[<>]=?|[≤≥]) ?(?:(.*\d.*)|(?i:[a-z]?lo[dq]|[a-z]?dl))|(\d+)\+"

@@ -218,3 +218,21 @@ def test_a_declared_kind_does_not_hide_mixed_units(caplog):
 def test_amounts_are_not_identifiers(way):
     amounts = [2137.25 + n for n in range(40)]
     assert column([way.format(amount) for amount in amounts])[1].tolist() == amounts
+
+
+@pytest.mark.parametrize(("header", "numbers"), [("x", CODES), ("drg_code", range(100, 200))])
+def test_one_lettered_code_among_numeric_codes_is_a_code(header, numbers):
+    cells = [*map(str, np.repeat(numbers, 3)), "V89.03"]
+    kind, values = column(cells, header)
+    assert kind == CATEGORY and values.tolist() == cells
+
+
+@pytest.mark.parametrize(
+    "measured",
+    [np.repeat(range(90, 180), 3), CODES, np.repeat(range(20_000, 90_000, 500), 3)],
+    ids=["short", "all different", "round"],
+)
+@pytest.mark.parametrize("slip", ["I20", "12O", "V89.03"])
+def test_a_slip_among_measurements_is_an_error(measured, slip):
+    with pytest.raises(FedgenError, match=f"'{slip}' cannot be read as a number"):
+        column([*map(str, measured), slip])
