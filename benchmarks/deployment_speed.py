@@ -116,7 +116,7 @@ def deploy(folder: Path, names: list[str], job: list[str], latency: float) -> fl
 def summarise(run: Path) -> None:
     metrics = json.loads((run / "metrics.json").read_text())
     rounds = map(json.loads, (run / "history.jsonl").read_text().splitlines())
-    median = statistics.median(line["seconds"] for line in rounds)
+    median = statistics.median(line["seconds"] for line in rounds if line["round"])
     seconds, exchanges = metrics["run.seconds"], metrics["run.exchanges"]
     print(f"{run.name}: {seconds} s, {exchanges} exchanges, {median:.2f} s a round", flush=True)
 

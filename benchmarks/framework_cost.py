@@ -41,7 +41,7 @@ def run(*overrides):
             while job.poll() is None:
                 peak = max(peak, memory(job))
                 time.sleep(2)
-        seconds = [line["seconds"] for line in RunFolder(Path(folder)).history()]
+        seconds = [line["seconds"] for line in RunFolder(Path(folder)).history() if line["round"]]
     return statistics.median(seconds[1:]), peak / 2**20
 
 

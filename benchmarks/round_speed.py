@@ -127,7 +127,7 @@ def with_fedgen(root: Path, rounds: int) -> tuple[list[float], float]:
     job = ["experiment=cho2024", "generator=none", "partition=iid", "runtime=ray"]
     job += ["downstream.optimizer=adam"]
     job += [f"data.root={root}", f"downstream.rounds={rounds}", f"output_dir={root / 'run'}"]
-    history = RunFolder(fedgen.run(*job).path).history()
+    history = RunFolder(fedgen.run(*job).path).history()[1:]
     return [line["seconds"] for line in history], history[-1]["accuracy"]
 
 

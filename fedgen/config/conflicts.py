@@ -36,6 +36,8 @@ def _check_models(tree: Tree, typed_keys: Set[str]) -> None:
         raise FedgenError(f"downstream={downstream} needs data.target=COLUMN to predict.")
     if generator == "none" and (use := tree["downstream"]["synthetic"]) != "none":
         raise FedgenError(f"downstream.synthetic={use} needs a generator, but generator=none.")
+    if tree["downstream"].get("synthetic_share") and tree["downstream"]["synthetic"] != "replay":
+        raise FedgenError("downstream.synthetic_share needs downstream.synthetic=replay.")
 
 
 def _check_suits_modality(tree: Tree) -> None:

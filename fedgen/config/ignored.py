@@ -99,14 +99,14 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
             (*_under("generator", *training), "evaluation.every", "privacy.generator_clip"),
         )
     if settings.data.backbone is not None and not (downstream and downstream.load):
-        pretraining = {"synthetic_size", "pretrain_", "noise"}
+        pretraining = {"synthetic_size", "pretrain_", "noise", "augment"}
         yield "data.backbone", ("generator.model.waves", *_under("downstream", *pretraining))
     if not evaluation.generator and not evaluation.every:
         yield "evaluation.generator=false", ("evaluation.samples", "evaluation.judge")
     if settings.data.modality == "related":
         yield "people or related tables", ("data.target",)
     if settings.data.modality != "images":
-        yield "tables", ("evaluation.judge", "downstream.noise")
+        yield "tables", ("evaluation.judge", "downstream.noise", "downstream.augment")
     if settings.runtime.name == "local":
         yield "runtime=local", ("runtime.timeout", "runtime.join_timeout")
     if settings.is_private:

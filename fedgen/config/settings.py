@@ -231,6 +231,12 @@ class DownstreamSettings(StageSettings):
     """`adam` or `sgd` for pre-training. Unset, it is `optimizer`."""
     replay_steps: PositiveInt | None = None
     """A site stops after about this many replayed batches in a round."""
+    synthetic_share: Share | None = None
+    """For `replay`: the share of synthetic examples in each of a site's batches. Unset, a site
+    replays as much as its classes are uneven."""
+    augment: tuple[Literal["crop", "flip"], ...] = ()
+    """Random changes to training images: `[crop]`, `[flip]` or `[crop,flip]`. A crop pads by an
+    eighth of the side, and a flip swaps left and right."""
     noise: NonNegativeFloat = 0.0
     """The mean deviation of pixel noise in training, as a share of the range."""
     refit_head: bool = False

@@ -1,14 +1,15 @@
 """The classifier is pre-trained on synthetic examples, then trained across the clients."""
 
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
 from fedgen.compute import seeded
 from fedgen.config.settings import DownstreamSettings
 from fedgen.coordinator.rounds import FederatedTraining, scored
 from fedgen.coordinator.run import Run
+from fedgen.learning.augmentation import augmented
 from fedgen.learning.classifier import Classifier
+from fedgen.learning.examples import Batch
 from fedgen.learning.model import Generator
 from fedgen.learning.replay import with_noise
 from fedgen.learning.training import Plan, train
@@ -27,10 +28,14 @@ def train_downstream(run: Run, generator: Generator | None) -> Classifier:
     def score(number: int) -> dict[str, float]:
         return run.evaluator.score_round(spec, classifier)
 
-    if generator and settings.synthetic != "none" and not run.checkpoint_of("downstream"):
-        if settings.load or not classifier.derive_from(generator):
-            _pretrain(run, settings, classifier, generator)
-        run.folder.append_history({"stage": "pretrain", "round": 0, **scored(score, 0)})
+    if not run.checkpoint_of("downstream"):
+        start = "initial"
+        if generator and settings.synthetic != "none":
+            start = "pretrain"
+            if settings.load or not classifier.derive_from(generator):
+                _pretrain(run, settings, classifier, generator)
+        figures = scored(score, 0)
+        run.folder.append_history({"stage": start, "round": 0, **figures, **run.transport.traffic})
     replayed = generator if settings.synthetic == "replay" else None
     training = FederatedTraining(run, "downstream", classifier, replayed)
     training.run_rounds(score)
@@ -54,10 +59,13 @@ def _pretrain(
         batch_size=batch_size,
         optimizer=settings.pretrain_optimizer or settings.optimizer,
     )
+
+    def prepare(batch: Batch) -> Batch:
+        return with_noise(augmented(batch, settings.augment), settings.noise)
+
     with (
         stage(f"Pre-training on {size} synthetic examples"),
         seeded(run.settings.seed, "downstream", "pretrain"),
     ):
         synthetic = generator.draw(size).labelled()
-        noisy = partial(with_noise, deviation=settings.noise)
-        train(classifier, synthetic, plan, prepare=noisy)
+        train(classifier, synthetic, plan, prepare=prepare)

@@ -67,6 +67,7 @@ class FederatedTraining:
             figures |= scored(score, number)
             seconds = round(time.monotonic() - started, 3)
             line = {"stage": role, "round": number, **figures, "seconds": seconds, **notes}
+            line |= self._run.transport.traffic
             self._run.folder.append_history(line)
             self._save_checkpoint(number)
             shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())

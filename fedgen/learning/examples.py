@@ -12,6 +12,10 @@ class Batch(NamedTuple):
     features: Tensor
     labels: Tensor
 
+    @property
+    def has_images(self) -> bool:
+        return self.features.ndim == 4
+
 
 @dataclass(frozen=True)
 class Examples:

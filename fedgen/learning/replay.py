@@ -27,7 +27,7 @@ def with_noise(batch: Batch, deviation: float) -> Batch:
 
     Each image gets from none to twice `deviation`, or a clean one would be strange to the model.
     """
-    if not deviation or not _is_images(batch):
+    if not deviation or not batch.has_images:
         return batch
     pixels = batch.features.float()
     deviations = torch.rand_like(pixels[:, :1, :1, :1]) * (2 * 255 * deviation)
@@ -45,7 +45,7 @@ def with_replay(real: Batch, pool: Examples, classes: int) -> Batch:
         return Batch(batch.features, F.one_hot(batch.labels, classes).float())
 
     first, second = soft(real), soft(draw())
-    if _is_images(real):
+    if real.has_images:
         partner = soft(draw())
         share = torch.rand(len(real.labels), 1, device=real.labels.device)
         first = Batch(
@@ -55,5 +55,9 @@ def with_replay(real: Batch, pool: Examples, classes: int) -> Batch:
     return Batch(*map(torch.cat, zip(first, second, strict=True)))
 
 
-def _is_images(batch: Batch) -> bool:
-    return batch.features.ndim == 4
+def with_share(real: Batch, pool: Examples, share: float) -> Batch:
+    """Appends synthetic examples until they are this share of the batch. None is blended."""
+    # Rounded at random, so that a small batch has the share too, on average.
+    count = int(len(real.labels) * share / (1 - share) + float(torch.rand(())))
+    drawn = pool.batch(torch.randint(len(pool), (count,)), real.labels.device)
+    return Batch(*map(torch.cat, zip(real, drawn, strict=True)))

@@ -16,6 +16,7 @@ from fedgen.report.verdict import verdicts_in
 from fedgen.runs.folder import RunFolder
 
 _BOOKKEEPING = ("stage", "round", "clients", "seconds", "missed", "undone")
+TRAFFIC = ("exchanges", "bytes_down", "bytes_up")
 _WARNINGS_OF_A_KIND = 100
 
 
@@ -31,6 +32,7 @@ def write_report(
     curves = [
         plots.curves(f"{stage}: {name}", {name: values.to_frame()})
         for (stage, name), values in series(history).items()
+        if name not in TRAFFIC
     ]
     sections = [PageSection("Warning", alert) for alert in alerts(metrics)]
     sections += [happened_section(folder, metrics, warnings), *extra]
@@ -39,7 +41,7 @@ def write_report(
         sections.append(
             PageSection("Split", "What each client trains on.", [plots.heat_map(split)])
         )
-    note = "Losses are the clients' mean. A classifier's round 0 is after pre-training."
+    note = "Losses are the clients' mean. A classifier's round 0 is after any pre-training."
     sections.append(PageSection("Rounds", note, curves))
     missed = [
         (line["stage"], line["round"], client, reason)
@@ -85,7 +87,7 @@ def series(history: Sequence[Mapping[str, Any]]) -> dict[tuple[str, str], pd.Ser
     """Values by round, for each stage and figure."""
     lines: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for line in history:
-        stage = "downstream" if line["stage"] == "pretrain" else line["stage"]
+        stage = "downstream" if line["stage"] in ("initial", "pretrain") else line["stage"]
         for name, value in line.items():
             if name not in _BOOKKEEPING:
                 lines[stage, name][line["round"]] = value

@@ -13,7 +13,7 @@ from fedgen.report import plots
 from fedgen.report.csv import write_csv
 from fedgen.report.glossary import meanings
 from fedgen.report.page import PageSection, write_page
-from fedgen.report.run import series
+from fedgen.report.run import TRAFFIC, series
 from fedgen.report.scores import formatted
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.sweep_folder import SweepFolder
@@ -143,6 +143,8 @@ def _curves(runs: Sequence[RunFolder], settings: pd.DataFrame) -> Iterator[PageS
     lines: dict = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for run, title, label in zip(runs, titles, _labels(settings.iloc[:, depth:]), strict=True):
         for (stage, name), values in series(run.history()).items():
+            if name in TRAFFIC:
+                continue
             lines[title][f"{stage}: {name}"][label].append(values)
     for title, figures in lines.items():
         pictures = [

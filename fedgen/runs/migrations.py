@@ -58,8 +58,9 @@ def questions_of_version_2(query: Json, settings: Json, schema: Json | None) -> 
     downstream, generator = settings.get("downstream"), settings.get("generator")
     if generator and generator["name"] == "autoregressive":
         generator["model"].pop("direct", None)
-    if downstream and downstream["pretrain_optimizer"] is None:
-        del downstream["pretrain_optimizer"]
+    for key, unset in {"pretrain_optimizer": None, "synthetic_share": None, "augment": []}.items():
+        if downstream and downstream[key] == unset:
+            del downstream[key]
     if not generator or generator["name"] != "marginals":
         return [[query, settings, schema]]
     return [

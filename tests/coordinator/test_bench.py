@@ -126,7 +126,10 @@ def test_a_script_passes_its_own_classes_and_hears_of_each_round(run):
     job = ["data=wards", "data.rows=240", "data.target=ward", "data.holdout=0.2", "generator=none"]
     job += ["partition=halves", "strategy.name=frozen", "strategy.after=1", "downstream.rounds=2"]
     result = run(*job, plugins=OWN, callback=(lines := []).append)
-    assert lines == RunFolder(result.path).history()
+    start, *rounds = RunFolder(result.path).history()
+    assert lines == rounds
+    assert (start["stage"], start["round"]) == ("initial", 0) and 0 <= start["accuracy"] <= 1
+    assert start["exchanges"] < lines[0]["exchanges"] <= result.metrics["run.exchanges"]
     assert lines[0]["accuracy"] == lines[1]["accuracy"]
     table = clients(result)
     assert table[["size", "classes", "scored_on"]].to_numpy().tolist() == [[96, 2, "holdout"]] * 2
@@ -215,7 +218,7 @@ def test_tensorboard_has_each_round_and_each_client_its_own_rotation(run):
     result = run(*PLAIN, "tracker=tensorboard", "partition=features", "partition.rotation=180")
     events = EventAccumulator(str(result.path / "tensorboard")).Reload()
     logged = [event.value for event in events.Scalars("downstream/accuracy")]
-    assert logged == pytest.approx([x["accuracy"] for x in RunFolder(result.path).history()])
+    assert logged == pytest.approx([x["accuracy"] for x in RunFolder(result.path).history()[1:]])
     table = clients(result)
     assert set(table["scored_on"]) == {"test"} and np.ptp(table["accuracy"]) > 0.05
 

@@ -67,7 +67,7 @@ def test_bad_replies_are_left_out_and_reported(run_with_mod):
     weights = load_file(folder.model("downstream"))
     assert all(tensor.isfinite().all() for tensor in weights.values())
     for run in (folder, *others):
-        (line,) = run.history()
+        _, line = run.history()
         assert (line["clients"], list(line["missed"])) == (3, ["client 1"])
         assert "Missed rounds" in run.report.read_text()
         torch.testing.assert_close(load_file(run.model("downstream")), weights, rtol=0, atol=0)

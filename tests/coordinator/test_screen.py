@@ -64,7 +64,7 @@ def only_totals(monkeypatch):
 def test_an_update_that_is_far_too_large_is_left_out(run_with_mod, optimizer):
     job = [*JOB, *f"downstream.optimizer={optimizer}".split()]
     run = run_with_mod(faulty(1000), *job)
-    assert "grew by" in run.history()[1]["missed"]["client 1"]
+    assert "grew by" in run.history()[2]["missed"]["client 1"]
     assert_same_model(run, run_with_mod(faulty(None), *job))
 
 
@@ -132,7 +132,7 @@ def test_a_total_with_more_rows_than_were_greeted_is_undone(run_with_mod, only_t
         (update := reply_to(message, reply)).rows[""] = torch.tensor(10**9)
         return with_reply(message, update)
 
-    assert "rows" in run_with_mod(boast, *JOB).history()[1]["undone"]
+    assert "rows" in run_with_mod(boast, *JOB).history()[2]["undone"]
 
 
 @pytest.mark.parametrize(("rounds", "last"), [(2, 2), (5, 3)])
@@ -142,7 +142,7 @@ def test_a_run_that_gets_nowhere_stops(run_with_mod, only_totals, rounds, last):
 
 
 def test_without_the_screen_the_mean_is_plain_but_the_checkpoint_stays_good(run_with_mod):
-    assert run_with_mod(faulty(1000), *JOB, "screen=false").history()[1]["clients"] == 3
+    assert run_with_mod(faulty(1000), *JOB, "screen=false").history()[2]["clients"] == 3
     with pytest.raises(FedgenError, match="last good round"):
         run_with_mod(faulty(1e30, folders=(folders := [])), *JOB, "screen=false")
     checkpoint = folders[0].rewind()

@@ -72,7 +72,7 @@ def test_a_dead_ray_worker_is_replaced(tmp_path):
         (worker,) = [p for p in process.children(recursive=True) if "_Worker" in p.name()]
         worker.kill()
     assert process.returncode == 0
-    clients = [line["clients"] for line in RunFolder(tmp_path).history()]
+    clients = [line["clients"] for line in RunFolder(tmp_path).history()[1:]]
     assert sorted(clients) == [2] + [3] * 29
 
 
