@@ -33,13 +33,17 @@ def search_rules(
     target: str | None,
     given: Mapping[str, Kind] | None = None,
 ) -> FoundRules:
-    """`given` columns are numbers and dates that sampling is always given, and never draws."""
+    """`given` columns are those that sampling is always given, and never draws."""
     given = given or {}
     agreed = {
         name: header for name, header in agreed.items() if not header.is_set and not header.is_long
     }
     kinds = {**given, **{name: header.kind for name, header in agreed.items()}}
+    outside = given.keys() - agreed.keys()
     check_kinds(declared, kinds)
+    for rule in declared:
+        if _looks_up(rule, outside):
+            raise rule_error(rule, "would set a cell of another row. Put that column first.")
     find = federation.settings.data.find_rules
     find &= sum(client.rows for client in federation.clients) >= MIN_ROWS
     paired = [rule for rule in declared if isinstance(rule, Order | Tie)]
@@ -50,33 +54,45 @@ def search_rules(
         total = federation.total(query, query.zero(), everyone=True).sum
         pairs = Pairs(PairCounts(*total.orders[""].numpy()), query.ordered, given)
         # A target's classes and spikes would not survive being computed from another column.
-        ties = pairs.ties(paired, find=find, outside=given.keys() - agreed.keys())
+        ties = pairs.ties(paired, find=find, outside=outside)
         ties = [tie for tie in ties if target not in tie.columns or tie in paired]
         if find:
             counts = {name: cells.numpy() for name, cells in total.dependencies.items()}
             proposed = [r for r in query.proposals(total) if not {*r.columns} <= given.keys()]
             formulas = [rule for rule in proposed if isinstance(rule, Formula)]
             bands = [r for r in proposed if isinstance(r, Dependency) and not misfit(r, kinds)]
-            dependencies = [*read_dependencies(query.grid, counts, kinds), *bands]
+            dependencies = [*read_dependencies(query.grid, counts, kinds, outside), *bands]
             orders = pairs.orders({formula.column for formula in formulas})
             found = [*formulas, *dependencies, *_gaps_of(formulas, given), *orders]
 
     found = [rule for rule in dict.fromkeys(found) if rule not in declared]
-    found = [rule for rule in found if len(str(rule)) <= MAX_LENGTH]
+    found = [r for r in found if len(str(r)) <= MAX_LENGTH and not _looks_up(r, outside)]
     checks = _check(federation, [*declared, *found], kinds)
     for rule in declared:
         _accept_declared(rule, checks[rule])
     found = [rule for rule in found if _is_confirmed(rule, checks[rule], federation, kinds)]
+    found = [rule for rule in found if not _erases_changes(rule, checks[rule], outside)]
     found = _with_best_bands(found, checks)
     found.sort(key=lambda rule: _preference(rule, checks[rule], given))
     skip_codes = [rule for rule, counts in checks.items() if counts.broken_by_codes]
     return FoundRules(declared, found, ties, pairs, skip_codes, tuple(given))
 
 
+def _looks_up(rule: Rule, names: Collection[str]) -> bool:
+    return isinstance(rule, Dependency) and rule.dependent.column in names
+
+
+def _erases_changes(rule: Rule, counts: RuleCounts, outside: Collection[str]) -> bool:
+    """Between rows an exception is an event, such as one change of state in a long history."""
+    spans_rows = isinstance(rule, Dependency) and any(name in outside for name in rule.columns)
+    return spans_rows and counts.broken > 0
+
+
 def _first_query(
     kinds: dict[str, Kind], agreed: Mapping[str, Agreed], paired: Sequence[Rule], find: bool
 ) -> RuleCandidates:
     usable = [name for name, kind in kinds.items() if not kind.is_empty] if find else []
+    usable.sort(key=lambda name: name not in agreed)
     if len(usable) > MAX_COLUMNS:
         log.warning(
             "Rules are sought only among the first %d columns. Declare others in data.rules.",
@@ -85,12 +101,13 @@ def _first_query(
     searched = {name: agreed[name] for name in usable[:MAX_COLUMNS] if name in agreed}
     texts = [name for name in searched if kinds[name].is_category]
     few = [name for name in searched if kinds[name].is_numeric and searched[name].few_values]
+    given_keys = [n for n in usable[:MAX_COLUMNS] if n not in agreed and kinds[n].is_category]
     names = {*usable[:MAX_COLUMNS], *(name for rule in paired for name in rule.columns)}
     return RuleCandidates(
         kinds={name: kind for name, kind in kinds.items() if name in names},
         find=find,
-        dependents=list(searched),
-        paired=[*texts, *few][:MAX_PAIRED],
+        dependents=[*searched, *given_keys],
+        paired=[*texts, *few, *given_keys][:MAX_PAIRED],
     )
 
 

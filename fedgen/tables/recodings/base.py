@@ -29,7 +29,7 @@ class Recoding(Section):
     @property
     @abstractmethod
     def sources(self) -> tuple[str, ...]:
-        """The columns that it reads. What it adds goes just before the first of them."""
+        """The columns that it reads. What it adds goes just before the first that is the row's."""
 
     @property
     def revealed(self) -> tuple[str, ...]:
@@ -91,7 +91,7 @@ def all_kinds(kinds: Mapping[str, Kind], recodings: Iterable[Recoding]) -> dict[
         taken = set(map(column_key, names))
         if clash := [name for name in recoding.added if column_key(name) in taken]:
             raise FedgenError(f"Rename the column {clash[0]!r}: fedgen needs that name itself.")
-        place = names.index(recoding.sources[0])
+        place = names.index(next(name for name in recoding.sources if name in names))
         entries[place:place] = recoding.added.items()
     return dict(entries)
 

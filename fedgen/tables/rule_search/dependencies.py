@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -98,9 +98,15 @@ def _rows_with_one_key(codes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray,
 
 
 def read_dependencies(
-    grid: DependencyTrials, counts: Mapping[str, np.ndarray], kinds: Mapping[str, Kind]
+    grid: DependencyTrials,
+    counts: Mapping[str, np.ndarray],
+    kinds: Mapping[str, Kind],
+    outside: Collection[str],
 ) -> Iterator[Dependency]:
-    """The best first. A simple key beats a pair, text a number, and a coarse key a fine one."""
+    """The best first. A simple key beats a pair, text a number, and a coarse key a fine one.
+
+    A key of the row's own beats one `outside` it, which some rows lack.
+    """
     pairs, broken, chance = counts["pairs"].copy()
     places = {key: index for index, key in enumerate(grid.keys)}
     rates = np.where(pairs > 0, broken / pairs.clip(min=1), 1)
@@ -113,7 +119,8 @@ def read_dependencies(
         index, column = found
         key, is_value = grid.keys[index], not grid.dependents[column].function
         is_number = not key[0].function and not kinds[key[0].column].is_category
-        return len(key), is_value, is_number, -column, counts["values"][index]
+        is_outside = any(term.column in outside for term in key)
+        return len(key), is_value, is_outside, is_number, -column, counts["values"][index]
 
     taken = Counter[Term]()
     is_found = holds(broken, pairs) & beats_chance(broken, chance)

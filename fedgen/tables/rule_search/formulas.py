@@ -20,7 +20,7 @@ _RATES = ("(1 - r)", "(1 + r)", "(1 - r / 100)", "(1 + r / 100)", "r / 100")
 _CHANGES = ("(a - b) / a", "(a - b) / b")
 # Short formulas, each with the number of a table's first columns that are tried in it.
 _SHAPES = {
-    **dict.fromkeys(["a * b", "a + b", "a - b", "a / b"], 300),
+    **dict.fromkeys(["a", "a * b", "a + b", "a - b", "a / b"], 300),
     **dict.fromkeys([f"a * {rate}" for rate in _RATES], 40),
     **dict.fromkeys([*_CHANGES, *(f"100 * {ratio}" for ratio in ("a / b", *_CHANGES))], 40),
     **dict.fromkeys([f"a * b * {rate}" for rate in _RATES], 20),
@@ -88,6 +88,8 @@ def _from_dates(site: Measures) -> Iterator[Formula]:
     for column, source in itertools.permutations(dates, 2):
         if site.step(column) == DAY > site.step(source):
             yield Formula(column, f"date({quoted(source)})")
+        elif site.step(column) == site.step(source):
+            yield Formula(column, quoted(source))
     names = [name for name in site.numbers if not site.kinds[name].is_date]
     tries: list[tuple[tuple[str, ...], tuple[str, ...]]] = [
         *(((name,), _PARTS) for name in dates),

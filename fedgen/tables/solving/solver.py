@@ -64,9 +64,9 @@ class Solver:
                 self._steps[node] = FormulaStep(rule, str(rule) in book.skip_codes, self._computed)
             elif isinstance(rule, Dependency):
                 movable = [key for key in rule.keys if not key.function and key not in used]
-                self._steps[node] = LookupStep(lookups[rule], columns, movable)
+                self._steps[node] = LookupStep(lookups[rule], columns, movable, book.given)
             used.update(rule.inputs)
-        self._lookups = [LookupStep(lookup, columns, ()) for lookup in lookups.values()]
+        self._lookups = [LookupStep(lookup, columns, (), book.given) for lookup in lookups.values()]
         self._marks = [
             recoding
             for recoding in recodings

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from fedgen.tables.read.expressions import evaluate
+from fedgen.tables.read.expressions import evaluate, with_names
 from fedgen.tables.rules.kinds import Formula
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows
@@ -71,7 +71,8 @@ class FormulaStep(Step):
             )
             return result - rows[self._name][chosen_cells]
 
-        best, cyclic = rows[name][chosen], _CYCLIC.search(self._expression)
+        best = rows[name][chosen]
+        cyclic = _CYCLIC.search(with_names(self._expression, lambda name: ""))
         if not cyclic:
             # A wide first stride sees the slope of a result that moves in steps, such as an age.
             earlier, latest = best + (np.ptp(rows.extent(name)) or 1) / 4, best

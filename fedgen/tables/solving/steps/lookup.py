@@ -16,6 +16,8 @@ from fedgen.tables.solving.steps.base import Step, nearest_moments
 from fedgen.tables.text.rounding import on_grid
 
 _QUANTILES = 10_000
+# An empty key has no entry if the rows too rare to be listed exceed this share of its own.
+_MAX_UNLISTED = 0.1
 
 
 class Entries(NamedTuple):
@@ -27,7 +29,10 @@ class Entries(NamedTuple):
     exceptions: float
 
     @classmethod
-    def of(cls, combination: Combination, columns: Mapping[str, Column]) -> "Entries":
+    def of(
+        cls, combination: Combination, columns: Mapping[str, Column], given: Collection[str] = ()
+    ) -> "Entries":
+        """A `given` key may be empty, as the row before a first row is, if that fixes the cell."""
         table, rows = combination.entries(columns)
         is_usable, floats = np.ones(len(table), bool), []
         for place, term in enumerate(combination.dependency.terms):
@@ -39,7 +44,8 @@ class Entries(NamedTuple):
                 step = column.step if isinstance(column, NumberColumn) and not term.function else 0
                 floats.append(on_grid(table[place].to_numpy(float, na_value=np.nan), step))
         cells = np.stack(floats, axis=1)
-        is_usable &= ~np.isnan(cells[:, :-1]).any(axis=1)
+        is_drawn = [key.column not in given for key in combination.dependency.keys]
+        is_usable &= ~np.isnan(cells[:, :-1][:, is_drawn]).any(axis=1)
         cells, rows = cells[is_usable], rows[is_usable]
         # A key whose dependent is empty in all its rows keeps that as its entry.
         is_empty = np.isnan(cells[:, -1])
@@ -47,7 +53,11 @@ class Entries(NamedTuple):
         _, first, keys = np.unique(_hashed(cells[best_first, :-1]), True, True)
         is_other = np.isin(np.arange(len(rows)), first, invert=True) & ~is_empty[best_first]
         kept, totals = best_first[first], np.bincount(keys, rows[best_first], len(first))
-        return cls(cells[kept], totals, rows[best_first][is_other].sum())
+        others = np.bincount(keys, rows[best_first] * is_other, len(first))
+        unlisted = columns[combination.name].counts[-1]
+        is_sure = (others == 0) & (unlisted <= _MAX_UNLISTED * totals)
+        is_entry = is_sure | ~np.isnan(cells[kept, :-1]).any(axis=1)
+        return cls(cells[kept][is_entry], totals[is_entry], others[is_entry].sum())
 
     def draw(self, cells: np.ndarray, places: list[int], uniforms: np.ndarray) -> np.ndarray:
         """For each row, an entry that has its cells at these places, or -1. By their counts."""
@@ -68,11 +78,16 @@ def _hashed(cells: np.ndarray) -> np.ndarray:
 
 class LookupStep(Step):
     def __init__(
-        self, combination: Combination, columns: Mapping[str, Column], movable: Collection[Term]
+        self,
+        combination: Combination,
+        columns: Mapping[str, Column],
+        movable: Collection[Term],
+        given: Collection[str],
     ) -> None:
         """The `movable` keys are those that no earlier step has used."""
-        self._rule, self._entries = combination.rule, Entries.of(combination, columns)
+        self._rule, self._entries = combination.rule, Entries.of(combination, columns, given)
         self._terms = *self._keys, self._dependent = combination.dependency.terms
+        self._is_drawn = [t.column not in given or t == self._dependent for t in self._terms]
         self._is_about_gaps = self._dependent.function == "empty"
         self._movable = () if self._is_about_gaps else movable
         # A row keeps its earlier terms rather than its later ones. If the model drew a state
@@ -99,14 +114,15 @@ class LookupStep(Step):
     def broken(self, rows: DrawnRows) -> np.ndarray:
         """A key that has no entry is let through if it was given, or only says what is empty."""
         are_given = np.all([rows.is_pinned(key) for key in self._keys], axis=0)
-        is_excused = (are_given | self._is_about_gaps) & ~self._has_entry(rows, len(self._keys))
+        may_lack = are_given | self._is_about_gaps | (not all(self._is_drawn))
+        is_excused = may_lack & ~self._has_entry(rows, len(self._keys))
         return self._applies(rows) & ~self._has_entry(rows, len(self._terms)) & ~is_excused
 
     def _cells(self, rows: DrawnRows) -> np.ndarray:
         return np.stack([rows.term(term) for term in self._terms], axis=1)
 
     def _applies(self, rows: DrawnRows) -> np.ndarray:
-        return ~np.isnan(self._cells(rows)).any(axis=1)
+        return ~np.isnan(self._cells(rows)[:, self._is_drawn]).any(axis=1)
 
     def _has_entry(self, rows: DrawnRows, terms: int) -> np.ndarray:
         known = _hashed(self._entries.cells[:, :terms])
@@ -131,7 +147,9 @@ class LookupStep(Step):
             chosen[is_tried] = self._entries.draw(cells[is_tried], kept, uniforms[is_tried])
         for place, term in enumerate(self._terms):
             wanted = self._entries.cells[chosen, place]
-            _put(rows, term, (chosen >= 0) & (wanted != rows.term(term)), wanted)
+            _put(
+                rows, term, (chosen >= 0) & ~is_held[:, place] & (wanted != rows.term(term)), wanted
+            )
 
 
 def _nearest(numbers: np.ndarray, known: np.ndarray) -> np.ndarray:
