@@ -40,11 +40,15 @@ class Exposure(Query[Exposed]):
 
     @property
     def columns(self) -> dict[str, CategoryColumn]:
-        """All whose texts the model file holds, the lookups of rules included."""
+        """All whose texts the model file holds, the lookups of rules included.
+
+        A given column repeats another's texts, which are checked there.
+        """
         return {
             name: column
             for name, column in self.table.by_name.items()
             if isinstance(column, CategoryColumn) and column.values and not column.form
+            if name not in self.table.rules.given
         }
 
     def zero(self) -> Exposed:
