@@ -48,8 +48,8 @@ def check_is_header(header: Row, body: Sequence[Row], origin: str) -> None:
     named = [(name, cells) for name, cells in zip(names, below, strict=False) if name]
     if _is_record(named):
         raise FedgenError(
-            f"{origin} seems to have no header: line {header.line} looks like data. "
-            "Put a line of column names above it."
+            f"{origin} seems to have no header, or one of several rows: line {header.line} looks "
+            "like data. Put one line of column names above the data."
         )
 
 

@@ -1,7 +1,6 @@
 """Finds the table in a grid of text: below its title, above its footer, without blank rows."""
 
 import itertools
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -23,11 +22,9 @@ _SAMPLE = 200
 _CHUNK = 250
 _MAX_FOOTER = 10
 # With so many rows, of which at most this share has a value of its own, a column holds categories.
-_ROWS_TO_COMPARE, _LONE_SHARE = 20, 0.02
-TOTAL = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt\w*|totaal|totale)\b( ?\((n ?= ?)?\d[^()]*\))?:?",
-    re.IGNORECASE,
-)
+_ROWS_TO_COMPARE, _LONE_SHARE = 10, 0.02
+# How seldom a first row of data may be taken for a second row of the header.
+_CHANCE = 0.005
 
 
 class FoundTable(NamedTuple):
@@ -50,10 +47,13 @@ def find_table(rows: Iterable[Row], origin: str) -> FoundTable:
     header = header[: max(extent(row.cells) for row in top[start:])]
     data = (row for row in itertools.chain(body, filled) if row.cells[: len(header)] != header)
     table = _gather(header, _without_footer(data, header, origin), origin)
+    if not len(table.lines):
+        return table
+    _check_one_header_row(table, origin)
+    table = _without_summaries(table, origin)
     if len(header) == 1:
         return _with_empty_cells(table, [line for line in blank_lines if line > top[start].line])
-    _check_one_header_row(table, origin)
-    return _without_summaries(table, origin)
+    return table
 
 
 def _filled(rows: Iterable[Row], blank_lines: list[int]) -> Iterator[Row]:
@@ -87,14 +87,15 @@ def _check_one_header_row(table: FoundTable, origin: str) -> None:
     firsts = [column[0] for column in table.columns if pd.notna(column[0])]
     if any(is_number(text) or is_date(text) for text in firsts):
         return
-    is_alone = []
+    chances = []
     for column in table.columns:
-        codes = column.cat.codes.to_numpy()
-        rows = np.bincount(codes[1:] + 1, minlength=len(column.cat.categories) + 1)[1:]
-        repeats = rows.any() and (rows == 1).sum() <= _LONE_SHARE * len(codes)
-        if codes[0] >= 0 and repeats:
-            is_alone.append(rows[codes[0]] == 0)
-    if sum(is_alone) >= max(2, len(is_alone) / 2):
+        codes = column.cat.codes.to_numpy(np.intp) + 1
+        rows = np.bincount(codes)
+        lone_rows = (rows == 1).sum()
+        is_usual_gap = codes[0] == 0 and rows[0] > 1
+        if lone_rows <= 1 + _LONE_SHARE * len(codes) and not is_usual_gap:
+            chances.append(lone_rows / len(codes) if rows[codes[0]] == 1 else 1)
+    if 2 * chances.count(1) <= len(chances) and np.prod(chances) < _CHANCE:
         raise FedgenError(
             f"{origin}, line {table.lines[0]}: its cells are in no other row, so it seems to be a "
             "second row of the header. Give each column one name, in one row."
@@ -122,15 +123,12 @@ def _without_footer(rows: Iterator[Row], header: list[str], origin: str) -> Iter
     end = len(tail)
     for position in reversed(range(1, len(tail))):
         line, cells = tail[position]
-        is_total = TOTAL.fullmatch(next(cell.strip() for cell in cells if cell.strip()))
-        if is_total and not any(set(cells[:1]) == set(row.cells[:1]) for row in tail[:position]):
-            end = position
-        elif filled_count(cells) > 2 or filled_count(cells) >= filled_count(header):
+        if filled_count(cells) > 2 or filled_count(cells) >= filled_count(header):
             break
-        elif line > tail[position - 1].line + 1 or _is_note(cells, tail[0].cells):
+        if line > tail[position - 1].line + 1 or _is_note(cells, tail[0].cells):
             end = position
     if end < len(tail):
-        log.warning("%s: left out the total or notes from line %d on.", origin, tail[end].line)
+        log.warning("%s: left out the notes from line %d on.", origin, tail[end].line)
     yield from tail[:end]
 
 

@@ -25,9 +25,9 @@ from fedgen.tables.read.dictionary import Dictionary
 from fedgen.tables.read.far_times import without_far_times
 from fedgen.tables.read.files import FORMATS, WORKBOOK, content_of, format_of, table_files
 from fedgen.tables.read.header import extent, is_series
-from fedgen.tables.read.layout import TOTAL
 from fedgen.tables.read.parsing import Cells
 from fedgen.tables.read.reading import column_name, reading_errors
+from fedgen.tables.read.summary_rows import says_it_is_summary
 from fedgen.tables.read.table import Table
 from fedgen.tables.read.translation import translated
 from fedgen.tables.text.cells import as_text, from_values, spelled, text_cells
@@ -96,16 +96,17 @@ def _read_file(path: Path, named: Sequence[str]) -> tuple[dict[str, np.ndarray],
             grid = [row.cells for row in formats.sheet_rows(content, path, only_sheet=True)]
             start = _header_position([[cells] for cells in grid[:_TITLE_LINES]], named, path)
             width = extent(grid[start])
-            frame = _records(grid[start][:width], [cells[:width] for cells in grid[start + 1 :]])
+            header, *rows = (cells[:width] for cells in grid[start:])
+            frame = _records(header, rows, path)
         else:
             frame, delimiter = _delimited(_lines(content), named, path)
     check_width(frame.shape[1], str(path))
     found: dict[str, np.ndarray] = {}
-    for position, header in enumerate(frame.columns):
-        name = column_name(str(header)) or f"column {position + 1}"
+    for position, title in enumerate(frame.columns):
+        name = column_name(str(title)) or f"column {position + 1}"
         if column_key(name) in map(column_key, found):
             raise FedgenError(f"{path} has two columns named {name!r}. Rename one.")
-        if column_name(str(header)) or column_key(name) in map(column_key, named):
+        if column_name(str(title)) or column_key(name) in map(column_key, named):
             found[name] = _as_text(frame.iloc[:, position])
     if not found:
         raise FedgenError(f"{path} has no column with a name.")
@@ -142,9 +143,8 @@ def _delimited(lines: list[str], named: Sequence[str], path: Path) -> tuple[pd.D
     start = _header_position(top, named, path)
     header = _likeliest(top[start], named)
     delimiter = marks[top[start].index(header)] if len(header) > 1 else ","
-    return _records(
-        header, list(_rows(lines[start + 1 :], delimiter, len(header), path))
-    ), delimiter
+    rows = list(_rows(lines[start + 1 :], delimiter, len(header), path))
+    return _records(header, rows, path), delimiter
 
 
 def _likeliest(ways: list[list[str]], named: Collection[str]) -> list[str]:
@@ -226,15 +226,17 @@ def _is_one_record(text: str, delimiter: str) -> bool:
     return False
 
 
-def _records(header: list[str], rows: list[list[str]]) -> pd.DataFrame:
+def _records(header: list[str], rows: list[list[str]], path: Path) -> pd.DataFrame:
     """Without repeats of the header, and without totals, which every row would move."""
-
-    def is_record(cells: list[str]) -> bool:
-        first, *others = [cell.strip() for cell in cells if cell.strip()] or [""]
-        is_total = TOTAL.fullmatch(first) and all(map(is_number, others))
-        return bool(first) and cells != header and not is_total
-
-    return pd.DataFrame(list(filter(is_record, rows)), columns=header, dtype=object)
+    filled = [cells for cells in rows if "".join(cells).strip() and cells != header]
+    records = [cells for cells in filled if not says_it_is_summary(cells)]
+    if left_out := len(filled) - len(records):
+        log.warning(
+            "%s: left out %d rows that hold only numbers and a label such as Total. "
+            "If that word is a category, spell it another way.",
+            *(path, left_out),
+        )
+    return pd.DataFrame(records, columns=header, dtype=object)
 
 
 def _json_lines(content: bytes, named: Sequence[str], path: Path) -> pd.DataFrame:

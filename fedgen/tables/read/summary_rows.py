@@ -1,12 +1,11 @@
 """Finds the rows that sum up the rows above them, whatever their label.
 
-A match counts by how unlikely it is by chance, in bits. So 1, 2, 3 has no total.
+Evidence counts by how unlikely it is by chance, in bits. So 1, 2, 3 has no total.
 """
 
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,134 +13,209 @@ import pandas as pd
 from fedgen.tables.text import numbers
 from fedgen.tables.text.cells import by_row
 
-_LABEL = re.compile(
-    r"(.* )?((grand |sub)?totals?|sum|mean|average|avg|median|sd|std\.?( ?dev\.?)?|min|max)\b.*",
-    re.IGNORECASE,
+_TOTAL = (
+    r"(grand |sub-?|sous-)?(totals?|totaal|totale)|total g[eé]n[eé]ral|sum"
+    r"|(zwischen|teil|gesamt)?summe|gesamt(ergebnis)?"
 )
-_STATISTICS: tuple[Callable[..., Any], ...] = (
-    *(np.sum, np.mean, np.median, np.min, np.max),
-    *(np.std, partial(np.std, ddof=1)),
+_TOTAL_LABEL = re.compile(rf"({_TOTAL})( ?\((n ?= ?)?\d[^()]*\))?:?", re.IGNORECASE)
+_OTHER_LABEL = re.compile(
+    rf"subtotal\b.*|.* subtotal|({_TOTAL}):.*|(mean|median|sd|std\.?( ?dev\.?)?):?", re.IGNORECASE
 )
-_MAX_COLUMNS, _SAMPLE, _FOOTER_ROWS, _FIRST_WINDOW = 20, 50, 10, 64
-_MIN_RECORDS = 4
-# The bits that one row needs, and that all rows of a kind need together.
-_BITS_A_ROW, _BITS_IN_ALL = 6, 16
-# So that one sum alone is never enough.
-_MAX_BITS_A_CELL = 11
-# The bits of a gap in a column that the rows above fill, and those of a label such as Mean.
-_BITS_OF_GAP, _BITS_OF_LABEL = 6, 12
+_MAX_COLUMNS, _SAMPLE, _FOOTER_ROWS, _WINDOW = 20, 50, 10, 1024
+# One or two rows often add up to the next, as where all columns grow in step.
+_MIN_TERMS = 3
+# A report shows its summaries early and often, so a table without any is soon left alone.
+_MAX_MISSES = 50
+# A column whose value changes in fewer of its rows is sorted into groups.
+_SORTED_CHANGES = 0.45
+# The bits that a row needs to count, and that the rows of one kind need together.
+_BITS_A_ROW, _BITS_IN_ALL = 6, 18
+# What a cell costs that is no statistic, as a ratio is none.
+_BITS_OF_MISFIT = 3
+
+
+def says_it_is_summary(cells: Sequence[str]) -> bool:
+    """What one row shows by itself: a label such as Total, beside nothing but numbers."""
+    texts = [cell.strip() for cell in cells]
+    label, *others = [text for text in texts if text] or [""]
+    # SD is also a state, and the median a nerve, so such a word counts only beside an empty cell.
+    is_label = _TOTAL_LABEL.fullmatch(label) or ("" in texts and _OTHER_LABEL.fullmatch(label))
+    return bool(is_label) and all(map(numbers.is_number, others))
 
 
 def summary_rows(columns: Sequence[pd.Series]) -> np.ndarray:
     """Returns whether each row is a subtotal, a total, a mean or the like."""
     sheet = _Sheet(columns)
-    is_summary = np.zeros(len(columns[0]), bool)
-    if not sheet.numbers.size:
-        return is_summary
-    subtotals = dict(sheet.subtotals())
-    if sum(subtotals.values()) >= _BITS_IN_ALL:
-        is_summary[list(subtotals)] = True
-    for block in sheet.other_candidates(is_summary):
-        found = dict(sheet.statistics(block, is_summary))
-        if sum(found.values()) >= _BITS_IN_ALL:
-            is_summary[list(found)] = True
+    bits = sheet.evidence()
+    is_summary = sheet.labelled_summaries()
+    is_clear = bits >= _BITS_A_ROW
+    if sheet.is_sum[is_clear].sum() > 1 and bits[is_clear & sheet.is_sum].sum() >= _BITS_IN_ALL:
+        is_summary |= is_clear & sheet.is_sum
+    is_summary |= bits >= _BITS_IN_ALL
+    for marks in sheet.marks:
+        is_summary |= _marked_as_summaries(marks, bits)
     return is_summary
+
+
+def _marked_as_summaries(marks: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Where most rows with one label, or with the same gaps, are summaries, the others are too."""
+    sizes = np.bincount(marks)
+    found = []
+    for mark in np.unique(marks[bits > 0]):
+        matches = bits[(marks == mark) & ~np.isnan(bits)]
+        share_as_rare = sizes[sizes <= sizes[mark]].sum() / len(marks)
+        enough = matches.sum() - math.log2(share_as_rare) >= _BITS_IN_ALL
+        if enough and 2 * len(matches) > sizes[mark] and 2 * sizes[mark] <= len(marks):
+            found.append(mark)
+    return np.isin(marks, found)
 
 
 class _Sheet:
     def __init__(self, columns: Sequence[pd.Series]) -> None:
-        self._columns = columns
-        numeric = [column for column in columns if _holds_numbers(column)][:_MAX_COLUMNS]
-        self.numbers = np.array([_numbers_of(column) for column in numeric]).T
-        self._has_label = np.zeros(len(columns[0]), bool)
-        for column in columns[:2]:
-            labels = [text for text in column.cat.categories if _LABEL.fullmatch(text[:40])]
-            self._has_label |= column.isin(labels).to_numpy()
+        self._columns, self._rows = columns, len(columns[0])
+        is_numeric = [_holds_numbers(column) for column in columns]
+        numeric = [c for c, is_one in zip(columns, is_numeric, strict=True) if is_one]
+        texts = [c for c, is_one in zip(columns, is_numeric, strict=True) if not is_one]
+        values = [_numbers_of(column) for column in numeric[:_MAX_COLUMNS]]
+        self._numbers = np.array(values).reshape(len(values), self._rows).T
+        self._sums_above = np.nancumsum(self._numbers, 0) - np.nan_to_num(self._numbers)
+        self._labels = [c.cat.codes.to_numpy(np.intp) + 1 for c in texts[:_MAX_COLUMNS]]
+        self._gaps = _gap_patterns(columns)
+        # Ways to part the rows into kinds. Each gives a row the number of its kind.
+        self.marks = [self._gaps, *self._labels]
+        # Whether a row that `evidence` has matched holds a sum.
+        self.is_sum = np.zeros(self._rows, bool)
 
-    def subtotals(self) -> Iterator[tuple[int, float]]:
-        """Yields each row that is the sum of those since the last such row, with its bits."""
-        start, window, rows = 0, _FIRST_WINDOW, len(self.numbers)
-        while start < rows:
-            block = self.numbers[start : start + window]
-            above = np.nan_to_num(block).cumsum(0) - np.nan_to_num(block)
-            is_sum = np.isclose(block, above, rtol=1e-9, atol=0.006) & (above != 0)
-            for place in np.flatnonzero(is_sum.any(1)).tolist():
-                bits = self._bits_of_sum(start, start + place, is_sum[place])
-                if bits >= _BITS_A_ROW:
-                    yield start + place, bits
-                    start, window = start + place + 1, _FIRST_WINDOW
-                    break
-            else:
-                if start + window >= rows:
-                    return
-                window *= 4
+    def labelled_summaries(self) -> np.ndarray:
+        """A word such as Total may be a category, but then other rows look like its rows."""
+        has_label = np.zeros(self._rows, bool)
+        for column in self._columns[:2]:
+            texts = column.cat.categories
+            labels = [t for t in texts if _TOTAL_LABEL.fullmatch(t) or _OTHER_LABEL.fullmatch(t)]
+            has_label |= column.isin(labels).to_numpy()
+        records = np.flatnonzero(~has_label)
+        found = np.zeros(self._rows, bool)
+        if len(records):
+            is_apart = ~np.isin(self._gaps, self._gaps[records])
+            is_apart[records[-1] :] |= not has_label[: records[-1]].any()
+            for row in np.flatnonzero(has_label & is_apart):
+                found[row] = says_it_is_summary(self._texts_of(row))
+        return found
 
-    def other_candidates(self, is_subtotal: np.ndarray) -> list[np.ndarray]:
-        """Returns runs of rows: the last ones, and those with a label."""
-        is_tried = self._has_label.copy()
-        if is_tried.mean() > 0.5:  # The words are the column's values.
-            is_tried[:] = False
-        is_tried[max(2, len(is_tried) - _FOOTER_ROWS) :] = True
-        rows = np.flatnonzero(is_tried & ~is_subtotal)
-        return np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    def evidence(self) -> np.ndarray:
+        """For each row, the bits with which it sums up rows above it, or NaN if it does not."""
+        bits = np.full(self._rows, np.nan)
+        is_odd, is_last = self._odd_rows(), np.arange(self._rows) >= self._rows - _FOOTER_ROWS
+        starts, row, misses = [0], 0, 0
+        while (row := self._next_to_try(row + 1, starts[-1], is_odd | is_last)) < self._rows:
+            blocks = self._blocks(row, starts, np.isnan(bits))
+            found, is_sum = max((self._match(row, block) for block in blocks), default=(-1, False))
+            # Many a record has the least or the usual value of each column.
+            if found >= _BITS_A_ROW or (found >= 0 and is_odd[row]):
+                bits[row], self.is_sum[row] = found, is_sum
+                starts.append(row + 1)
+            misses = 0 if found >= 2 * _BITS_A_ROW else misses + 1
+            if misses == _MAX_MISSES:
+                is_odd = np.zeros(self._rows, bool)
+            if misses > 2 * _MAX_MISSES:
+                row = max(row, self._rows - _FOOTER_ROWS - 1)
+        return bits
 
-    def statistics(self, rows: np.ndarray, is_summary: np.ndarray) -> Iterator[tuple[int, float]]:
-        """Yields those of the rows that hold a statistic of their group, or of all above."""
-        is_summary = is_summary.copy()
-        for row in rows.tolist():
-            records = np.flatnonzero(~is_summary[:row])
-            if len(records) < _MIN_RECORDS:
-                continue
-            earlier_summaries = np.flatnonzero(is_summary[: records[-1]])
-            group = records[records > earlier_summaries.max(initial=-1)]
-            is_last = row >= len(is_summary) - _FOOTER_ROWS
-            parts = [group, records] if is_last and len(group) < len(records) else [group]
-            bits = max(self._bits_of_statistic(row, part) for part in parts)
-            if bits >= _BITS_A_ROW + _BITS_OF_GAP:
-                is_summary[row] = True
-                yield row, bits
+    def _odd_rows(self) -> np.ndarray:
+        """Rows that lack cells which most have, or stand alone in a column that is sorted."""
+        is_odd = self._gaps != np.bincount(self._gaps).argmax()
+        for labels in self._labels:
+            changes = np.r_[True, labels[1:] != labels[:-1], True]
+            if changes.mean() < _SORTED_CHANGES:
+                is_odd |= changes[:-1] & changes[1:]
+        return is_odd
 
-    def _bits_of_sum(self, start: int, row: int, is_sum: np.ndarray) -> float:
-        cells, group = self.numbers[row], self.numbers[start:row]
-        # Beside its sums, a subtotal may have its group's key, a count or a mean.
-        is_explained = is_sum | np.isnan(cells) | (cells == group[-1]) | (cells == len(group))
-        is_explained |= _shows(cells, np.nan_to_num(group).mean(0))
-        looks = self._bits_of_looks(row, np.arange(start, row))
-        terms = (np.nan_to_num(group[:, is_sum]) != 0).sum(0).max()
-        # One or two rows that add up to the next are chance, unless that looks like no record.
-        if not is_explained.all() or (terms < 3 and not looks) or (terms < 2 and not start):
-            return 0
-        digits = np.log2(abs(cells[is_sum]) / _units(cells[is_sum]))
-        return float(digits.clip(max=_MAX_BITS_A_CELL).sum()) + looks
+    def _next_to_try(self, first: int, start: int, is_odd: np.ndarray) -> int:
+        """The next row that is odd, or has the sum of the rows since `start` in some column."""
+        for low in range(first, self._rows, _WINDOW):
+            rows = slice(low, low + _WINDOW)
+            cells, sums = self._numbers[rows], self._sums_above[rows] - self._sums_above[start]
+            has_sum = (np.isclose(cells, sums, rtol=1e-9, atol=0.006) & (cells != 0)).any(1)
+            if (is_tried := has_sum | is_odd[rows]).any():
+                return low + int(is_tried.argmax())
+        return self._rows
 
-    def _bits_of_statistic(self, row: int, records: np.ndarray) -> float:
-        filled = np.flatnonzero(~np.isnan(self.numbers[row]))
-        possible = list(_STATISTICS)
-        for column in filled:  # The first column mostly rules out all, which saves the others.
-            cell, values = self.numbers[row, [column]], self.numbers[records, column]
+    def _blocks(self, row: int, starts: list[int], is_record: np.ndarray) -> Iterator[np.ndarray]:
+        """The records that a row may sum up: the last group, the last run of a label, or all."""
+        last = row - 1
+        while not is_record[last]:
+            last -= 1
+        firsts = {next(start for start in reversed(starts) if start <= last)}
+        if last < row - 1 or row >= self._rows - _FOOTER_ROWS:
+            # Below a subtotal may stand the total of several groups.
+            runs = [s for s in starts if 0 < s <= last and not is_record[max(s - 2, 0)]]
+            firsts |= {0, *runs[-1:]}
+        for labels in self._labels[:2]:
+            first = last
+            while first and labels[first - 1] == labels[last]:
+                first -= 1
+            if last - first >= _MIN_TERMS:
+                firsts.add(first)
+        for first in firsts:
+            yield first + np.flatnonzero(is_record[first:row])
+
+    def _match(self, row: int, records: np.ndarray) -> tuple[float, bool]:
+        """The bits, which are negative if the row does not match, and whether it holds a sum."""
+        filled = np.flatnonzero(~np.isnan(self._numbers[row]))
+        bits, misfits, has_sum = 0.0, 0, False
+        for column in filled:
+            cell, values = self._numbers[row, column], self._numbers[records, column]
             values = values[~np.isnan(values)]
-            possible = [f for f in possible if len(values) > 1 and _shows(cell, f(values)).all()]
-            if not possible:
-                return 0
-        if not len(filled):
-            return 0
-        cells, above = self.numbers[row, filled], self.numbers[records][:, filled]
-        spread = np.ptp(np.nanquantile(above, [0.1, 0.9], axis=0), axis=0)
-        # A record may well hold the least or the median of a column, so only new values count.
-        is_new = ~(above == cells).any(0)
-        is_outside = ~((above <= cells).any(0) & (above >= cells).any(0))
-        surprise = np.log2(np.maximum(spread, abs(cells) * is_outside) / _units(cells) + 1)
-        looks = self._bits_of_looks(row, records)
-        # Among the last rows of many tables, one number alone would match now and then.
-        if is_new.sum() + bool(looks) < 2 and not self._has_label[row]:
-            return 0
-        return float(surprise[is_new].sum()) + looks
+            if (found := _bits_of_sum(cell, values)) is not None:
+                has_sum |= found > 0
+            elif (found := _bits_of_statistic(cell, values)) is None:
+                found, misfits = -_BITS_OF_MISFIT, misfits + 1
+            if misfits > len(filled) / 3:
+                return -1, False
+            bits += found
+        return bits if len(filled) else -1, has_sum
 
-    def _bits_of_looks(self, row: int, records: np.ndarray) -> float:
-        codes = (column.cat.codes.to_numpy() for column in self._columns)
-        has_gap = any(cells[row] < 0 and (cells[records] >= 0).all() for cells in codes)
-        is_labelled = self._has_label[row] and not self._has_label[records].any()
-        return _BITS_OF_GAP * has_gap + _BITS_OF_LABEL * is_labelled
+    def _texts_of(self, row: int) -> list[str]:
+        return ["" if pd.isna(column[row]) else column[row] for column in self._columns]
+
+
+def _bits_of_sum(cell: float, values: np.ndarray) -> float | None:
+    terms, error, unit = np.count_nonzero(values), abs(cell - values.sum()), _unit(cell)
+    if error > min(unit, 1) / 2:
+        # A sheet may round what it shows, and yet add up all the digits.
+        unit = min(1, unit, *map(_unit, values[:_MIN_TERMS])) * (1 + 2 * math.sqrt(terms))
+        if 2 * error > unit or terms < _MIN_TERMS or abs(cell) <= abs(values).max():
+            return None
+    if terms < _MIN_TERMS or (values == cell).any():
+        return 0
+    return math.log2(max(1, abs(cell) / unit * (terms - 2)))
+
+
+def _bits_of_statistic(cell: float, values: np.ndarray) -> float | None:
+    if len(values) < 2:
+        return None
+    unit, ordered = _unit(cell), np.sort(values)
+    statistics = [len(values), ordered[0], ordered[-1], np.median(ordered), values.mean()]
+    statistics += [values.std(), values.std(ddof=1)]
+    if min(abs(cell - statistic) for statistic in statistics) > 0.5001 * min(unit, 1):
+        return None
+    # A record may well hold the least or the median of a column, so only new values count.
+    if len(values) < _MIN_TERMS or (values == cell).any():
+        return 0
+    spread = ordered[len(values) * 3 // 4] - ordered[len(values) // 4]
+    return math.log2(max(1, spread / unit))
+
+
+def _unit(number: float) -> float:
+    """Returns the place of the last digit that is not zero: 10 for 150, and 0.1 for 2.5."""
+    digits, _, exponent = f"{number:.11e}".partition("e")
+    return 10.0 ** (int(exponent) - len(digits.partition(".")[2].rstrip("0")))
+
+
+def _gap_patterns(columns: Sequence[pd.Series]) -> np.ndarray:
+    """Returns one number for the rows that are empty in the same columns."""
+    gaps = pd.DataFrame({place: column.isna() for place, column in enumerate(columns)})
+    return pd.factorize(pd.util.hash_pandas_object(gaps, index=False))[0]
 
 
 def _holds_numbers(column: pd.Series) -> bool:
@@ -158,17 +232,3 @@ def _numbers_of(column: pd.Series) -> np.ndarray:
         readings = ([read(text) for text in texts] for read in numbers.READERS.values())
         values = pd.Series(min(readings, key=lambda read: read.count(None)), dtype="float64")
     return by_row(column, values).to_numpy("float64")
-
-
-def _units(values: np.ndarray) -> np.ndarray:
-    """Returns the place of each number's last digit that is not zero: 10 for 150, 0.1 for 2.5."""
-    units = abs(values) * 1e-9
-    for unit in 10.0 ** np.arange(-8, 10):
-        is_multiple = np.isclose(values / unit, (values / unit).round(), rtol=1e-12, atol=0)
-        units[is_multiple & (values != 0)] = unit
-    return np.where(values == 0, 1, units)
-
-
-def _shows(cells: np.ndarray, results: np.ndarray) -> np.ndarray:
-    """Whether each cell is that result, rounded to its decimals."""
-    return abs(cells - results) <= 0.5001 * _units(np.nan_to_num(cells)).clip(max=1)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fedgen.errors import FedgenError
 from fedgen.tables.read import read_table
+from fedgen.tables.read.line_by_line import read_site_table
 
 
 def records(seed=0, rows=60):
@@ -73,9 +74,13 @@ def test_a_merged_cell_fills_its_rows(tmp_path):
     assert_reads_as(path, frame)
 
 
-def test_a_second_header_row_over_categories_is_refused(tmp_path):
-    path = saved(records()[["ward", "sex"]], tmp_path)
-    path.write_text("stay,patient\n" + path.read_text())
+@pytest.mark.parametrize(
+    ("top", "step"),
+    [("stay,patient\nward,sex\n", 1), ("a,b\nc,d\n", 4), ("ward,sex\n,at birth\n", 1)],
+)
+def test_a_second_header_row_over_categories_is_refused(tmp_path, top, step):
+    path = saved(records()[["ward", "sex"]][::step], tmp_path, header=False)
+    path.write_text(top + path.read_text())
     with pytest.raises(FedgenError, match=r"line 2: .* second row of the header"):
         read_table(path)
 
@@ -93,3 +98,47 @@ def test_a_first_record_may_have_rare_values(tmp_path):
     frame = records()
     frame.loc[0, ["ward", "sex"]] = ["none", "unknown"]
     assert_reads_as(saved(frame, tmp_path), frame)
+
+
+def with_rows_below_groups(frame, make):
+    return pd.concat(
+        part for _, group in frame.groupby("ward") for part in (group, *make(group))
+    ).reset_index(drop=True)
+
+
+def test_each_group_may_have_statistics_in_any_language(tmp_path):
+    def statistics(group):
+        return [summary(group, {"ward": f"{s}-arvo"}, s) for s in ("count", "mean", "std", "max")]
+
+    frame = records()
+    assert_reads_as(saved(with_rows_below_groups(frame, statistics), tmp_path), frame)
+
+
+@pytest.mark.parametrize("flaw", ["groups of one", "rounded", "deleted row", "nested"])
+def test_subtotals_need_not_be_neat(tmp_path, flaw):
+    sizes = [1, 30, 2, 1, 17, 9] if flaw == "groups of one" else 10
+    frame = records().assign(ward=np.repeat(list("ABCDEF"), sizes))
+
+    def subtotals(group):
+        yield summary(group, {"ward": "小計"}, "sum")
+        if flaw == "nested" and (end := group.index[-1] + 1) % 20 == 0:
+            yield summary(frame[end - 20 : end], {"ward": "合計"}, "sum")
+
+    report = with_rows_below_groups(frame, subtotals)
+    if flaw == "rounded":
+        frame, report = frame.round(), report.round()
+    if flaw == "deleted row":
+        frame, report = frame.drop(3), report.drop(3)
+    assert_reads_as(saved(report, tmp_path), frame)
+
+
+def test_total_may_be_a_category(tmp_path):
+    frame = records()[["ward", "pulse"]].assign(ward=["Partial", "Partial", "Total"] * 20)
+    assert_reads_as(saved(frame, tmp_path), frame)
+
+
+def test_a_private_site_leaves_out_what_one_row_shows_to_be_a_summary(tmp_path):
+    kept = "A,F,61\nSD,M,72\nAverage,,80\nTotal knee,,66\n"
+    summaries = "Subtotal,,133\nA Subtotal,,133\nZwischensumme,,9\n,Total,279\nMean,,69.75\nSD,,8\n"
+    (path := tmp_path / "rows.csv").write_text(f"ward,sex,pulse\n{summaries}{kept}")
+    assert read_site_table(path, None).frame["pulse"].tolist() == ["61", "72", "80", "66"]
