@@ -7,7 +7,7 @@ from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
 from fedgen.modality import find_modality
 from fedgen.progress import stage
-from fedgen.report.verdict import no_verdicts
+from fedgen.report.verdict import ONLY_TABLES, no_verdicts
 from fedgen.scoring.findings import Findings
 
 
@@ -42,7 +42,7 @@ def withheld_error(findings: Findings) -> FedgenError:
 
 def _why_no_verdicts(settings: Settings, findings: Findings) -> str:
     if settings.data.modality == "images":
-        return "Only synthetic tables get a pass."
+        return ONLY_TABLES
     if failure := findings.metrics.get("generator.scores.reason"):
         return f"The scoring failed with {' '.join(failure.split())}"
     return "With evaluation.generator=false, the samples are not scored."

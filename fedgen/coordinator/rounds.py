@@ -1,6 +1,7 @@
 """The one round loop, and the closed-form refit that may follow it."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 
@@ -25,6 +26,8 @@ from fedgen.tensors import under
 Score = Callable[[int], dict[str, float]]
 # So many undone rounds in a row stop the run.
 _MAX_UNDONE = 3
+# The rounds that the log tells of, after the first. The run's history has them all.
+_LINES_A_STAGE = 4
 
 
 class FederatedTraining:
@@ -71,7 +74,9 @@ class FederatedTraining:
             self._run.folder.append_history(line)
             self._save_checkpoint(number)
             shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
-            log.info("%s round %d/%d: %s (%.1f s)", role, number, rounds, shown, seconds)
+            is_told = number in (1, rounds) or number % math.ceil(rounds / _LINES_A_STAGE) == 0
+            tell = log.info if is_told else log.debug
+            tell("%s round %d/%d: %s (%.1f s)", role, number, rounds, shown, seconds)
             self._run.watchers.round_ended(copy.deepcopy(line))
 
     def refit(self) -> None:

@@ -9,6 +9,7 @@ SUBJECTS = {
     "fidelity": "Whether the synthetic data is like the real data.",
     "disclosure": "Whether attacks on it find real people.",
 }
+ONLY_TABLES = "Only synthetic tables get a pass."
 _MAX_REASONS = 8
 
 
@@ -79,7 +80,7 @@ def verdict_lines(metrics: Mapping[str, Any]) -> list[str]:
     """For the end of a command."""
     verdicts = verdicts_in(metrics)
     if reason := shared_lack(verdicts):
-        return [f"No verdict. {reason}"]
+        return [] if reason == ONLY_TABLES else [f"No verdict. {reason}"]
     return [
         line
         for name, (level, reasons) in verdicts.items()
