@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
+    from fedgen.api.destination import check_destination
     from fedgen.tables.sample.synthesizer import TableSynthesizer
 
     model, table, output = load(args.model), args.table.expanduser(), args.output.expanduser()
@@ -29,5 +30,6 @@ def execute(args: Namespace) -> None:
         )
     if output.resolve() == table.resolve():
         raise FedgenError("Write to another file, or the drawn cells cannot be told from the real.")
+    check_destination(output, args.model.expanduser())
     model._write_filled(table, output, args.seed)
     log.info("Wrote %s", args.output)

@@ -31,7 +31,8 @@ _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
 _MOMENT_HEADER = re.compile(r"\b(date|epoch|unix|ts|at|created|updated)\b|time")
 _BIRTH_HEADER = re.compile(r"(?!.*\b(expected|estimated|due)\b).*\b(dob\b|birth|born\b|geburt)")
 # A year, a month or a day.
-_PERIOD = re.compile(r"\d{4}(-\d\d){0,2}")
+# What names a whole year, month or day, by NumPy's name for that unit.
+_PERIODS = {"Y": r"\d{4}", "M": r"\d{4}\D\d\d?", "D": r"\d{4}(\D\d\d?){2}|\d{8}"}
 _YEARS = np.arange("1900", "2101", dtype="datetime64[Y]").astype("datetime64[s]").astype(float)
 
 
@@ -164,10 +165,11 @@ class Date(OrderedKind):
         return float(as_numbers(moment)[0])
 
     def range_end(self, text: str, number: float) -> float:
-        if not _PERIOD.fullmatch(text):
-            return number
-        following = (np.datetime64(text) + 1).astype("datetime64[s]")
-        return float(following.astype(np.int64)) - 0.001
+        for unit, pattern in _PERIODS.items():
+            if re.fullmatch(pattern, text.strip()):
+                period = np.datetime64(int(number), "s").astype(f"datetime64[{unit}]")
+                return float((period + 1).astype("datetime64[s]").astype(np.int64)) - 0.001
+        return number
 
     def label(self, number: float, width: float = 0.0) -> str:
         if not width:

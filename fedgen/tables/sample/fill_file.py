@@ -1,6 +1,8 @@
 """`fedgen fill`: a file with its gaps filled, written as the file was."""
 
+import codecs
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -8,11 +10,13 @@ from fedgen.files import atomic_path
 from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.models.base import TableGenerator
 from fedgen.tables.read import Table, column_key, read_table
+from fedgen.tables.read.files import TEXT
 from fedgen.tables.read.frame_file import storable
 from fedgen.tables.sample.fill import fill_frame
 from fedgen.tables.sample.writers import _escape_formula, _fits_a_sheet, writer_for
-from fedgen.tables.text.cells import as_text, spelled
-from fedgen.tables.text.imitation import writer_like
+from fedgen.tables.text import numbers
+from fedgen.tables.text.cells import as_text, is_text, spelled
+from fedgen.tables.text.imitation import Habits, habits_of, writer_like
 
 _EXAMPLES = 200
 
@@ -28,11 +32,13 @@ def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> N
         columns = {column_key(column.name): column for column in model.schema.user_columns}
         given = {name: _given(table, name, columns.get(column_key(name))) for name in table.kinds}
         filled = fill_frame(model, pd.DataFrame(given), seed)
+        examples = [_examples(table, name) for name in table.kinds]
+        habits = habits_of(examples, has_decimal_commas=delimiter == ";")
         for name in table.kinds:
             if suffix == ".csv" or not _may_be_typed(table, name, columns.get(column_key(name))):
-                filled[name] = _as_written(table, name, filled[name], delimiter)
+                filled[name] = _as_written(table, name, filled[name], habits)
     with atomic_path(output) as scratch:
-        _write(filled, scratch, suffix, delimiter)
+        _write(filled, scratch, suffix, delimiter, _encoding_after(source))
 
 
 def _texts(table: Table, name: str) -> pd.Series:
@@ -46,8 +52,8 @@ def _is_in_a_form(table: Table, name: str) -> bool:
 
 def _given(table: Table, name: str, column: Column | None) -> pd.Series:
     """Returns the column as the model is to read it."""
-    is_text = column is not None and not isinstance(column, NumberColumn)
-    if _is_in_a_form(table, name) or (is_text and name not in table.dtypes):
+    wants_text = column is not None and not isinstance(column, NumberColumn)
+    if _is_in_a_form(table, name) or (wants_text and name not in table.dtypes):
         return _texts(table, name)
     values = table.frame[name]
     return values.convert_dtypes() if table.kinds[name].is_whole else values
@@ -55,39 +61,64 @@ def _given(table: Table, name: str, column: Column | None) -> pd.Series:
 
 def _may_be_typed(table: Table, name: str, column: Column | None) -> bool:
     """Whether a workbook or Parquet can hold the values in place of their texts, at no loss."""
-    if name in table.dtypes or table.kinds[name].is_date or table.kinds[name].is_empty:
+    kind, cells = table.kinds[name], table.raw_cells(name)
+    if not is_text(cells) or kind.is_date or kind.is_empty:
+        return True
+    if name in table.dtypes and not kind.is_numeric:
         return True
     if isinstance(column, NumberColumn):
-        return not table.units.get(column_key(name))
+        return not numbers.units(cells.cat.categories.tolist())
     pairs = pd.DataFrame({"text": _texts(table, name), "value": table.frame[name]})
     pairs = pairs.dropna(subset="text").drop_duplicates("text")
     return all(spelled(value) == text.removesuffix(".0") for text, value in pairs.to_numpy())
 
 
-def _as_written(table: Table, name: str, filled: pd.Series, delimiter: str) -> pd.Series:
+def _as_written(table: Table, name: str, filled: pd.Series, habits: Habits) -> pd.Series:
     """Returns the given cells as they stood, and the drawn ones in the same way."""
     texts, values = _texts(table, name), table.frame[name]
     is_given = values.notna() if table.kinds[name].is_ordered else texts.notna()
     if table.kinds[name].is_empty:
         is_given[:] = False
     is_drawn = ~is_given & filled.notna()
-    firsts = texts[is_given].drop_duplicates().index[:_EXAMPLES]
-    examples = dict(zip(texts[firsts], values[firsts].astype(object), strict=True))
-    write = writer_like(examples, has_decimal_commas=delimiter == ";")
-    if not table.kinds[name].is_ordered and examples:
-        write = spelled
+    write = spelled
+    if table.kinds[name].is_ordered or table.kinds[name].is_empty:
+        write = writer_like(_examples(table, name), habits)
     return texts.mask(is_drawn, filled[is_drawn].astype(object).map(write))
 
 
-def _write(frame: pd.DataFrame, path: Path, suffix: str, delimiter: str) -> None:
+def _examples(table: Table, name: str) -> dict[str, Any]:
+    """Returns some of an ordered column's texts, each with its value."""
+    if not table.kinds[name].is_ordered:
+        return {}
+    texts, values = _texts(table, name), table.frame[name]
+    firsts = texts[values.notna()].drop_duplicates().index[:_EXAMPLES]
+    return dict(zip(texts[firsts], values[firsts].astype(object), strict=True))
+
+
+def _encoding_after(source: Path) -> str:
+    """Excel takes a file for UTF-8 only by its mark, so only plain UTF-8 comes back without one."""
+    if source.suffix.lower() not in TEXT:
+        return "utf-8"
+    content = source.read_bytes()
+    is_plain = content.decode(errors="replace").encode() == content.removeprefix(codecs.BOM_UTF8)
+    return "utf-8" if is_plain else "utf-8-sig"
+
+
+def _csv_text(cell: Any) -> str:
+    """A number such as -1,5 or +3% is no formula."""
+    text = spelled(cell)
+    return text if numbers.is_number(text) else _escape_formula(text)
+
+
+def _write(frame: pd.DataFrame, path: Path, suffix: str, delimiter: str, encoding: str) -> None:
     if suffix == ".parquet":
         frame.apply(
             lambda column: storable(column) if column.dtype == object else column
         ).to_parquet(path)
     elif suffix == ".csv":
-        texts = frame.astype(object).map(lambda cell: _escape_formula(spelled(cell)), "ignore")
+        texts = frame.astype(object).map(_csv_text, "ignore")
         texts.rename(columns=_escape_formula).to_csv(
-            path, sep=delimiter, index=False, lineterminator="\n"
+            path, sep=delimiter, index=False, lineterminator="\n", encoding=encoding
         )
     else:
         with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:

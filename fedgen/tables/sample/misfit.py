@@ -12,6 +12,8 @@ from fedgen.tables.text.numbers import as_numbers
 _ENOUGH_CELLS = 5
 # With this share of its rows in values that it cannot name, a model expects unknown ones.
 _MANY_RARE = 0.1
+# Low enough for one of two codes, as where a file has W and M for F and M.
+_MANY_UNKNOWN = 0.3
 
 
 def check_fits_model(column: Column, cells: pd.Series) -> None:
@@ -24,12 +26,12 @@ def check_fits_model(column: Column, cells: pd.Series) -> None:
 
 def _check_codes(column: CategoryColumn, given: pd.Series) -> None:
     unknown = given[column.encode(given) == column.suppressed]
-    if 2 * len(unknown) <= len(given):
+    if len(unknown) <= _MANY_UNKNOWN * len(given):
         return
     folded = {value.casefold() for value in column.values}
     is_closed = column.counts[column.suppressed] < _MANY_RARE * sum(column.counts)
-    is_other_coding = is_closed and len(unknown) >= _ENOUGH_CELLS and unknown.nunique() > 1
-    if is_other_coding or unknown.str.casefold().isin(folded).any():
+    is_other_coding = is_closed and len(unknown) >= _ENOUGH_CELLS and given.nunique() > 1
+    if is_other_coding or unknown.str.casefold().isin(folded).sum() > _MANY_UNKNOWN * len(given):
         raise FedgenError(
             f"The column {column.name!r} has values such as {unknown.iloc[0]!r}, where the model "
             f"has {', '.join(map(repr, column.values[:5]))}. Recode it, or leave it out."

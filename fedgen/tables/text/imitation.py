@@ -2,9 +2,9 @@
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedgen.tables.text import numbers
 from fedgen.tables.text.cells import spelled
@@ -21,33 +21,62 @@ _TIMES = ["", " %H:%M", " %H:%M:%S", "T%H:%M", "T%H:%M:%S", " %I:%M %p"]
 _FIRST_ZERO = re.compile(r"\b0(?=\d)")
 
 
-def writer_like(given: Mapping[str, Any], *, has_decimal_commas: bool) -> Callable[[Any], str]:
-    """`given` has some of a column's texts, each with its value."""
-    if given and all(isinstance(value, datetime) for value in given.values()):
-        return _date_writer(given)
-    point, comma = numbers.READERS["decimal-point"], numbers.READERS["decimal-comma"]
-    if any(point(text) != value and comma(text) == value for text, value in given.items()):
-        has_decimal_commas = True
-    elif any(comma(text) != value and point(text) == value for text, value in given.items()):
-        has_decimal_commas = False
-    units = {found.groups() for text in given if (found := _AROUND_DIGITS.fullmatch(text))}
+# Some of a column's texts, each with its value.
+Examples = Mapping[str, Any]
+
+
+class Habits(NamedTuple):
+    """How a file writes decimals and days, for a column whose own cells do not show it."""
+
+    has_decimal_commas: bool
+    day: str | None
+
+
+def habits_of(columns: Sequence[Examples], *, has_decimal_commas: bool) -> Habits:
+    commas = (found for found in map(_has_decimal_commas, columns) if found is not None)
+    days = (found[0] for found in map(_date_pattern, columns) if found)
+    return Habits(next(commas, has_decimal_commas), next(days, None))
+
+
+def writer_like(given: Examples, habits: Habits) -> Callable[[Any], str]:
+    pattern, has_commas = _date_pattern(given), _has_decimal_commas(given)
+    point = "," if (habits.has_decimal_commas if has_commas is None else has_commas) else "."
+    amounts = (text for text, value in given.items() if isinstance(value, int | float))
+    units = {found.groups() for text in amounts if (found := _AROUND_DIGITS.fullmatch(text))}
     before, after = units.pop() if len(units) == 1 else ("", "")
 
     def write(value: Any) -> str:
         text = spelled(value)
-        if not isinstance(value, int | float):
-            return text
-        return before + (text.replace(".", ",") if has_decimal_commas else text) + after
+        if isinstance(value, datetime) and pattern:
+            return value.strftime("".join(pattern))
+        if isinstance(value, datetime) and habits.day and not given:
+            return text.replace(value.date().isoformat(), value.strftime(habits.day))
+        if isinstance(value, int | float):
+            return before + text.replace(".", point) + after
+        return text
 
     return write
 
 
-def _date_writer(given: Mapping[str, Any]) -> Callable[[Any], str]:
+def _has_decimal_commas(given: Examples) -> bool | None:
+    """None if no cell tells."""
+    point, comma = numbers.READERS["decimal-point"], numbers.READERS["decimal-comma"]
+    told = (
+        comma(text) == value
+        for text, value in given.items()
+        if (point(text) == value) != (comma(text) == value)
+    )
+    return next(told, None)
+
+
+def _date_pattern(given: Examples) -> tuple[str, str] | None:
+    """That of the day, and that of the time."""
+    if not given or not all(isinstance(value, datetime) for value in given.values()):
+        return None
     for day, time in itertools.product([*_DAYS, *_WORDED_DAYS], _TIMES):
-        pattern = day + time
-        if all(_unpadded(when.strftime(pattern)) == _unpadded(t) for t, when in given.items()):
-            return lambda when: when.strftime(pattern) if isinstance(when, datetime) else str(when)
-    return spelled
+        if all(_unpadded(when.strftime(day + time)) == _unpadded(t) for t, when in given.items()):
+            return day, time
+    return None
 
 
 def _unpadded(text: str) -> str:

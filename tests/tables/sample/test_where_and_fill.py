@@ -176,7 +176,10 @@ def test_fill_refuses_rows_of_another_table(model):
 
 @pytest.mark.parametrize(
     ("asked", "first", "last"),
-    [("2024", 1, 20), (slice("2023-11", "2024-01"), 1, 20), ("2024-01-05", 5, 5)],
+    [
+        *((asked, 1, 20) for asked in ("2024", 2024, "2024-1", slice("2023-11", "2024/01"))),
+        *((asked, 5, 5) for asked in ("2024-01-05", "2024-1-5", "20240105")),
+    ],
 )
 def test_a_year_a_month_and_a_day_stand_for_all_of_them(model, asked, first, last):
     seen = model.sample(500, where={"seen": asked}, seed=0)["seen"]
@@ -199,6 +202,28 @@ def test_a_german_file_is_filled_in_german(model, tmp_path):
     assert re.fullmatch(r"F;1\d\d(,\d)?;\d\d\.01\.2024 \d\d:\d\d;1\.234,00", filled)
 
 
+def test_an_empty_column_is_filled_as_the_others_are_written(model, tmp_path):
+    given = "sex;height;seen;left;change\nM;;;13.01.2024;-1.5\n"
+    row = filled_file(model, tmp_path, given, "csv").read_text().splitlines()[1]
+    assert re.fullmatch(r"M;1\d\d(\.\d)?;\d\d\.01\.2024 [\d:]+;13\.01\.2024;-1\.5", row)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "windows-1252"])
+def test_signs_and_umlauts_come_back_as_a_spreadsheet_reads_them(model, tmp_path, encoding):
+    (source := tmp_path / "in.csv").write_text("age;Änderung;x\n;-1,5;+3%\n", encoding)
+    model._write_filled(source, output := tmp_path / "out.csv", 0)
+    header, row = output.read_text("utf-8").splitlines()
+    assert header == "\ufeff" * (encoding != "utf-8") + "age;Änderung;x"
+    assert row.endswith(";-1,5;+3%")
+
+
+def test_the_text_of_a_typed_file_stays_text(model, tmp_path):
+    given = {"age": [30, None], "share": ["3%", "5%"], "version": ["1.10", "1.2"]}
+    pd.DataFrame(given).to_parquet(source := tmp_path / "in.parquet")
+    model._write_filled(source, output := tmp_path / "out.xlsx", 0)
+    assert pd.read_excel(output, dtype=object).iloc[0].tolist() == [30, "3%", "1.10"]
+
+
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
 def test_given_cells_keep_their_text_in_a_typed_file(model, tmp_path, suffix):
     text = "height,age,share,version\n180.5,30,3%,1.10\n,40,5%,1.2\n"
@@ -209,7 +234,11 @@ def test_given_cells_keep_their_text_in_a_typed_file(model, tmp_path, suffix):
 
 @pytest.mark.parametrize(
     ("name", "change"),
-    [("sex", lambda cells: cells.str.lower()), ("height", lambda cells: cells / 2.54)],
+    [
+        ("sex", lambda cells: cells.str.lower()),
+        ("sex", lambda cells: ["W", "M"] * 6),
+        ("height", lambda cells: cells / 2.54),
+    ],
 )
 def test_fill_refuses_other_codes_and_units(model, name, change):
     rows = people(12, 1)
