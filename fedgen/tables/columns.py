@@ -162,7 +162,8 @@ class NumberColumn(_Column):
         return replace(super().style, step=self.step, low=self.lows[0], high=self.highs[-1])
 
     def written(self, cells: Any) -> pd.Series:
-        if cells.dtype == object:  # Numbers and dates are text if they carry marks, such as <0.01.
+        # Numbers and dates are text if they carry marks, such as <0.01.
+        if pd.api.types.is_string_dtype(cells.dtype):
             return as_text_dtype(pd.Series(cells, dtype=object, name=self.name), self.dtype)
         return super().written(cells)
 

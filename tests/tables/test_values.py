@@ -53,7 +53,7 @@ def test_dates_keep_to_working_days_and_hours(rng, aggregation):
     opening = pd.to_timedelta(rng.integers(8 * 60, 17 * 60, ROWS), "min")
     booked = days_between(rng, "2020", "2024", "B") + opening
     made = drawn(agreed(booked, aggregation=aggregation))["x"].dt
-    assert set(made.weekday) == set(range(5))
+    assert set(made.day_of_week) == set(range(5))
     assert set(made.hour) == set(range(8, 17))
     assert made.year.value_counts(normalize=True).max() < 0.32
 
@@ -77,7 +77,7 @@ def test_dates_without_a_pattern_get_no_more_columns(rng, last):
 def test_small_sites_lose_no_weekday(rng):
     days = days_between(rng, "2020", "2024", "B")
     schema = agree(*(pd.DataFrame({"x": days[start : start + 14]}) for start in range(0, 210, 14)))
-    assert set(drawn(schema)["x"].dt.weekday) >= set(range(5))
+    assert set(drawn(schema)["x"].dt.day_of_week) >= set(range(5))
 
 
 @both_aggregations
@@ -124,7 +124,7 @@ def test_a_count_since_1970_is_a_date_under_a_header_that_speaks_of_time(rng, un
     schema = agreed({"created_at": counts, "account": rng.permutation(counts)})
     assert schema.column_kinds == {"created_at": "date", "account": "id"}
     made = pd.to_datetime(drawn(schema)["created_at"], unit=unit).dt
-    assert made.weekday.max() == 4 and made.hour.max() == 0 and made.year.nunique() > 3
+    assert made.day_of_week.max() == 4 and made.hour.max() == 0 and made.year.nunique() > 3
 
 
 def test_the_zero_date_of_a_database_is_a_gap(rng):
@@ -242,7 +242,8 @@ def test_sets_keep_their_tags_and_their_order(rng, aggregation, separator):
     days = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
     cells, answers = tag_cells(rng, days, separator), []
     schema = agreed([*cells, f"Mon{separator}Secret"], aggregation=aggregation, answers=answers)
-    assert round_trip(schema, pd.DataFrame({"x": cells}))["x"].tolist() == cells
+    given = pd.DataFrame({"x": cells})
+    assert round_trip(schema, given)["x"].equals(given["x"])
     assert "Secret" not in json.dumps(answers) + schema.model_dump_json()
 
 

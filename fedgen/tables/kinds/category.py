@@ -64,7 +64,7 @@ def separator_in(column: RawColumn) -> str | None:
 def _as_categorical(values: pd.Series, style: Style, dtype_of_levels: Any) -> pd.Series:
     texts = pd.Index(style.order or style.values, dtype=object)
     parsed = _parsed(texts, dtype_of_levels)
-    levels = texts if parsed is None or not parsed.is_unique else parsed
+    levels = texts.astype(output.TEXT) if parsed is None or not parsed.is_unique else parsed
     dtype = pd.CategoricalDtype(levels, ordered=bool(style.order))
     cells = pd.Categorical.from_codes(texts.get_indexer(values), dtype=dtype)
     return pd.Series(cells, name=values.name)

@@ -103,7 +103,7 @@ def _column(table: Table, name: str, kind: Kind, spelling: Spelling) -> pd.Serie
         return by_row(text, kind.series(list(map(read_cell, texts))))
     declared = _spec(table, name).values or ()
     spelled = [v if v in declared else None if is_sheet_error(v) else canonical(v) for v in texts]
-    return pd.Series(np.array([*spelled, None], dtype=object)[text.cat.codes.to_numpy()])
+    return by_row(text, pd.Series(spelled, dtype=object))
 
 
 def _vote(text: str, readers: Mapping[OrderedKind, Reader]) -> tuple[Kind, float]:

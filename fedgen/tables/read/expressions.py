@@ -26,7 +26,8 @@ def _moments(seconds: np.ndarray) -> pd.DatetimeIndex:
 def _part(name: str) -> Callable[[np.ndarray], np.ndarray]:
     if name == "week":
         return lambda seconds: _moments(seconds).isocalendar().week.to_numpy(float, na_value=np.nan)
-    return lambda seconds: getattr(_moments(seconds), name).to_numpy(float)
+    attribute = "day_of_week" if name == "weekday" else name
+    return lambda seconds: getattr(_moments(seconds), attribute).to_numpy(float)
 
 
 def _completed_years(start: np.ndarray, end: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ class Cells:
             None if is_sheet_error(text) and text not in declared else text
             for text in unified(texts, declared)
         ]
-        return pd.Series(np.array([*values, None], dtype=object)[cells.cat.codes.to_numpy()])
+        return by_row(cells, pd.Series(values, dtype=object))
 
     def _read_all(
         self, column: RawColumn, kind: OrderedKind, readers: Mapping[str, Reader], texts: list[str]

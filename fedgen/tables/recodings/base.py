@@ -12,6 +12,7 @@ from fedgen.errors import FedgenError
 from fedgen.tables.columns import Column
 from fedgen.tables.kinds import Kind
 from fedgen.tables.read import Table, column_key
+from fedgen.tables.text.cells import frame_of
 
 # By column name, an array or a Series with a cell for each row.
 NewCells = dict[str, Any]
@@ -80,7 +81,7 @@ def restored(
 
 
 def with_cells(frame: pd.DataFrame, cells: NewCells) -> pd.DataFrame:
-    return pd.DataFrame(dict(frame.items()) | cells, copy=False) if cells else frame
+    return frame_of(dict(frame.items()) | cells) if cells else frame
 
 
 def all_kinds(kinds: Mapping[str, Kind], recodings: Iterable[Recoding]) -> dict[str, Kind]:

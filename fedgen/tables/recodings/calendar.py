@@ -127,7 +127,7 @@ def codes_of(moments: pd.Series, part: Part) -> np.ndarray:
     elif part == "month":
         codes = dates.month - 1
     else:
-        codes = dates.weekday if part == "weekday" else dates.hour
+        codes = dates.day_of_week if part == "weekday" else dates.hour
     return codes.fillna(-1).to_numpy(np.int64)
 
 

@@ -42,6 +42,6 @@ def term_cells(term: Term, frame: pd.DataFrame) -> pd.Series:
     cells = frame[term.column]
     if term.function == "empty":
         return cells.isna().astype(float)
-    if pd.api.types.is_object_dtype(cells):
+    if pd.api.types.is_string_dtype(cells.dtype):
         return cells
     return pd.Series(evaluate(str(term), lambda name: as_numbers(cells)), index=frame.index)

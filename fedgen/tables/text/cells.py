@@ -4,9 +4,10 @@ Text is a categorical Series, so the work of parsing grows with the distinct val
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,23 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 def by_row(cells: pd.Series, parsed: pd.Series) -> pd.Series:
     """Expand `parsed`, which has a value for each distinct text, to a value for each row."""
-    return pd.Series(parsed.array.take(cells.cat.codes.to_numpy(np.intp), allow_fill=True))
+    return cells_at(parsed, cells.cat.codes.to_numpy(np.intp))
+
+
+def cells_at(cells: pd.Series, rows: np.ndarray) -> pd.Series:
+    """Empty where the row is -1. Text stays objects and None, which pandas 3 would convert."""
+    if cells.dtype == object:
+        return pd.Series(np.append(cells.to_numpy(), np.full(1, None))[rows], dtype=object)
+    return pd.Series(cells.array.take(rows, allow_fill=True))
+
+
+def frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Arrays of text stay objects and None, as in `cells_at`."""
+    kept = {
+        name: pd.Series(cells, dtype=object, copy=False) if cells.dtype == object else cells
+        for name, cells in columns.items()
+    }
+    return pd.DataFrame(kept, copy=False)
 
 
 def exact_numbers(integers: pd.Series) -> pd.Series:

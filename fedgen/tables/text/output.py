@@ -12,11 +12,15 @@ from pandas.api import types
 from fedgen.tables.text.dtype_names import with_plain_zone
 
 ARROW_DECIMAL = re.compile(r"decimal128\((\d+), (\d+)\)\[pyarrow\]")
+# What this pandas gives to text: object, or from version 3 on `str`.
+TEXT = pd.Series([""]).dtype
 # The largest float64 that an int64 holds.
 MAX_INTEGER = float(2**63 - 1024)
 
 
 def dtype_named(name: str | None) -> Any:
+    if name == "str":  # To pandas 2 that is NumPy's text, in which a gap becomes "None".
+        return TEXT
     if decimal := ARROW_DECIMAL.fullmatch(name or ""):
         return pd.ArrowDtype(pa.decimal128(int(decimal[1]), int(decimal[2])))
     try:
