@@ -36,6 +36,8 @@ def _check_models(tree: Tree, typed_keys: Set[str]) -> None:
         raise FedgenError(f"downstream={downstream} needs data.target=COLUMN to predict.")
     if generator == "none" and (use := tree["downstream"]["synthetic"]) != "none":
         raise FedgenError(f"downstream.synthetic={use} needs a generator, but generator=none.")
+    if generator == "none" and tree["downstream"]["strategy"]["name"] == "forecast":
+        raise FedgenError("The strategy forecast needs a generator's examples, but generator=none.")
     if tree["downstream"].get("synthetic_share") and tree["downstream"]["synthetic"] != "replay":
         raise FedgenError("downstream.synthetic_share needs downstream.synthetic=replay.")
 
@@ -68,6 +70,8 @@ def _check_people(tree: Tree) -> None:
         raise FedgenError(
             "No classifier is trained on people or related tables. Set downstream=none."
         )
+    if tree["generator"]["strategy"]["name"] == "forecast":
+        raise FedgenError("The strategy forecast cannot learn people or related tables. Use soap.")
     if data.get("test_path") or data["validation"]:
         raise FedgenError(
             "People and related tables are scored on data.holdout, "

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from fedgen.config.private import private_defaults
-from fedgen.config.settings import ROLES
+from fedgen.config.settings import ROLES, SOAP_STRATEGIES
 from fedgen.config.tree import Tree, leaves
 
 # Values by dotted key.
@@ -24,7 +24,7 @@ def _brought(tree: Tree, experiment_keys: Set[str]) -> Iterator[tuple[str, Defau
         yield "partition=centralized", alone | {f"{role}.fraction": 1.0 for role in trained}
     for role in trained:
         strategy = tree[role]["strategy"]["name"]
-        if is_private or strategy != "soap":
+        if is_private or strategy not in SOAP_STRATEGIES:
             choice = f"{role}.strategy.name={strategy}"
             values = leaves(tree[role].get("without_soap", {}), f"{role}.")
             yield (

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Set
 
 from fedgen.config.private import is_fitted_to_sums
-from fedgen.config.settings import ROLES, Settings, StageSettings
+from fedgen.config.settings import ROLES, SOAP_STRATEGIES, Settings, StageSettings
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.registry import STRATEGIES
@@ -13,7 +13,7 @@ from fedgen.registry import STRATEGIES
 _READERS = {
     "strategy.mu": ("fedprox",),
     "strategy.momentum": ("fedavgm", "fedadam"),
-    "strategy.learning_rate": ("fedavgm", "fedadam", "soap"),
+    "strategy.learning_rate": ("fedavgm", "fedadam", *SOAP_STRATEGIES),
     "strategy.bad_share": ("trimmed_mean", "krum"),
 }
 # Only a strategy whose sites take steps of their own reads these.
@@ -54,7 +54,7 @@ def _unread_keys(settings: Settings, role: str) -> dict[str, str]:
         readers |= dict.fromkeys(_LOCAL_STEP_KEYS, _LOCAL_STEP_READERS)
         if stage.local_epochs == 1:  # A gradient takes one pass over the rows.
             del readers["local_epochs"]
-    if name == "soap":
+    if stage.strategy.steps_by_soap:
         readers["optimizer"] = _LOCAL_STEP_READERS
         is_pretrained = getattr(stage, "synthetic", "none") != "none"
         if stage.strategy.learning_rate is not None and not is_pretrained:
@@ -64,7 +64,7 @@ def _unread_keys(settings: Settings, role: str) -> dict[str, str]:
         for key, names in readers.items()
     }
     if "learning_rate" in readers:
-        unread[f"{role}.learning_rate"] += f", and soap reads {role}.strategy.learning_rate"
+        unread[f"{role}.learning_rate"] += f", and {name} reads {role}.strategy.learning_rate"
     return unread
 
 

@@ -30,6 +30,7 @@ from fedgen.registry import SOURCES
 
 Modality = Literal["images", "tables", "related"]
 # The two models of a run, in the order of their training.
+SOAP_STRATEGIES = ("soap", "forecast")
 ROLES = ("generator", "downstream")
 # Absolute, because Ray workers and Flower's processes have other working directories.
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -146,7 +147,7 @@ class StrategySettings(OpenSection):
     momentum: Share = 0.9
     """For `fedavgm` and `fedadam`: the momentum at the coordinator."""
     learning_rate: PositiveFloat | None = None
-    """The coordinator's rate. Unset, `fedavgm` has 1, `fedadam` 0.01 and `soap` the stage's."""
+    """The coordinator's rate. Unset, `fedavgm` has 1, `fedadam` 0.01 and others the stage's."""
     bad_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.2
     """For robust strategies: the share of clients to guard against."""
 
@@ -158,7 +159,11 @@ class StrategySettings(OpenSection):
     @property
     def sends_gradients(self) -> bool:
         """Whether the sites take no steps of their own."""
-        return self.name in ("fedsgd", "soap")
+        return self.name == "fedsgd" or self.steps_by_soap
+
+    @property
+    def steps_by_soap(self) -> bool:
+        return self.name in SOAP_STRATEGIES
 
 
 class StageSettings(Section):

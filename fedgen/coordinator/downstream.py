@@ -36,8 +36,7 @@ def train_downstream(run: Run, generator: Generator | None) -> Classifier:
                 _pretrain(run, settings, classifier, generator)
         figures = scored(score, 0)
         run.folder.append_history({"stage": start, "round": 0, **figures, **run.transport.traffic})
-    replayed = generator if settings.synthetic == "replay" else None
-    training = FederatedTraining(run, "downstream", classifier, replayed)
+    training = FederatedTraining(run, "downstream", classifier, generator)
     training.run_rounds(score)
     if settings.refit_head:
         training.refit()

@@ -54,7 +54,7 @@ class PaceCheck:
             return False
         if has_newcomer:  # Earlier rounds say little about a site that has not trained before.
             return lopsided and is_record(pace, earlier)
-        if self._stage.strategy.name == "soap":
+        if self._stage.strategy.steps_by_soap:
             # After a long step all sites' gradients spike together, and SOAP's next step mends it.
             return lopsided or is_record(pace, earlier, times=_TIMES_HIGHEST_GRADIENT)
         return is_record(pace, earlier)

@@ -12,7 +12,7 @@ from fedgen.coordinator.run import Run
 from fedgen.coordinator.strategies import strategy_type
 from fedgen.coordinator.turns import Turn, Turns
 from fedgen.errors import FedgenError
-from fedgen.learning.model import Model
+from fedgen.learning.model import Generator, Model
 from fedgen.learning.screen import Screen, blown_up
 from fedgen.learning.strategy import RoundTotal, ServerState, SiteUpdate, mistake_in
 from fedgen.progress import log, track
@@ -33,12 +33,17 @@ _LINES_A_STAGE = 4
 class FederatedTraining:
     """Trains one of a run's models in place, across the sites."""
 
-    def __init__(self, run: Run, role: str, model: Model, replayed: Model | None = None) -> None:
-        """`replayed` is the generator whose samples the sites mix into their batches."""
-        self._run, self._role, self._model, self._replayed = run, role, model, replayed
+    def __init__(
+        self, run: Run, role: str, model: Model, generator: Generator | None = None
+    ) -> None:
+        """`generator` gives a classifier's synthetic examples, to the strategy and for replay."""
+        self._run, self._role, self._model = run, role, model
         self._federation, self._spec = run.federation, run.spec(role)
         self._settings = run.settings.stage(role)
         self._strategy = strategy_type(self._settings)(self._settings, model)
+        self._strategy.generator = generator
+        is_replayed = getattr(self._settings, "synthetic", None) == "replay"
+        self._replayed = generator if is_replayed else None
         self._state = ServerState({k: v.cpu().clone() for k, v in model.state_dict().items()})
         self._screen = Screen(run.settings, role, model)
         self._pace = PaceCheck(run.settings, role, model)

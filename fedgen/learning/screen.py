@@ -41,7 +41,7 @@ class Screen:
         is_gradient = stage.strategy.sends_gradients
         per_epoch = 1 / self._privacy.sample_rate if is_private else rows / stage.batch_size
         steps = repeats * (stage.local_epochs or 1) * math.ceil(per_epoch)
-        if stage.strategy.name == "soap":  # Its step has one size, whatever the gradient's.
+        if stage.strategy.steps_by_soap:  # Its step has one size, whatever the gradient's.
             return math.inf
         if stage.optimizer == "adam":
             return math.inf if is_gradient else rate * steps * longest_adam_step(*objective.betas)

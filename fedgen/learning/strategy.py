@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section, StageSettings, StrategySettings
-from fedgen.learning.model import Model
+from fedgen.learning.model import Generator, Model
 from fedgen.learning.training import Plan
 from fedgen.tensors import Tensors
 
@@ -70,6 +70,8 @@ class Strategy:
     Options: ClassVar[type[Section]] = Section
     # Secure aggregation hides them, so such a strategy cannot run under it.
     needs_single_updates: ClassVar[bool] = False
+    # In a classifier's stage, the run's trained generator, if it has one.
+    generator: Generator | None = None
 
     def __init__(self, settings: StageSettings, model: Model) -> None:
         self.settings = settings

@@ -8,10 +8,12 @@ depend on how the rows are split.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
+from fedgen.learning.model import Objective
 from fedgen.learning.server_optimizer import decayed
 from fedgen.learning.strategy import LocalRule, RoundTotal, ServerState, Strategy
 from fedgen.learning.training import Plan
@@ -19,7 +21,7 @@ from fedgen.tensors import Tensors, prefixed, under
 
 _FIRST_DECAY, _SECOND_DECAY, _BASIS_DECAY = 0.8, 0.95, 0.9
 _EPSILON = 1e-6
-_WARM_UP_ROUNDS = 4
+_WARM_UP_STEPS = 4
 # A longer side of a matrix is not rotated, since the cost grows with its cube.
 _MAX_SIDE = 256
 
@@ -50,27 +52,51 @@ class Soap(Strategy):
     local_rule = EpochGradient
 
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
+        start, gradients = self.start_and_gradients(state, total)
+        return self.descend(start, gradients, total.number, self.rates(total.number)[0])
+
+    def rates(self, round_number: int) -> tuple[float, float]:
+        """At the start and at the end of a round."""
         stage = self.settings
-        scheduled = stage.learning_rates(total.number)[0] / stage.learning_rate
-        rate = stage.strategy.learning_rate or stage.learning_rate
-        rate *= scheduled * min(1, total.number / _WARM_UP_ROUNDS)
-        objectives = {
-            parameter: objective
+        peak = stage.strategy.learning_rate or stage.learning_rate
+        first, last = stage.learning_rates(round_number)
+        return peak * (first / stage.learning_rate), peak * (last / stage.learning_rate)
+
+    def start_and_gradients(
+        self, state: ServerState, total: RoundTotal
+    ) -> tuple[ServerState, Tensors]:
+        """The state with the sites' buffers, and the mean gradient of each trained parameter."""
+        before = {name: state.weights[name] for name in self.objectives if name in total.mean}
+        gradients = {name: weights - total.mean[name] for name, weights in before.items()}
+        return ServerState(state.weights | total.mean | before, state.memory), gradients
+
+    def descend(
+        self, state: ServerState, gradients: Tensors, step_number: int, rate: float
+    ) -> ServerState:
+        """One step of SOAP. The gradients lack the weight decay."""
+        rate *= min(1, step_number / _WARM_UP_STEPS)
+        weights, memory = dict(state.weights), dict(state.memory)
+        for name, gradient in gradients.items():
+            before, remembered = weights[name], under(f"{name}.", memory)
+            objective = self.objectives[name]
+            gradient = gradient + objective.weight_decay * before
+            # A convolution's kernels are the rows of one matrix.
+            gradient = gradient.flatten(1) if gradient.dim() == 4 else gradient
+            direction = _direction(gradient, remembered, step_number)
+            weights[name] = before - rate * objective.rate_scale * direction.view_as(before)
+            memory |= prefixed(f"{name}.", remembered)
+        return ServerState(weights, memory)
+
+    @cached_property
+    def objectives(self) -> dict[str, Objective]:
+        """By the name of each parameter that has one."""
+        names = {parameter: name for name, parameter in self.model.named_parameters()}
+        return {
+            names[parameter]: objective
             for part in self.model.parts().values()
             for objective in part.objectives()
             for parameter in objective.parameters
         }
-        weights, memory = state.weights | total.mean, dict(state.memory)
-        for name, parameter in self.model.named_parameters():
-            if name in total.mean and (objective := objectives.get(parameter)):
-                before, remembered = state.weights[name], under(f"{name}.", memory)
-                gradient = before - total.mean[name] + objective.weight_decay * before
-                # A convolution's kernels are the rows of one matrix.
-                gradient = gradient.flatten(1) if gradient.dim() == 4 else gradient
-                direction = _direction(gradient, remembered, total.number)
-                weights[name] = before - rate * objective.rate_scale * direction.view_as(before)
-                memory |= prefixed(f"{name}.", remembered)
-        return ServerState(weights, memory)
 
 
 def _direction(gradient: Tensor, memory: Tensors, number: int) -> Tensor:

@@ -31,7 +31,7 @@ def train_alone(site: Site, rows: Table) -> Generator:
         schema = agree(InProcess({site.name: rows}, policy).federation())
     generator = cast(Generator, ModelSpec.of(stage).build(schema)).to(site.device)
     examples = schema.encode(rows)
-    if stage.strategy.name == "soap":
+    if stage.strategy.steps_by_soap:
         # Half the rounds learn one site's rows, and scoring then costs less than training.
         train_on_gradients(
             generator, examples, stage.model_copy(update={"rounds": math.ceil(stage.rounds / 2)})
