@@ -13,6 +13,8 @@ from fedgen.files import write_atomically
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
     from fedgen.tables.columns import Column
+    from fedgen.tables.rules.rulebook import RuleBook
+    from fedgen.tables.schema import TableSchema
 
 HELP = "show how a table's columns are read, and exactly what would leave the site"
 
@@ -27,8 +29,9 @@ fingerprints of their values, and histograms. The coordinator reads this from th
 aggregation=plain shows what each site would send without it:"""
 
 _RULES = """
-Samples will keep these rules. For them a site sends counts of the rows that keep and break each
-candidate, and the formulas that hold in its rows. Columns in brackets above serve the rules too."""
+Samples of a run with these settings will keep these rules. For them a site sends counts of the
+rows that keep and break each candidate, and the formulas that hold in its rows. Columns in
+brackets above serve the rules too."""
 
 _UNDER_PRIVACY = """\
 Under privacy=dp a site sends noisy counts instead, which differ in every run.
@@ -102,15 +105,18 @@ def execute(args: Namespace) -> None:
     except FedgenError:  # Where sites disagree, how each was read shows why.
         _print_sites(tables, sites, federation)
         raise
+    agreed = _tables_of(schema)
+    ruled = _with_rules_of_a_run(requested, paths, agreed)
     if data.modality == "related":
         from fedgen.related.overview import overview
 
-        print(*map(_printable, overview(schema)), sep="\n")
+        tables_shown = {n: _with_book(table, ruled[n].rules) for n, table in agreed.items()}
+        lines = overview(schema.model_copy(update={"tables": tables_shown}))
+        print(*map(_printable, lines), sep="\n")
         if args.short:
             return
         print("\nAll that leaves each site follows. --short leaves it out.\n")
     _print_sites(tables, sites, federation)
-    agreed = schema.tables if data.modality == "related" else {None: schema}
     if federation.is_secure:
         print(_TOTALS)
         for about, table in agreed.items():
@@ -119,10 +125,9 @@ def execute(args: Namespace) -> None:
                 *("\n    ".join(described) for described in describe_columns(table)),
                 sep="\n",
             )
-    for about, table in agreed.items():
-        if rules := table.rules.in_words(
-            {name: column.kind for name, column in table.by_name.items()}
-        ):
+    for about, table in ruled.items():
+        kinds = {name: column.kind for name, column in table.by_name.items()}
+        if rules := table.rules.in_words(kinds):
             print(_RULES, *_heading(about), sep="\n")
             for text, sentence, source in rules:
                 print(f"  {_printable(text)}\n    {_printable(sentence)} ({source})")
@@ -133,6 +138,60 @@ def execute(args: Namespace) -> None:
     if args.output is not None:
         write_atomically(args.output, template(schema.user_columns))
         print(f"\nWrote {args.output}. Check it, and use it as data.columns={args.output}.")
+
+
+def _tables_of(schema: Any) -> "dict[Any, TableSchema]":
+    return getattr(schema, "tables", {None: schema})
+
+
+def _with_book(table: "TableSchema", book: "RuleBook") -> "TableSchema":
+    return table.model_copy(update={"rules": book})
+
+
+def _with_rules_of_a_run(
+    settings: "Settings", paths: Sequence[Path], shown_tables: "dict[Any, TableSchema]"
+) -> "dict[Any, TableSchema]":
+    """A run deals the rows to its clients and holds some out, which may tip a close candidate."""
+    from fedgen.modality import find_modality
+    from fedgen.progress import log, quiet
+
+    declared = {
+        name: _with_book(table, table.rules.only_declared()) for name, table in shown_tables.items()
+    }
+    if settings.is_private:
+        return declared
+    has_files = settings.partition.name == "files"
+    if not settings.data.find_rules or (has_files and not settings.data.holdout):
+        return shown_tables
+    modality = find_modality(settings.data.modality)
+    try:
+        with quiet():
+            federation = _clients_of_a_run(settings, paths)
+            while (settled := modality.settle_people(federation)) is not None:
+                federation = _clients_of_a_run(settled, paths)
+            return shown_tables | _tables_of(modality.agree(federation))
+    except FedgenError as error:  # One site's file may be too small for a run of its own.
+        log.warning("A run on these data alone would stop, so no rules are sought: %s", error)
+        return declared
+
+
+def _clients_of_a_run(settings: "Settings", paths: Sequence[Path]) -> Any:
+    from fedgen.coordinator.preflight import with_aggregation
+    from fedgen.data.split import SimulatedSplit, own_rows, with_holdout
+    from fedgen.site.in_process import InProcess
+    from fedgen.site.policy import ReleasePolicy
+
+    if settings.partition.name == "files":
+        clients = [
+            with_holdout(own_rows(settings, path), settings.data.holdout, settings.seed, index)
+            for index, path in enumerate(paths)
+        ]
+    else:
+        split = SimulatedSplit(settings)
+        clients = [split.site(index) for index in range(len(split))]
+    settings = with_aggregation(settings.changed("partition", num_clients=len(clients)))
+    rows = {f"client {index}": client.train for index, client in enumerate(clients)}
+    return InProcess(rows, ReleasePolicy(settings)).federation()
 
 
 def _choice(path: Path) -> str:

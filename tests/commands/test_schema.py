@@ -27,3 +27,15 @@ def test_three_sites_show_what_their_totals_tell(cli, tmp_path):
     code, printed = cli("schema", tmp_path)
     assert code == 0 and printed.count('"flu" (') == 1 and RARE_DIAGNOSIS not in printed
     assert cli("schema", tmp_path, "aggregation=plain")[1].count('"flu" (') == 3
+
+
+def test_the_rules_shown_are_those_of_a_run(cli, tmp_path):
+    """A run that holds out a tenth of these rows has too few for the search."""
+    path = tmp_path / "sites"
+    path.mkdir()
+    frame = clinic(104, 1)[["height"]]
+    frame.assign(copy=frame["height"]).to_csv(path / "north.csv", index=False)
+    assert "is computed as" in cli("schema", path, "data.holdout=0")[1]
+    assert "is computed as" not in cli("schema", path)[1]
+    private = cli("schema", path, "data.holdout=0", "privacy=dp", "privacy.epsilon=3")
+    assert private[0] == 0 and "is computed as" not in private[1]

@@ -81,7 +81,7 @@ class FoundRules:
             if isinstance(rule, Dependency):
                 _check_declared(lookups[rule], columns, data.min_count)
         for rule in self.found:
-            if misfit(rule, kinds) or not plan.admits(rule) or _is_implied(rule, plan):
+            if misfit(rule, kinds) or not plan.admits(rule) or _is_implied(rule, plan, self.found):
                 continue
             if not isinstance(rule, Dependency) or _is_sound(lookups.get(rule), columns):
                 rules += [rule] if plan.add(rule) else []
@@ -132,10 +132,15 @@ def _with_recodings(schema: TableSchema, changes: Mapping[Any, Any], book: RuleB
     return schema.model_copy(update=update)
 
 
-def _is_implied(rule: Rule, plan: RulePlan) -> bool:
-    """An order between a column and what it is made from holds anyway, as for a total."""
+def _is_implied(rule: Rule, plan: RulePlan, found: Sequence[Rule]) -> bool:
+    """An order between a column and what it is made from holds anyway, as for a total.
+
+    So does one of a copy, if its original has the same order.
+    """
     if not isinstance(rule, Order):
         return False
+    if (of_originals := rule.renamed(plan.original)) != rule and of_originals in found:
+        return True
     makers = (plan.makers[Term(name)] for name in rule.columns if plan.is_computed(name))
     return any({*rule.columns} <= {*maker.columns} for maker in makers)
 

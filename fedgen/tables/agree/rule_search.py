@@ -10,7 +10,7 @@ from fedgen.tables.agree.surveys.draft import MAX_CATEGORIES
 from fedgen.tables.kinds import Kind
 from fedgen.tables.queries.rule_candidates import RuleCandidates
 from fedgen.tables.queries.rule_checks import RuleChecks
-from fedgen.tables.read.expressions import quoted, with_names
+from fedgen.tables.read.expressions import with_names
 from fedgen.tables.rule_search.dependencies import MAX_PAIRED, read_dependencies
 from fedgen.tables.rule_search.evidence import FAR_MORE, MIN_ROWS, TOLERANCE, beats_chance, holds
 from fedgen.tables.rule_search.pairs import PairCounts, Pairs
@@ -61,7 +61,8 @@ def search_rules(
             proposed = [r for r in query.proposals(total) if not {*r.columns} <= given.keys()]
             formulas = [rule for rule in proposed if isinstance(rule, Formula)]
             bands = [r for r in proposed if isinstance(r, Dependency) and not misfit(r, kinds)]
-            dependencies = [*read_dependencies(query.grid, counts, kinds, outside), *bands]
+            lookups = read_dependencies(query.grid, counts, kinds, outside, len(federation.clients))
+            dependencies = [*lookups, *sorted(bands, key=lambda rule: len(rule.keys))]
             orders = pairs.orders({formula.column for formula in formulas})
             found = [*formulas, *dependencies, *_gaps_of(formulas, given), *orders]
 
@@ -163,7 +164,7 @@ def _is_confirmed(
 def _with_best_bands(rules: list[Rule], checks: Mapping[Rule, RuleCounts]) -> list[Rule]:
     """Sites may differ in their cuts. Bands replace a lookup, which would lose rare numbers."""
     lookups: dict[Rule, Rule] = {
-        rule: Dependency((Term(rule.columns[0]),), rule.dependent)
+        rule: Dependency((Term(rule.columns[0]), *rule.keys[1:]), rule.dependent)
         for rule in rules
         if isinstance(rule, Dependency) and rule.keys[0].cuts
     }
@@ -185,7 +186,7 @@ def _preference(rule: Rule, counts: RuleCounts, given: Collection[str]) -> tuple
         return (1,)
     signs = set(with_names(rule.expression, lambda name: ""))
     shape = 2 if len(rule.columns) == 2 and "(" not in signs else int(not signs & set("*/("))
-    if rule.expression == quoted(rule.columns[1]):
+    if rule.is_copy:
         shape = -1
     inexact, blunt, stray = (n / counts.rows for n in (counts.inexact, counts.blunt, counts.stray))
     fitness = round(inexact, 2), shape, round(blunt, 1), round(stray, 1)

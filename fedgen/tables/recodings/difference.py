@@ -9,6 +9,7 @@ from fedgen.tables.kinds import CATEGORY, DURATION, NUMBER, Kind
 from fedgen.tables.read import Table
 from fedgen.tables.recodings.base import NewCells, Recoding
 from fedgen.tables.rules.special import own_codes, without
+from fedgen.tables.text.dates import DAY
 from fedgen.tables.text.numbers import as_numbers
 
 BELOW, ABOVE = "below", "above"
@@ -30,6 +31,8 @@ class Difference(Recoding):
     side: Literal[-1, 0, 1]
     # Between dates, times or durations, as opposed to numbers.
     is_duration: bool = False
+    # For a date without a time: from the anchor's midnight, so that the distance is whole days.
+    by_day: bool = False
     # For each source, its special codes. Until they are agreed, each site goes by its own rows.
     codes: tuple[tuple[float, ...], ...] | None = None
 
@@ -55,7 +58,7 @@ class Difference(Recoding):
 
     def forward(self, table: Table) -> NewCells:
         numbers, *anchors = (self._measured(table, place) for place in range(len(self.sources)))
-        difference = (numbers - first_filled(anchors)).round(_DECIMALS)
+        difference = (numbers - self.origins(anchors)).round(_DECIMALS)
         distance = abs(difference)
         if self.is_duration:
             distance = (distance * 1e6).round().astype("timedelta64[us]")
@@ -64,14 +67,14 @@ class Difference(Recoding):
         sides = np.select([difference < 0, difference >= 0], [BELOW, ABOVE], np.array(None))
         return {self.side_name: sides, self.distance_name: distance}
 
+    def origins(self, anchors: list[np.ndarray]) -> np.ndarray:
+        """Where each row's distance begins."""
+        result = anchors[0]
+        for cells in anchors[1:]:
+            result = np.where(np.isnan(result), cells, result)
+        return result - result % DAY if self.by_day else result
+
     def _measured(self, table: Table, place: int) -> np.ndarray:
         name = self.sources[place]
         numbers, is_date = as_numbers(table.frame[name]), table.kinds[name].is_date
         return without(numbers, self.codes[place] if self.codes else own_codes(numbers, is_date))
-
-
-def first_filled(columns: list[np.ndarray]) -> np.ndarray:
-    result = columns[0]
-    for cells in columns[1:]:
-        result = np.where(np.isnan(result), cells, result)
-    return result

@@ -21,7 +21,7 @@ _KEY_PARTS = ("weekday", "month", "hour")
 _COMPARISONS, _MIN_PAIRS = 10_000_000, 300
 # The share of rows whose key another row has too. Below it, the repeats may be duplicate rows.
 _MIN_REPEATS = 0.3
-_KEYS_PER_DEPENDENT = 3
+_KEYS_PER_DEPENDENT, _MAX_SITE_KEYS = 3, 2
 
 
 class DependencyTrials(NamedTuple):
@@ -102,6 +102,7 @@ def read_dependencies(
     counts: Mapping[str, np.ndarray],
     kinds: Mapping[str, Kind],
     outside: Collection[str],
+    sites: int,
 ) -> Iterator[Dependency]:
     """The best first. A simple key beats a pair, text a number, and a coarse key a fine one.
 
@@ -122,7 +123,7 @@ def read_dependencies(
         is_outside = any(term.column in outside for term in key)
         return len(key), is_value, is_outside, is_number, -column, counts["values"][index]
 
-    taken = Counter[Term]()
+    taken, site_keys = Counter[Term](), _site_keys(grid, counts["values"], kinds, sites)
     is_found = holds(broken, pairs) & beats_chance(broken, chance)
     for index, column in sorted(np.argwhere(is_found).tolist(), key=preference):
         rule = Dependency(grid.keys[index], grid.dependents[column])
@@ -130,3 +131,21 @@ def read_dependencies(
             taken[rule.dependent] += 1
             if taken[rule.dependent] <= _KEYS_PER_DEPENDENT:
                 yield rule
+                # In case the sites turn out to differ in its entries.
+                yield from (
+                    Dependency((key, *rule.keys), rule.dependent)
+                    for key in site_keys
+                    if key.column not in rule.columns
+                )
+
+
+def _site_keys(
+    grid: DependencyTrials, values: np.ndarray, kinds: Mapping[str, Kind], sites: int
+) -> list[Term]:
+    """The columns with one value at each site. No site's own rows show that they are keys."""
+    terms = [
+        key[0]
+        for key, count in zip(grid.keys, values, strict=True)
+        if len(key) == 1 and not key[0].function and count == sites > 1
+    ]
+    return sorted(terms, key=lambda term: not kinds[term.column].is_category)[:_MAX_SITE_KEYS]

@@ -12,6 +12,7 @@ from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.rule_search.evidence import FAR_MORE, TOLERANCE, beats_chance, holds
 from fedgen.tables.rules.kinds import Order, Tie
 from fedgen.tables.rules.kinds.base import family
+from fedgen.tables.text.dates import DAY
 
 # A wide table is searched on fewer rows, so that the work stays near this many comparisons.
 _COMPARISONS, _MIN_ROWS = 4_000_000, 300
@@ -53,6 +54,9 @@ class PairCounts(NamedTuple):
     close: np.ndarray
     # The sum of the binary logarithms of those changes.
     spread: np.ndarray
+    # For dates, the rows whose j has a time of day, and those whose i lies on a later day than j.
+    timed: np.ndarray
+    broken_by_day: np.ndarray
     # For dates, the rows whose i lies nearer to their own j than to that of any stranger.
     nearest: np.ndarray
 
@@ -79,7 +83,11 @@ def count_pairs(numbers: np.ndarray, is_date: np.ndarray) -> np.ndarray:
             ),
             *(~np.isnan(change), is_close, np.frexp(np.nan_to_num(1 + 1000 * wobble))[1]),
         )
-        counts[:-1, index] = [flag.sum(axis=0) for flag in flags]
+        counts[: len(flags), index] = [flag.sum(axis=0) for flag in flags]
+        if is_date[index]:
+            dates = rows[:, is_date]
+            by_day = dates % DAY > 0, of_column - of_column % DAY > dates
+            counts[-3:-1, index, is_date] = [flag.sum(axis=0) for flag in by_day]
     for index in np.flatnonzero(is_date).tolist():
         cells = numbers[:, index]
         if len(strangers := cells[~np.isnan(cells)]) > _STRANGERS:
@@ -102,12 +110,20 @@ class Pairs:
     """What the sums say about each two of these columns."""
 
     def __init__(self, counts: PairCounts, kinds: Mapping[str, Kind], given: Collection[str]):
-        self._counts, self._names, self._kinds = counts, list(kinds), kinds
+        self._names, self._kinds = list(kinds), kinds
         self._is_given = np.array([name in given for name in kinds], bool)
         families = np.array([family(kind) for kind in kinds.values()])
         self._is_date = np.array([kind.is_date for kind in kinds.values()], bool)
         self._alike = (families[:, None] == families) & ~np.eye(len(kinds), dtype=bool)
         self._alike &= ~(self._is_given[:, None] & self._is_given)
+        self._is_timed = counts.timed.diagonal() > 0
+        # A date without a time stands for its whole day, if that is what keeps the order.
+        self._by_day = self._is_timed[:, None] & self._is_date & ~self._is_timed
+        self._by_day &= holds(counts.broken_by_day, counts.rows) & ~holds(
+            counts.broken, counts.rows
+        )
+        broken = np.where(self._by_day, counts.broken_by_day, counts.broken)
+        self._counts = counts = counts._replace(broken=broken)
         self._is_kept = self._alike & holds(counts.broken, counts.rows) & (counts.rows > 0)
         # Counted from the rows of the sparser column, where more rows have both cells.
         is_own = counts.compared >= counts.compared.T
@@ -122,11 +138,15 @@ class Pairs:
         counts = self._counts
         is_full = (counts.rows == counts.rows.diagonal()[:, None]).all(axis=0)
         is_full &= np.array([name not in computed for name in self._names], bool)
-        is_strict = (counts.equal == 0) & beats_chance(0, counts.equal_by_chance)
+        is_strict = (counts.equal == 0) & beats_chance(0, counts.equal_by_chance) & ~self._by_day
         # a <= c goes without saying, if a <= b <= c and b is never empty and never computed.
         found = self._in_order()
-        direct = np.argwhere(found & ~(found[:, is_full] @ found[is_full]))[:_MAX_ORDERS]
-        return [Order(self._names[i], self._names[j], bool(is_strict[i, j])) for i, j in direct]
+        links = found & ~self._by_day
+        direct = np.argwhere(found & ~(links[:, is_full] @ links[is_full]))[:_MAX_ORDERS]
+        return [
+            Order(self._names[i], self._names[j], bool(is_strict[i, j]), bool(self._by_day[i, j]))
+            for i, j in direct
+        ]
 
     def _in_order(self) -> np.ndarray:
         rows, broken, chance = self._counts.rows, self._counts.broken, self._counts.broken_by_chance
@@ -185,18 +205,20 @@ class Pairs:
         return [a for a in anchors if a in chosen or forced[a]]
 
     def difference(self, column: str, anchors: Sequence[str]) -> Difference:
+        position, others = self._names.index(column), [self._names.index(name) for name in anchors]
+        is_day = self._is_date[position] and not self._is_timed[position]
         return Difference(
             column=column,
             anchors=tuple(anchors),
-            side=self._side(column, anchors),
+            side=self._side(position, others),
             is_duration=not self._kinds[column].is_numeric,
+            by_day=bool(is_day and self._is_timed[others].any()),
         )
 
-    def _side(self, column: str, anchors: Sequence[str]) -> Literal[-1, 0, 1]:
-        position, others = self._names.index(column), [self._names.index(name) for name in anchors]
+    def _side(self, position: int, others: list[int]) -> Literal[-1, 0, 1]:
         if self._is_kept[others, position].all():
             return 1
-        return -1 if self._is_kept[position, others].all() else 0
+        return -1 if (self._is_kept & ~self._by_day)[position, others].all() else 0
 
 
 def _named_in_order(names: list[str]) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from graphlib import TopologicalSorter
 from typing import TypeVar
 
-from fedgen.tables.rules.kinds import Order, Rule
+from fedgen.tables.rules.kinds import Formula, Order, Rule
 from fedgen.tables.rules.terms import Term
 
 Node = TypeVar("Node")
@@ -49,6 +49,12 @@ class RulePlan:
     def is_computed(self, name: str) -> bool:
         """Such a column cannot give way to an order."""
         return Term(name) in self.makers and self.makers[Term(name)].computes
+
+    def original(self, name: str) -> str:
+        """The column of which this one is a plain copy, or else itself."""
+        maker = self.makers.get(Term(name))
+        is_copy = isinstance(maker, Formula) and maker.is_copy
+        return self.original(maker.columns[1]) if maker and is_copy else name
 
     def sequence(self) -> list[Term]:
         """Of two columns in an order, the one that can give way comes later if it may."""

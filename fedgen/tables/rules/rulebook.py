@@ -1,6 +1,7 @@
 """A model's rules, as its file stores them."""
 
 from collections.abc import Mapping
+from typing import Self
 
 from fedgen.config.settings import Section
 from fedgen.tables.kinds import Kind
@@ -31,6 +32,9 @@ class RuleBook(Section):
     @property
     def rules(self) -> list[Rule]:
         return [rule for text in self.texts for rule in parse_rules(text)]
+
+    def only_declared(self) -> Self:
+        return self.model_copy(update={"texts": self.texts[: self.declared]})
 
     def in_words(self, kinds: Mapping[str, Kind]) -> list[tuple[str, str, str]]:
         """For each rule: its text, a sentence, and whether it was declared or found."""

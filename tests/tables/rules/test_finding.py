@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from clinics import agree
-from shops import days, orders, schema_of
+from shops import days, model_of, orders, schema_of
 
 from fedgen.tables.rule_search.text_sums import table_of_texts, texts_in
 
@@ -142,3 +142,46 @@ def test_headers_that_name_a_start_and_an_end_need_no_other_evidence():
     before, after = -rng.integers(900, size=(2, 300)), rng.integers(1, 900, size=(2, 300))
     frame = pd.DataFrame(np.c_[before.T, after.T], columns=["StartLag", "a", "EndLag", "b"])
     assert schema_of(frame).rules.texts == ("StartLag <= EndLag",)
+
+
+@pytest.mark.parametrize("aggregation", ["plain", "secure"])
+def test_a_column_with_one_value_a_site_is_a_key_where_the_sites_differ(aggregation):
+    parts = orders(300)[["code", "label"]]
+    alike = [parts.assign(depot=depot) for depot in ("north", "south", "west")]
+    differing = [frame.assign(label=frame["label"] + frame["depot"]) for frame in alike]
+    settings = {"find_rules": True, "aggregation": aggregation}
+    assert agree(*alike, **settings).rules.texts == ("code -> label",)
+    assert agree(*differing, **settings).rules.texts == ("depot, code -> label",)
+
+
+def test_bands_may_be_a_range_and_may_differ_by_a_category():
+    rng = np.random.default_rng(5)
+    age, sex = rng.integers(18, 91, 1500), rng.choice(["F", "M"], 1500)
+    level = rng.normal(13, 1.5, 1500).round(1)
+    frame = pd.DataFrame({"age": age, "sex": sex, "level": level})
+
+    def derived(rows):
+        return pd.DataFrame(
+            {
+                "working": np.where(rows["age"].between(25, 66), "yes", "no"),
+                "low": np.where(rows["level"] < rows["sex"].map({"F": 12, "M": 13}), "yes", "no"),
+                "invited": (rows["sex"] == "F") & rows["age"].between(50, 74),
+            }
+        )
+
+    frame = frame.join(derived(frame))
+    frame["result"] = pd.Series(rng.normal(30, 8, 1500).round(1)).where(frame.pop("invited"))
+    rows = model_of(schema_of(frame, sites=1)).sample(1000, seed=0)
+    wanted = derived(rows)
+    assert rows["result"].notna().equals(wanted.pop("invited"))
+    assert (rows[list(wanted)] == wanted).all(axis=None)
+
+
+def test_the_orders_of_a_copy_go_without_saying():
+    rng = np.random.default_rng(6)
+    stay = rng.lognormal(1, 1, 300).round(2)
+    frame = pd.DataFrame({"stay": stay, "copy": stay, "part": (stay * rng.random(300)).round(2)})
+    assert found(frame, sites=1) in (
+        {"copy = stay", "part <= stay"},
+        {"stay = copy", "part <= copy"},
+    )

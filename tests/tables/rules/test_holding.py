@@ -142,3 +142,29 @@ def test_a_computed_column_stays_within_its_dtype_and_its_declared_bounds():
     for columns, most in (({}, 127), ({"c": {"max": 110}}, 110)):
         rows = model_of(schema_of(frame, columns=columns)).sample(500, seed=0).astype(int)
         assert (rows["c"] == rows["a"] + rows["b"]).all() and rows["c"].between(0, most).all()
+
+
+def deadlines():
+    rng = np.random.default_rng(0)
+    due = pd.Timestamp("2023-01-01") + days(rng.integers(0, 700, 600))
+    early = pd.to_timedelta(1 + rng.exponential(3 * 86400, 600).astype(int), "s")
+    return pd.DataFrame({"sent": due + DAY - early, "due": due})
+
+
+@pytest.mark.parametrize("where", [None, {"due": "2023-06-01"}, {"sent": "2023-06-01 23:30:00"}])
+def test_a_date_without_a_time_stands_for_its_whole_day(where):
+    real = deadlines()
+    model = model_of(schema_of(real))
+    assert model.rules == ("date(sent) <= due",)
+    rows = model.sample(1000, where=where, seed=0)
+    lead, real_lead = ((f["due"] - f["sent"].dt.normalize()) / DAY for f in (rows, real))
+    assert lead.min() == 0 and (lead % 1 == 0).all()
+    assert (lead == 0).mean() == pytest.approx((real_lead == 0).mean(), abs=0.06)
+
+
+def test_an_order_by_day_is_kept_without_a_tie():
+    real = deadlines()
+    real["due"] = real["due"].clip(lower=pd.Timestamp("2024-06-01"))
+    schema = schema_of(real, find_rules=False, rules=["due >= date(sent)"])
+    rows = model_of(schema.model_copy(update={"recodings": ()})).sample(1000, seed=0)
+    assert (rows["sent"].dt.normalize() <= rows["due"]).all()

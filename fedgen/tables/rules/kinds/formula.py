@@ -33,6 +33,10 @@ class Formula(Rule):
     def columns(self) -> tuple[str, ...]:
         return self.column, *columns_in(self.expression)
 
+    @property
+    def is_copy(self) -> bool:
+        return self.expression == quoted(self.columns[1])
+
     def __str__(self) -> str:
         return f"{quoted(self.column)} = {self.expression}"
 

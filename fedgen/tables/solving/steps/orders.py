@@ -9,6 +9,7 @@ import numpy as np
 from fedgen.tables.rules.kinds import Order
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows
+from fedgen.tables.text.dates import DAY
 from fedgen.tables.text.rounding import on_grid
 
 _UP, _DOWN = 1, -1
@@ -68,8 +69,10 @@ class Orders:
                 is_firm = rows.is_pinned(Term(other)) | (other in settled)
                 ends = np.where(is_firm, theirs, np.nan if beyond is None else beyond)
                 ends = np.where(np.isnan(ours + theirs), np.nan, ends)
-                step = rows.number_column(name).step
-                found.append(side * _at_most(side * ends, step, order.is_strict))
+                step, is_strict = rows.number_column(name).step, order.is_strict
+                if order.by_day:  # From the day's midnight, up to but not onto the next.
+                    ends, is_strict = ends - ends % DAY + DAY * (side == _UP), side == _UP
+                found.append(side * _at_most(side * ends, step, is_strict))
             return reduce(np.fmin if side == _UP else np.fmax, found) if found else None
 
         found = bound(start)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from fedgen.tables.columns import CategoryColumn
 from fedgen.tables.recodings.calendar import Calendar
-from fedgen.tables.recodings.difference import BELOW, Difference, first_filled
+from fedgen.tables.recodings.difference import BELOW, Difference
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows
 from fedgen.tables.solving.steps.base import Step
@@ -23,7 +23,7 @@ class TieStep(Step):
 
     def apply(self, rows: DrawnRows) -> None:
         name, anchors = self._tie.column, self._tie.anchors
-        anchor = first_filled([rows.measured(one) for one in anchors])
+        anchor = self._tie.origins([rows.measured(one) for one in anchors])
         applies = ~np.isnan(anchor + rows.measured(name)) & ~_is_held(rows, name)
         numbers = self._within(rows, name, anchor + self._difference(rows))
         moved = self._on_calendar(rows, numbers.copy())
@@ -37,7 +37,9 @@ class TieStep(Step):
         for name in self._tie.anchors:
             is_anchor = is_open & ~np.isnan(rows.measured(name))
             is_moved = is_anchor & ~_is_held(rows, name)
-            rows.put(name, is_moved, self._within(rows, name, numbers - self._difference(rows)))
+            clock = rows[name] % DAY if self._tie.by_day else 0
+            moved = numbers - self._difference(rows) + clock
+            rows.put(name, is_moved, self._within(rows, name, moved))
             rows.placed[name] = rows.placed.get(name, rows.none) | is_moved
             is_open = is_open & ~is_anchor
 
