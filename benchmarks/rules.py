@@ -1,4 +1,4 @@
-"""The figures of docs/rules.md: a table is fitted with and without finding rules.
+"""Fits a table with and without finding rules, and compares the samples and the cost.
 
 python benchmarks/rules.py admissions.csv --stay admittime dischtime [KEY=VALUE ...]
 python benchmarks/rules.py --columns 200
