@@ -12,8 +12,8 @@ from typing import Any
 
 from fedgen.errors import FedgenError
 
-# By name, the classes that a script has passed for the length of one call.
-_passed: dict[str, type] = {}
+# By name, what a script has passed for the length of one call.
+_passed: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Registry:
     entry_point_group: str | None = None
     # What a plug-in derives from, as `module:Class`, since those modules are slow to import.
     base: str = ""
+    # A package of plug-ins that come with fedgen. A user's own of the same name wins.
+    shipped: str | None = None
+    # A library whose classes serve too, and the `module:function` that makes a plug-in of one.
+    foreign: tuple[str, str] | None = None
 
     @cached_property
     def built_in(self) -> dict[str, str]:
@@ -38,11 +42,15 @@ class Registry:
     @cached_property
     def installed(self) -> dict[str, EntryPoint]:
         """What other packages offer. They cannot replace a built-in."""
-        entries = entry_points(group=self.entry_point_group) if self.entry_point_group else ()
+        entries = [
+            EntryPoint(name, f"{self.shipped}.{name}:{self.export}", "")
+            for name in (module_names(self.shipped) if self.shipped else ())
+        ]
+        entries += entry_points(group=self.entry_point_group) if self.entry_point_group else ()
         return {entry.name: entry for entry in entries if entry.name not in self.built_in}
 
     @property
-    def passed(self) -> dict[str, type]:
+    def passed(self) -> dict[str, Any]:
         return {name: kind for name, kind in _passed.items() if self.takes(kind)}
 
     @property
@@ -50,6 +58,8 @@ class Registry:
         return {*self.installed, *self.passed}
 
     def takes(self, kind: object) -> bool:
+        if self._is_foreign(kind):
+            return True
         if self.entry_point_group is None or not isinstance(kind, type):
             return False
         return issubclass(kind, pkgutil.resolve_name(self.base))
@@ -71,6 +81,11 @@ class Registry:
         path = Path(module.__file__ or "").with_suffix(".yaml")
         return path if path.is_file() else None
 
+    def _is_foreign(self, kind: object) -> bool:
+        bases = (kind if isinstance(kind, type) else type(kind)).__mro__
+        libraries = {base.__module__.partition(".")[0] for base in bases}
+        return self.foreign is not None and self.foreign[0] in libraries
+
     def _load(self, entry: EntryPoint) -> Any:
         try:
             return entry.load()
@@ -81,6 +96,8 @@ class Registry:
             ) from error
 
     def _usable(self, name: str, kind: Any) -> Any:
+        if self.foreign and self._is_foreign(kind):
+            return pkgutil.resolve_name(self.foreign[1])(kind)
         if not self.takes(kind):
             raise FedgenError(f"The {self.what} {name} must derive from a class in fedgen.extend.")
         if missing := sorted(getattr(kind, "__abstractmethods__", ())):
@@ -89,7 +106,7 @@ class Registry:
 
 
 @contextmanager
-def passing(classes: Mapping[str, type] | None) -> Iterator[None]:
+def passing(classes: Mapping[str, Any] | None) -> Iterator[None]:
     """Inside the block, these classes are plug-ins of those names."""
     for name, kind in (classes or {}).items():
         registries = [r for r in (*GROUPS.values(), STRATEGIES) if r.takes(kind)]
@@ -107,7 +124,7 @@ def passing(classes: Mapping[str, type] | None) -> Iterator[None]:
         _passed.update(before)
 
 
-def passed_classes() -> dict[str, type]:
+def passed_classes() -> dict[str, Any]:
     return dict(_passed)
 
 
@@ -140,6 +157,8 @@ STRATEGIES = Registry(
     ("fedgen.learning.strategies",),
     "fedgen.strategies",
     "fedgen.learning.strategy:Strategy",
+    shipped="fedgen.methods",
+    foreign=("flwr", "fedgen.coordinator.flower_subclass:as_strategy"),
 )
 SOURCES = Registry(
     "data source",
@@ -154,6 +173,7 @@ PARTITIONERS = Registry(
     ("fedgen.data.partitioners", "fedgen.images.partitioners"),
     "fedgen.partitioners",
     "fedgen.data.partitioner:Partitioner",
+    foreign=("flwr_datasets", "fedgen.data.flower_partitioner:as_partitioner"),
 )
 # The groups of settings whose choices may be plug-ins.
 GROUPS = MODELS | {"data": SOURCES, "partition": PARTITIONERS}

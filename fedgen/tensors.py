@@ -34,6 +34,10 @@ def storable(tensors: Mapping[str, Tensor]) -> Tensors:
     return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
 
 
+def on_device(tensors: Mapping[str, Tensor], device: torch.device | str) -> Tensors:
+    return {name: tensor.detach().to(device) for name, tensor in tensors.items()}
+
+
 def count_tensors(counts: Mapping[str, Any]) -> Tensors:
     """Arrays or lists of whole numbers, as int64."""
     return {name: torch.from_numpy(np.array(cells, np.int64)) for name, cells in counts.items()}

@@ -22,7 +22,7 @@ def fit(
     sites: "Sequence[TableSite]",
     *overrides: str,
     seed: int = 0,
-    plugins: Mapping[str, type] | None = None,
+    plugins: Mapping[str, Any] | None = None,
 ) -> "TableSynthesizer": ...
 
 
@@ -31,7 +31,7 @@ def fit(
     sites: "Sequence[RelatedSite]",
     *overrides: str,
     seed: int = 0,
-    plugins: Mapping[str, type] | None = None,
+    plugins: Mapping[str, Any] | None = None,
 ) -> "PeopleSynthesizer": ...
 
 
@@ -40,12 +40,12 @@ def fit(
     sites: "Sequence[ImageSite]",
     *overrides: str,
     seed: int = 0,
-    plugins: Mapping[str, type] | None = None,
+    plugins: Mapping[str, Any] | None = None,
 ) -> "ImageSynthesizer": ...
 
 
 def fit(
-    sites: Sequence[Any], *overrides: str, seed: int = 0, plugins: Mapping[str, type] | None = None
+    sites: Sequence[Any], *overrides: str, seed: int = 0, plugins: Mapping[str, Any] | None = None
 ) -> "TableSynthesizer | PeopleSynthesizer | ImageSynthesizer":
     """Train one synthesizer on several sites' data, and return it.
 

@@ -27,7 +27,7 @@ def run(
     *overrides: str,
     sites: "Sequence[TableSite | RelatedSite | ImageSite] | None" = None,
     test: "TableSite | ImageSite | None" = None,
-    plugins: Mapping[str, type] | None = None,
+    plugins: Mapping[str, Any] | None = None,
     callback: Callable[[dict[str, Any]], object] | None = None,
     config_dir: PathLike | None = None,
 ) -> RunResult:
@@ -57,7 +57,7 @@ def run(
 
 
 def load(
-    path: PathLike, *, plugins: Mapping[str, type] | None = None
+    path: PathLike, *, plugins: Mapping[str, Any] | None = None
 ) -> "TableSynthesizer | PeopleSynthesizer | ImageSynthesizer | Predictor":
     """Open a model file, or a run folder's generator.
 

@@ -28,15 +28,29 @@ def as_list(sites: Any) -> list[Any]:
     """One site may be given without a list around it."""
     from fedgen.images.read.arrays import is_pair
 
+    if hasattr(sites, "load_partition"):
+        return _partitions(sites)
     is_list = isinstance(sites, Sequence) and not isinstance(sites, str) and not is_pair(sites)
     if sites is None or (is_list and not sites):
         raise FedgenError("Give a list with one DataFrame or path a site, or arrays or a Dataset.")
     return list(sites) if is_list else [sites]
 
 
+def _partitions(partitioner: Any) -> list[Any]:
+    """Of a partitioner or a `FederatedDataset` of flwr-datasets."""
+    if hasattr(partitioner, "partitioners"):
+        partitioner = partitioner.partitioners.get("train")
+    if partitioner is None or not partitioner.is_dataset_assigned():
+        raise FedgenError("sites= takes a partitioner of the training split, with its dataset set.")
+    return list(map(partitioner.load_partition, range(partitioner.num_partitions)))
+
+
 @contextmanager
 def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Iterator[list[str]]:
     """The overrides of a run on these sites. With `pooled`, one set is to be partitioned."""
+    from fedgen.data.hugging_face import plain_data
+
+    sites, test = list(map(plain_data, sites)), plain_data(test)
     given = sites if test is None else [*sites, test]
     if len(sources := set(map(_source_of, given))) > 1:
         raise FedgenError(
@@ -59,6 +73,7 @@ def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Itera
         if test is not None:
             name, label = place(test, Path(scratch, "the test set"))
             overrides.append(f"data.test_path={Path(scratch, name)}")
+            overrides.append("data.holdout=0")  # The test set takes its place.
             labels[name] = label
         try:
             yield overrides
@@ -72,6 +87,7 @@ def staged(sites: list[Any], test: Any = None, *, pooled: bool = False) -> Itera
 def _source_of(site: Any) -> str:
     from torch.utils.data import Dataset
 
+    from fedgen.data.hugging_face import ImagePairs
     from fedgen.images.read.arrays import is_pair
 
     if isinstance(site, str | os.PathLike) and is_database(as_path(site)):
@@ -82,7 +98,7 @@ def _source_of(site: Any) -> str:
         return "arrays" if Path(site).suffix.lower() == ".npz" else "table"
     if isinstance(site, Mapping):
         return "tables"
-    return "arrays" if is_pair(site) or isinstance(site, Dataset) else "table"
+    return "arrays" if is_pair(site) or isinstance(site, Dataset | ImagePairs) else "table"
 
 
 def _place_related(site: Any, stem: Path) -> tuple[str, str]:
@@ -123,7 +139,7 @@ def _place(table: Any, stem: Path) -> tuple[str, str]:
     if not isinstance(table, str | os.PathLike):
         raise FedgenError(
             f"{stem.name} is a {type(table).__name__}, not a DataFrame or a path, "
-            "nor (images, labels) or a Dataset."
+            "nor (images, labels), nor a data set of PyTorch or Hugging Face."
         )
     source = as_path(table).absolute()
     if not source.exists() and not is_database(source):

@@ -132,7 +132,7 @@ def _composed_settings(
     check_conflicts(tree, explicit)
     opened = set(plug_ins.open_prefixes(tree))
     typed = {"explicit": explicit, "experiment": choices.get("experiment"), "notes": notes}
-    settings = parse(Settings, _finished(tree) | typed | {"brought": brought})
+    settings = parse(Settings, _finished(tree, explicit) | typed | {"brought": brought})
     _check_no_extras(settings, opened)
     if settings.is_private:
         check_private(settings)
@@ -148,7 +148,7 @@ def _place_unless_typed(tree: Tree, values: dict[str, Any], typed: Set[str]) -> 
     return placed
 
 
-def _finished(tree: Tree) -> Tree:
+def _finished(tree: Tree, typed_keys: Set[str]) -> Tree:
     """Returns the tree in the shape of `Settings`."""
     for role in ROLES:
         tree[role].pop("without_soap", None)
@@ -156,6 +156,9 @@ def _finished(tree: Tree) -> Tree:
             tree[role] = None
     if has_people(tree["data"]):
         tree["data"]["modality"] = "related"
+    is_by_label = tree["data"]["modality"] == "images" and "partition.by" not in typed_keys
+    if is_by_label and "by" in tree["partition"]:  # A plug-in's default may name its labels.
+        tree["partition"]["by"] = None
     if tree["partition"]["name"] == "centralized":
         tree["partition"]["num_clients"] = 1
     return tree

@@ -276,7 +276,8 @@ class RuntimeSettings(Section):
     join_timeout: PositiveFloat = 60
     """The seconds to wait for sites to join. For real sites the default is 120."""
     workers: PositiveInt | None = None
-    """Ray's actors. Unset, as many as the CPUs allow. They share the GPUs equally."""
+    """Ray's actors. Unset, as many as the CPUs allow, but one for each 4 GiB that a GPU has free,
+    or one a GPU on a cluster. They share the GPUs equally."""
     address: str | None = None
     """A Ray cluster, or for real sites the coordinator."""
     bundle: AbsolutePath | None = None

@@ -4,7 +4,7 @@ from fedgen.compute import find_device
 from fedgen.config.private import is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
 from fedgen.coordinator.analyses import check_analyses
-from fedgen.coordinator.strategies import strategy_type
+from fedgen.coordinator.strategies import check_strategy, strategy_type
 from fedgen.coordinator.tracking import check_tracker
 from fedgen.data.source import source_of
 from fedgen.data.split import SimulatedSplit
@@ -35,7 +35,7 @@ def preflight(settings: Settings) -> Settings:
         if getattr(settings, role) is not None:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)
-            strategy_type(settings.stage(role)).read_options(settings.stage(role))
+            check_strategy(settings, role)
     _check_attack_has_target(settings)
     check_analyses(settings)
     return with_aggregation(_count_clients(_adapt_to_unlabelled(settings)))

@@ -20,7 +20,7 @@ from fedgen.protocol.messages import Client
 from fedgen.runs.checkpoint import Checkpoint
 from fedgen.site.queries.refit_sums import ModelSums, RefitSums
 from fedgen.site.queries.train import Train, Update
-from fedgen.tensors import under
+from fedgen.tensors import Tensors, under
 
 # From a round's number to figures for the history.
 Score = Callable[[int], dict[str, float]]
@@ -55,7 +55,7 @@ class FederatedTraining:
         self._lacking: dict[Client, set[str]] = {c: set() for c in self._federation.clients}
         self._has_generator: set[Client] = set()
         if checkpoint := run.checkpoint_of(role):
-            model.load_state_dict(checkpoint.model)
+            self._load(checkpoint.model)
             self._state = ServerState(checkpoint.model, checkpoint.strategy)
             self._finished_rounds, self._accepted = checkpoint.round, checkpoint.accepted
             self._pace.earlier = checkpoint.paces
@@ -104,7 +104,7 @@ class FederatedTraining:
         """The round's figures, and why it was undone, if it was."""
         clients = sampled_clients(self._run, self._role, number)
         turn = self._turns.turn(number, clients)
-        queries = self._queries(number, clients, turn)
+        queries = self._queries(number, clients, turn, zero.model)
         total = self._federation.total(queries, zero)
         # A client that failed may have lost its disk, so it gets the generator again.
         self._has_generator = (self._has_generator - queries.keys()) | total.by_client.keys()
@@ -122,7 +122,7 @@ class FederatedTraining:
             return figures, fault
 
         self._state = state
-        self._model.load_state_dict(state.weights)
+        self._load(state.weights)
         for client, reply in total.by_client.items():
             self._accepted[client.index] = number
             # Secure aggregation hides a single reply's tensors, and with them its parts.
@@ -131,6 +131,11 @@ class FederatedTraining:
         # Private sites do not release their losses.
         losses = update.mean_losses() if not self._run.settings.is_private else {}
         return figures | losses, None
+
+    def _load(self, weights: Tensors) -> None:
+        """On a GPU the strategy has its own copy of the model."""
+        for model in {self._model, self._strategy.model}:
+            model.load_state_dict(weights)
 
     def _step(self, total: RoundTotal) -> ServerState:
         """A plug-in may draw random numbers, and may return anything."""
@@ -167,7 +172,9 @@ class FederatedTraining:
             )
         log.warning("%s It is undone.", what)
 
-    def _queries(self, number: int, clients: list[Client], turn: Turn) -> dict[Client, Train]:
+    def _queries(
+        self, number: int, clients: list[Client], turn: Turn, sent: Tensors
+    ) -> dict[Client, Train]:
         rows = sum(client.rows for client in clients)
         query = Train(
             spec=self._spec,
@@ -177,6 +184,7 @@ class FederatedTraining:
             repeats=turn.repeats,
             share=min(1, (self._settings.rows_per_round or rows) / rows),
             shared=self._strategy.shared(self._state),
+            reply_names=None if sent.keys() == self._state.weights.keys() else tuple(sent),
         )
         generator = self._replayed and {
             "generator_spec": self._run.spec("generator"),

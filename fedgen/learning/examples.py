@@ -45,8 +45,16 @@ class Examples:
         return self.subset(self.labels >= 0)
 
     def batch(self, indices: Tensor, device: torch.device) -> Batch:
-        return Batch(self.features[self.rows[indices]].to(device), self.labels[indices].to(device))
+        features, labels = self.features[self.rows[indices]], self.labels[indices]
+        return Batch(_sent_to(device, features), _sent_to(device, labels))
 
     def in_order(self, device: torch.device, size: int = 256) -> Iterator[Batch]:
         for start in range(0, len(self), size):
             yield self.batch(torch.arange(start, min(start + size, len(self))), device)
+
+
+def _sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+    """From pinned memory a copy waits in the GPU's queue, while the CPU goes on."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)

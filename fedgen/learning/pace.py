@@ -17,8 +17,16 @@ _SHORTEST = 1e-6
 
 
 def length(tensors: Tensors, names: Collection[str], before: Tensors | None = None) -> float:
-    """The Euclidean length of those named, or of their change from `before`."""
-    parts = (t.cpu() - (before[n] if before else 0) for n, t in tensors.items() if n in names)
+    """The Euclidean length of those named, or of their change from `before`.
+
+    Arrays that a strategy sends in place of the weights `before` count as a change.
+    """
+    start = before or {}
+    parts = (
+        tensor.cpu().float() - start.get(name, 0)
+        for name, tensor in tensors.items()
+        if name in names or (start and name not in start and tensor.ndim)
+    )
     return max(_SHORTEST, math.hypot(*(float(part.norm()) for part in parts)))
 
 

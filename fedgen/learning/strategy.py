@@ -1,5 +1,6 @@
 """How the sites' training becomes the next shared model. A strategy neither samples nor sends."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -7,9 +8,10 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section, StageSettings, StrategySettings
+from fedgen.learning.examples import Batch
 from fedgen.learning.model import Generator, Model
 from fedgen.learning.training import Plan
-from fedgen.tensors import Tensors
+from fedgen.tensors import Tensors, zeros_like
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class SiteUpdate:
 @dataclass(frozen=True)
 class RoundTotal:
     number: int
-    # The mean of the sites' weights, by their rows. It lacks the parts that no site trained.
+    # The mean by rows of the sites' weights, or of what their rules send in place of them. It
+    # lacks the parts that no site trained.
     mean: Tensors
     # The sum of what their local rules returned, each weighted by its share of all sites' rows.
     extra: Tensors = field(default_factory=dict)
@@ -42,7 +45,12 @@ class RoundTotal:
 
 
 class LocalRule:
-    """A strategy's side at a site, for one round."""
+    """A strategy's side at a site, for one round. Its tensors are on the model's device."""
+
+    # Whether it writes to `memory`. A private run is then refused before it spends anything.
+    keeps_memory: ClassVar[bool] = False
+    # The strategy's. The site sets them before `start`.
+    options: Any = None
 
     def __init__(
         self, settings: StrategySettings, model: Model, shared: Tensors, memory: Tensors
@@ -52,8 +60,19 @@ class LocalRule:
         self.shared = shared  # from the coordinator
         self.memory = memory  # from this site's last round, and kept for its next
 
+    def start(self, model: Model) -> None:
+        """Called before training, while the model has the shared weights."""
+
     def plan(self, plan: Plan) -> Plan:
         return plan
+
+    def loss(self, model: Model, batch: Batch, loss: Tensor) -> Tensor:
+        """Returns what a step minimises. `loss` is the model's own, as the batch's mean."""
+        return loss
+
+    @classmethod
+    def changes_loss(cls) -> bool:
+        return cls.loss is not LocalRule.loss
 
     def correct(self, parameters: Sequence[nn.Parameter]) -> None:
         """Change these parameters' gradients before a step."""
@@ -62,9 +81,16 @@ class LocalRule:
         """What to send beside the model."""
         return {}
 
+    def send(self, weights: Tensors) -> Tensors:
+        """What to send in place of the trained weights. Each name begins with a weight's."""
+        return weights
+
 
 class Strategy:
-    """By default, FedAvg. `model` shows which tensors are parameters, and is never changed."""
+    """By default, FedAvg. `model` shows which tensors are parameters, and is never changed.
+
+    It and all the strategy's tensors are on the CPU, whatever the run's device.
+    """
 
     local_rule = LocalRule
     Options: ClassVar[type[Section]] = Section
@@ -75,8 +101,12 @@ class Strategy:
 
     def __init__(self, settings: StageSettings, model: Model) -> None:
         self.settings = settings
-        self.model = model
+        self.model = _on_cpu(model)
         self.options: Any = self.read_options(settings)
+
+    @classmethod
+    def check(cls, role: str, settings: StageSettings) -> None:
+        """Raise `FedgenError` if it cannot train this stage. Called before the run starts."""
 
     @classmethod
     def read_options(cls, settings: StageSettings) -> Any:
@@ -90,9 +120,31 @@ class Strategy:
         """Zeros with the names and shapes of what a `LocalRule` may return."""
         return {}
 
+    def zero_sent(self) -> Tensors:
+        """Zeros with the names, shapes and types of what a `LocalRule` sends for the weights."""
+        return zeros_like(self.model.state_dict())
+
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
         """A pure function: it changes neither argument, nor the strategy."""
         return ServerState(state.weights | total.mean, state.memory)
+
+
+def _on_cpu(model: Model) -> Model:
+    """The model itself, or a copy that never takes room on its device."""
+    if all(tensor.is_cpu for tensor in model.state_dict().values()):
+        return model
+    moved: dict[int, Tensor] = {id(buffer): buffer.cpu() for buffer in model.buffers()}
+    moved |= {id(p): nn.Parameter(p.detach().cpu(), p.requires_grad) for p in model.parameters()}
+    return copy.deepcopy(model, moved)
+
+
+def why_not_private(rule: type[LocalRule]) -> str | None:
+    """A rule's other hooks see only gradients and weights that have their noise."""
+    if rule.changes_loss():
+        return "its LocalRule.loss sees whole batches, so one record's effect has no bound"
+    if rule.keeps_memory:
+        return "a site keeps no state between rounds"
+    return None
 
 
 def mistake_in(state: object, before: Tensors) -> str | None:

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import torch
 from torch import Tensor, nn
 
 from fedgen.config.settings import StageSettings
+from fedgen.errors import FedgenError
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Model, Objective
 from fedgen.tensors import Tensors, prefixed, under
 
 # Changes the gradients of these parameters before their optimiser steps.
 Correct = Callable[[Sequence[nn.Parameter]], None]
+# From the model, a batch and its mean loss to the loss that a step minimises.
+ChangeLoss = Callable[[Model, Batch, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,15 @@ def train(
     *,
     prepare: Callable[[Batch], Batch] = lambda batch: batch,
     correct: Correct = lambda parameters: None,
+    change_loss: ChangeLoss | None = None,
     optimizer_state: Tensors | None = None,
     descent: Descent = PLAIN,
 ) -> Outcome:
     """Train in place, with torch's global randomness."""
     model.train()
     objectives = model.objectives()
+    if change_loss is not None:
+        objectives = [_with_changed_loss(model, o, change_loss) for o in objectives]
     optimizers = [make_optimizer(o, plan, optimizer_state or {}) for o in objectives]
     totals = torch.zeros(len(objectives), device=model.device)
     planned_steps = min(descent.steps(examples, plan), plan.max_steps or math.inf)
@@ -95,6 +101,16 @@ def train(
         state |= optimizer_tensors(objective, optimizer)
     names = [objective.name for objective in objectives]
     return Outcome(dict(zip(names, (totals / steps).tolist(), strict=True)), state)
+
+
+def _with_changed_loss(model: Model, objective: Objective, change: ChangeLoss) -> Objective:
+    def loss(batch: Batch) -> Tensor:
+        changed = change(model, batch, objective.loss(batch).mean())
+        if not isinstance(changed, Tensor) or not changed.requires_grad:
+            raise FedgenError("LocalRule.loss must return the loss, with its own term added.")
+        return changed
+
+    return replace(objective, loss=loss)
 
 
 def make_optimizer(objective: Objective, plan: Plan, stored: Tensors) -> torch.optim.Optimizer:

@@ -47,6 +47,8 @@ def questions_of_version_2(query: Json, settings: Json, schema: Json | None) -> 
         schema = {key: value for key, value in schema.items() if key not in ("partial", "scarce")}
         for column in schema.get("columns", ()):
             column.pop("holds_codes", None)
+    if query.get("reply_names") is None:
+        query.pop("reply_names", None)
     spec = query.get("spec", {})
     spec.pop("people", None)
     if spec.get("kind") in ("cvae", "vae"):
@@ -58,7 +60,8 @@ def questions_of_version_2(query: Json, settings: Json, schema: Json | None) -> 
     downstream, generator = settings.get("downstream"), settings.get("generator")
     if generator and generator["name"] == "autoregressive":
         generator["model"].pop("direct", None)
-    for key, unset in {"pretrain_optimizer": None, "synthetic_share": None, "augment": []}.items():
+    added: Json = {"pretrain_optimizer": None, "synthetic_share": None, "augment": []}
+    for key, unset in added.items():
         if downstream and downstream[key] == unset:
             del downstream[key]
     if not generator or generator["name"] != "marginals":

@@ -15,6 +15,7 @@ from fedgen.runtimes.deploy.bundle import with_bundle_sites
 from fedgen.runtimes.grid import SimulatedGrid, server_context
 from fedgen.runtimes.local import LocalGrid
 from fedgen.site.app import app as client_app
+from fedgen.site.model_query import forget_models
 from fedgen.site.node import forget_data
 from fedgen.warning_groups import grouped_warnings
 
@@ -67,6 +68,7 @@ def _simulate(folder: RunFolder) -> None:
             server_app(grid, server_context({"run-folder": str(folder.path)}))
     finally:
         forget_data()
+        forget_models()
 
 
 def _grid(settings: Settings) -> AbstractContextManager[SimulatedGrid]:

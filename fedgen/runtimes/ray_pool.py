@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from flwr.app import Error, Message
 from flwr.clientapp import ClientApp
 
@@ -27,10 +28,13 @@ from fedgen.warning_groups import WarningGroups
 with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}):
     import ray
 
+# The GPU memory that a worker is expected to take: CUDA's own, a model, and a batch's activations.
+_WORKER_BYTES = 4 * 2**30
+
 
 class _Worker:
     def __init__(
-        self, app: ClientApp, clients: int, home: str | None, plug_ins: dict[str, type]
+        self, app: ClientApp, clients: int, home: str | None, plug_ins: dict[str, Any]
     ) -> None:
         self._app, self._clients, self._plug_ins = app, clients, plug_ins
         log.handlers, log.propagate = [logging.NullHandler()], False
@@ -48,7 +52,7 @@ class RayGrid(SimulatedGrid):
     def __init__(self, app: ClientApp, clients: int, settings: Settings) -> None:
         super().__init__(clients)
         runtime, nodes = settings.runtime, [n["Resources"] for n in ray.nodes() if n["Alive"]]
-        count, gpu_share = _pool_size(nodes, clients, settings)
+        count, gpu_share = _pool_size(nodes, clients, settings, _workers_a_gpu(settings))
         actor: Any = ray.remote(_Worker)
         self._actor = actor.options(
             num_cpus=runtime.threads, num_gpus=gpu_share, scheduling_strategy="SPREAD"
@@ -111,8 +115,17 @@ def _with_warnings_logged(reply: Message, warnings: dict[str, list[str]]) -> Mes
     return reply
 
 
+def _workers_a_gpu(settings: Settings) -> int:
+    """By the free memory of this machine's fullest GPU. A cluster's is not known, so it gets 1."""
+    device = torch.device(settings.device)
+    if device.type != "cuda" or settings.runtime.address or not torch.cuda.is_available():
+        return 1
+    gpus = range(torch.cuda.device_count()) if device.index is None else [device.index]
+    return max(1, min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) // _WORKER_BYTES)
+
+
 def _pool_size(
-    nodes: list[dict[str, float]], clients: int, settings: Settings
+    nodes: list[dict[str, float]], clients: int, settings: Settings, workers_a_gpu: int = 1
 ) -> tuple[int, float]:
     """The number of workers and each one's share of a GPU. A worker cannot span two nodes."""
     runtime, on_gpu = settings.runtime, settings.device == "cuda"
@@ -121,7 +134,13 @@ def _pool_size(
     if on_gpu and not (nodes := [node for node in nodes if node.get("GPU", 0) >= 1]):
         raise FedgenError("device=cuda, but Ray has no GPU. Use device=cpu.")
     rooms = [int(node.get("CPU", 0)) // runtime.threads for node in nodes]
-    count = min(runtime.workers or sum(rooms), clients)
+    fitting = sum(rooms)
+    if on_gpu:
+        on_gpus = (workers_a_gpu * int(node["GPU"]) for node in nodes)
+        fitting = sum(map(min, rooms, on_gpus))
+    elif settings.device != "cpu":
+        fitting = min(fitting, workers_a_gpu)
+    count = min(runtime.workers or fitting, clients)
     if not 1 <= count <= sum(rooms):
         cpus = " + ".join(f"{node.get('CPU', 0):g}" for node in nodes)
         raise FedgenError(

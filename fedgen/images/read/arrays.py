@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fedgen.data.hugging_face import plain_data
 from fedgen.data.source import Source
 from fedgen.errors import FedgenError
 from fedgen.images.read import pictures
@@ -51,7 +52,7 @@ def is_pair(given: Any) -> bool:
 def image_set(given: Any, origin: str) -> ImageSet:
     """From `(images, labels)`, or a `Dataset` of `(image, label)`. Errors name `origin`."""
     try:
-        images, labels = map(_array, given) if is_pair(given) else _stacked(given)
+        images, labels = map(_array, given) if is_pair(given) else _stacked(plain_data(given))
         pixels, labels = _channels_first(_as_uint8(images)), _as_labels(labels)
         if len(pixels) != len(labels) or not len(labels):
             raise ValueError(f"it has {len(pixels)} images and {len(labels)} labels")

@@ -10,22 +10,20 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from fedgen.config.settings import StrategySettings
 from fedgen.learning.model import Model
 from fedgen.learning.strategy import LocalRule, RoundTotal, ServerState, Strategy
 from fedgen.tensors import Tensors, zeros_like
 
 
 class ControlVariates(LocalRule):
-    def __init__(
-        self, settings: StrategySettings, model: Model, shared: Tensors, memory: Tensors
-    ) -> None:
-        super().__init__(settings, model, shared, memory)
+    keeps_memory = True
+
+    def start(self, model: Model) -> None:
         self._steps: Counter[str] = Counter()
         self._gradient_sums = {name: torch.zeros_like(p) for p, name in self.names.items()}
         self._shifts = {
-            name: torch.as_tensor(shared.get(name, 0.0) - memory.get(name, 0.0)).to(p.device)
-            for p, name in self.names.items()
+            name: self.shared.get(name, 0.0) - self.memory.get(name, 0.0)
+            for name in self.names.values()
         }
 
     def correct(self, parameters: Sequence[nn.Parameter]) -> None:
@@ -39,7 +37,7 @@ class ControlVariates(LocalRule):
     def finish(self) -> Tensors:
         changes = {}
         for name, steps in self._steps.items():
-            mean_gradient = self._gradient_sums[name].cpu() / steps
+            mean_gradient = self._gradient_sums[name] / steps
             changes[name] = mean_gradient - self.memory.get(name, 0.0)
             self.memory[name] = mean_gradient
         return changes

@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 
 from fedgen.compute import seeded
-from fedgen.config.settings import Portion, StrategySettings
+from fedgen.config.settings import Portion, StageSettings
 from fedgen.errors import Refusal
 from fedgen.learning.attacks import poison
 from fedgen.learning.model import Model
@@ -17,7 +17,7 @@ from fedgen.learning.pace import length
 from fedgen.learning.screen import blown_up, outgrown
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.strategies.fedprox import Proximal
-from fedgen.learning.strategy import LocalRule, SiteUpdate, Strategy
+from fedgen.learning.strategy import LocalRule, SiteUpdate, Strategy, why_not_private
 from fedgen.learning.training import Plan, train
 from fedgen.progress import log
 from fedgen.protocol.guards import OwnLimit
@@ -26,7 +26,7 @@ from fedgen.registry import STRATEGIES
 from fedgen.site.model_query import ModelQuery, build_model
 from fedgen.site.replay import batch_preparation, fill_replay_pool
 from fedgen.site.site import Site
-from fedgen.tensors import Tensors, count_tensors, of_parts, prefixed, under, zeros_like
+from fedgen.tensors import Tensors, count_tensors, of_parts, on_device, prefixed, under
 
 CONTROL_VARIATES = "change in control variates"
 
@@ -34,7 +34,8 @@ _TRAINED = OwnLimit("steps on many rows, by the policy's terms of training")
 
 
 class Update(Reply):
-    # For each part of the model that the site trained, its rows and its new weights.
+    # For each part of the model that the site trained, its rows and its new weights, or what the
+    # strategy's `LocalRule` sends in place of them.
     rows: Annotated[Tensors, _TRAINED]
     model: Annotated[Tensors, _TRAINED]
     # What the strategy's `LocalRule` returned, and the losses. Both are multiplied by the rows.
@@ -49,7 +50,7 @@ class Update(Reply):
         objectives = [objective for part in parts.values() for objective in part.objectives()]
         return cls(
             rows=count_tensors(dict.fromkeys(parts, 0)),
-            model=zeros_like(model.state_dict()),
+            model=strategy.zero_sent(),
             extra=strategy.zero_extra(),
             losses={o.name: torch.zeros((), dtype=torch.float64) for o in objectives},
             log_lengths={
@@ -122,6 +123,8 @@ class Train(ModelQuery[Update]):
     share: Portion = 1.0
     # From the strategy, for its `LocalRule`.
     shared: Tensors = {}
+    # The tensors of a reply's `model`, where they are not the weights.
+    reply_names: tuple[str, ...] | None = None
     # The generator whose samples a classifier replays. It is sent until the site has answered.
     generator_spec: ModelSpec | None = None
     generator: Tensors = {}
@@ -140,7 +143,8 @@ class Train(ModelQuery[Update]):
     def check(self, reply: Update, client: Client) -> None:
         if not reply.rows or not all(0 < rows <= client.rows for rows in reply.rows.values()):
             raise BadReply("no examples, or more than the client has")
-        if odd := reply.model.keys() ^ of_parts(reply.rows, self.model).keys():
+        expected = {n for n in self.reply_names or self.model if n.startswith(tuple(reply.rows))}
+        if odd := reply.model.keys() ^ expected:
             raise BadReply(f"missing or unknown tensor {min(odd)}")
         if self.limits is not None and (fault := reply.too_large(self.model, self.limits)):
             raise BadReply(f"{fault}. A lower learning rate may cure it; screen=false accepts it")
@@ -155,7 +159,9 @@ class Train(ModelQuery[Update]):
         terms = site.policy.training_terms(self.stage, len(model.parts()))
         # Under privacy no round's gradients may reach another round's reply.
         kept = {} if is_private else site.store.load(self.stage, self.accepted)
-        rule = _local_rule(stage.strategy)(stage.strategy, model, self.shared, under("rule.", kept))
+        rule = self._started_rule(stage, model, under("rule.", kept))
+        if is_private and (why := why_not_private(type(rule))):
+            raise Refusal(f"privacy=dp cannot cover this strategy: {why}.")
         if self.generator_spec is not None:
             fill_replay_pool(site, build_model(site, self.generator_spec, self.generator))
         rates = stage.learning_rates(self.round)
@@ -175,6 +181,7 @@ class Train(ModelQuery[Update]):
                     self._plan_for(prefix, part, plan, len(examples)),
                     prepare=prepare,
                     correct=rule.correct,
+                    change_loss=rule.loss if rule.changes_loss() else None,
                     optimizer_state=under(prefix, moments),
                     descent=terms.descent,
                 )
@@ -184,10 +191,11 @@ class Train(ModelQuery[Update]):
             for name, loss in outcome.losses.items():
                 losses[name] = losses.get(name, 0.0) + loss * rows[prefix]
 
-        extra = rule.finish()
+        extra = on_device(rule.finish(), "cpu")
         if site.is_attacker:
             key = (site.settings.seed, self.stage, self.round, site.index)
             poison(model, self.model, site.settings.attack, *key)
+        sent = on_device(rule.send(of_parts(rows, model.state_dict())), "cpu")
         if is_private and rule.memory:
             raise Refusal("Under privacy=dp a site keeps nothing between rounds for a strategy.")
         if state := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
@@ -199,13 +207,26 @@ class Train(ModelQuery[Update]):
             site.store.save(self.stage, state, self.round, keep=self.accepted)
         update = Update(
             rows=count_tensors(rows),
-            model=of_parts(rows, model.state_dict()),
+            model=of_parts(rows, sent),
             extra={name: sum(rows.values()) * value for name, value in extra.items()},
             losses={name: torch.tensor(loss, dtype=torch.float64) for name, loss in losses.items()},
         )
         if self.limits is None or site.policy.is_private:
             return update
         return update.with_log_lengths(self.model, dict(model.named_parameters()))
+
+    def _started_rule(self, stage: StageSettings, model: Model, memory: Tensors) -> LocalRule:
+        """A site never follows an import path. Of Flower's strategies, only FedProx has a rule."""
+        settings = stage.strategy
+        shared, memory = on_device(self.shared, model.device), on_device(memory, model.device)
+        if settings.is_flowers:
+            kind = Proximal if "proximal_mu" in (settings.model_extra or {}) else LocalRule
+            return kind(settings, model, shared, memory)
+        strategy = STRATEGIES.find(settings.name)
+        rule = strategy.local_rule(settings, model, shared, memory)
+        rule.options = strategy.read_options(stage)
+        rule.start(model)
+        return rule
 
     def _plan_for(self, prefix: str, part: Model, plan: Plan, rows: int) -> Plan:
         plan = replace(plan, epochs=plan.epochs * self.repeats.get(prefix, 1))
@@ -223,13 +244,6 @@ def _fewest_examples(site: Site) -> int:
     if site.policy.is_private or not site.settings.data.is_users_own:
         return 0
     return min(site.policy.min_count, len(site.train))
-
-
-def _local_rule(strategy: StrategySettings) -> type[LocalRule]:
-    """A site never follows an import path. Of Flower's strategies, only FedProx has a rule."""
-    if strategy.is_flowers:
-        return Proximal if "proximal_mu" in (strategy.model_extra or {}) else LocalRule
-    return STRATEGIES.find(strategy.name).local_rule
 
 
 QUERY = Train

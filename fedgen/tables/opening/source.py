@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from fedgen.config.settings import DataSettings
+from fedgen.data.hugging_face import plain_data
 from fedgen.data.source import Source
 from fedgen.tables.person.finding import with_people
 from fedgen.tables.read import Table, read_table
@@ -30,7 +31,7 @@ class TableSource(Source):
         return None if given is None else self._read(given)
 
     def _read(self, given: Any) -> Table:
-        table = read_table(given, self.data.columns, label=f"data={self.data.name}")
+        table = read_table(plain_data(given), self.data.columns, label=f"data={self.data.name}")
         return with_target(table, self.data)
 
 

@@ -1,0 +1,3 @@
+defaults: [_named_images, _self_]
+
+name: cifar100
