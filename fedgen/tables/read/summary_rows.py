@@ -80,6 +80,7 @@ class _Sheet:
         self._numbers = np.array(values).reshape(len(values), self._rows).T
         self._sums_above = np.nancumsum(self._numbers, 0) - np.nan_to_num(self._numbers)
         self._labels = [c.cat.codes.to_numpy(np.intp) + 1 for c in texts[:_MAX_COLUMNS]]
+        self._run_starts = list(map(_run_starts, self._labels[:2]))
         self._gaps = _gap_patterns(columns)
         # Ways to part the rows into kinds. Each gives a row the number of its kind.
         self.marks = [self._gaps, *self._labels]
@@ -92,7 +93,10 @@ class _Sheet:
         for column in self._columns[:2]:
             texts = column.cat.categories
             labels = [t for t in texts if _TOTAL_LABEL.fullmatch(t) or _OTHER_LABEL.fullmatch(t)]
-            has_label |= column.isin(labels).to_numpy()
+            codes = column.cat.codes.to_numpy()
+            # No summary follows another of its name.
+            categories = codes[1:][codes[1:] == codes[:-1]]
+            has_label |= column.isin(labels).to_numpy() & ~np.isin(codes, categories)
         records = np.flatnonzero(~has_label)
         found = np.zeros(self._rows, bool)
         if len(records):
@@ -106,17 +110,18 @@ class _Sheet:
         """For each row, the bits with which it sums up rows above it, or NaN if it does not."""
         bits = np.full(self._rows, np.nan)
         is_odd, is_last = self._odd_rows(), np.arange(self._rows) >= self._rows - _FOOTER_ROWS
+        is_tried, is_record = is_odd | is_last, np.ones(self._rows, bool)
         starts, row, misses = [0], 0, 0
-        while (row := self._next_to_try(row + 1, starts[-1], is_odd | is_last)) < self._rows:
-            blocks = self._blocks(row, starts, np.isnan(bits))
+        while (row := self._next_to_try(row + 1, starts[-1], is_tried)) < self._rows:
+            blocks = self._blocks(row, starts, is_record)
             found, is_sum = max((self._match(row, block) for block in blocks), default=(-1, False))
             # Many a record has the least or the usual value of each column.
             if found >= _BITS_A_ROW or (found >= 0 and is_odd[row]):
-                bits[row], self.is_sum[row] = found, is_sum
+                bits[row], self.is_sum[row], is_record[row] = found, is_sum, False
                 starts.append(row + 1)
             misses = 0 if found >= 2 * _BITS_A_ROW else misses + 1
             if misses == _MAX_MISSES:
-                is_odd = np.zeros(self._rows, bool)
+                is_tried = is_last
             if misses > 2 * _MAX_MISSES:
                 row = max(row, self._rows - _FOOTER_ROWS - 1)
         return bits
@@ -130,14 +135,14 @@ class _Sheet:
                 is_odd |= changes[:-1] & changes[1:]
         return is_odd
 
-    def _next_to_try(self, first: int, start: int, is_odd: np.ndarray) -> int:
-        """The next row that is odd, or has the sum of the rows since `start` in some column."""
+    def _next_to_try(self, first: int, start: int, is_tried: np.ndarray) -> int:
+        """The next row that is tried anyway, or has a sum of the rows since `start`."""
         for low in range(first, self._rows, _WINDOW):
             rows = slice(low, low + _WINDOW)
             cells, sums = self._numbers[rows], self._sums_above[rows] - self._sums_above[start]
             has_sum = (np.isclose(cells, sums, rtol=1e-9, atol=0.006) & (cells != 0)).any(1)
-            if (is_tried := has_sum | is_odd[rows]).any():
-                return low + int(is_tried.argmax())
+            if (found := has_sum | is_tried[rows]).any():
+                return low + int(found.argmax())
         return self._rows
 
     def _blocks(self, row: int, starts: list[int], is_record: np.ndarray) -> Iterator[np.ndarray]:
@@ -148,14 +153,9 @@ class _Sheet:
         firsts = {next(start for start in reversed(starts) if start <= last)}
         if last < row - 1 or row >= self._rows - _FOOTER_ROWS:
             # Below a subtotal may stand the total of several groups.
-            runs = [s for s in starts if 0 < s <= last and not is_record[max(s - 2, 0)]]
-            firsts |= {0, *runs[-1:]}
-        for labels in self._labels[:2]:
-            first = last
-            while first and labels[first - 1] == labels[last]:
-                first -= 1
-            if last - first >= _MIN_TERMS:
-                firsts.add(first)
+            outer = (s for s in reversed(starts) if 1 < s <= last and not is_record[s - 2])
+            firsts |= {0, next(outer, 0)}
+        firsts |= {run[last] for run in self._run_starts if last - run[last] >= _MIN_TERMS}
         for first in firsts:
             yield first + np.flatnonzero(is_record[first:row])
 
@@ -210,6 +210,12 @@ def _unit(number: float) -> float:
     """Returns the place of the last digit that is not zero: 10 for 150, and 0.1 for 2.5."""
     digits, _, exponent = f"{number:.11e}".partition("e")
     return 10.0 ** (int(exponent) - len(digits.partition(".")[2].rstrip("0")))
+
+
+def _run_starts(labels: np.ndarray) -> np.ndarray:
+    """Returns for each row the one from which on the label has been the same."""
+    is_new = np.r_[True, labels[1:] != labels[:-1]]
+    return np.maximum.accumulate(np.arange(len(labels)) * is_new)
 
 
 def _gap_patterns(columns: Sequence[pd.Series]) -> np.ndarray:

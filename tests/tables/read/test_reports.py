@@ -133,7 +133,7 @@ def test_subtotals_need_not_be_neat(tmp_path, flaw):
 
 
 def test_total_may_be_a_category(tmp_path):
-    frame = records()[["ward", "pulse"]].assign(ward=["Partial", "Partial", "Total"] * 20)
+    frame = records().assign(ward=["Partial", "Total", "Total"] * 20, sex=["F", None, None] * 20)
     assert_reads_as(saved(frame, tmp_path), frame)
 
 
