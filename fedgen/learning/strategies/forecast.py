@@ -29,6 +29,11 @@ class Forecast(Soap):
 
     def __init__(self, settings: StageSettings, model: Model) -> None:
         super().__init__(settings, model)
+        self.examples_a_step = settings.batch_size
+        if not isinstance(model, Generator):
+            # A classifier's examples come from a finished generator, so its forecasts hold further.
+            self.steps_a_round, self.examples_a_step = 8, 256
+            self.damping, self.longest_side = 0.003, 2048
         if len(model.objectives()) != 1:
             raise FedgenError(
                 "The strategy forecast needs a model with one loss, and so no GAN or class experts."
@@ -56,7 +61,7 @@ class Forecast(Soap):
         """A generator draws its own examples, and a classifier's come from the run's generator."""
         source = sent if isinstance(sent, Generator) else self.generator
         assert source is not None
-        examples = source.eval().draw(self.settings.batch_size).labelled()
+        examples = source.eval().draw(self.examples_a_step).labelled()
         return examples.batch(torch.arange(len(examples)), sent.device)
 
 

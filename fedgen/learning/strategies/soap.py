@@ -22,8 +22,8 @@ from fedgen.tensors import Tensors, prefixed, under
 _FIRST_DECAY, _SECOND_DECAY, _BASIS_DECAY = 0.8, 0.95, 0.9
 _EPSILON = 1e-6
 _WARM_UP_STEPS = 4
-# A longer side of a matrix is not rotated, since the cost grows with its cube.
-_MAX_SIDE = 256
+# A new basis costs the cube of a matrix's side. So a longer side gets one only every few steps.
+SHORT_SIDE, _STEPS_A_LONG_BASIS = 256, 8
 
 
 class EpochGradient(LocalRule):
@@ -50,6 +50,8 @@ class EpochGradient(LocalRule):
 
 class Soap(Strategy):
     local_rule = EpochGradient
+    # A longer side is not rotated. At one step a round, too few gradients show its basis.
+    longest_side = SHORT_SIDE
 
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
         start, gradients = self.start_and_gradients(state, total)
@@ -82,7 +84,7 @@ class Soap(Strategy):
             gradient = gradient + objective.weight_decay * before
             # A convolution's kernels are the rows of one matrix.
             gradient = gradient.flatten(1) if gradient.dim() == 4 else gradient
-            direction = _direction(gradient, remembered, step_number)
+            direction = _direction(gradient, remembered, step_number, self.longest_side)
             weights[name] = before - rate * objective.rate_scale * direction.view_as(before)
             memory |= prefixed(f"{name}.", remembered)
         return ServerState(weights, memory)
@@ -99,13 +101,13 @@ class Soap(Strategy):
         }
 
 
-def _direction(gradient: Tensor, memory: Tensors, number: int) -> Tensor:
+def _direction(gradient: Tensor, memory: Tensors, number: int, longest_side: int) -> Tensor:
     """The last two dimensions are a matrix. The tensors in `memory` are replaced by new ones."""
     first = decayed(memory, "first", _FIRST_DECAY, (1 - _FIRST_DECAY) * gradient)
     momentum = (first / (1 - _FIRST_DECAY**number)).lerp(gradient, 1 - _FIRST_DECAY)  # Nesterov's
     is_matrix = gradient.dim() > 1 and min(gradient.shape[-2:]) > 1
-    sides = [side for side in (-2, -1) if is_matrix and gradient.shape[side] <= _MAX_SIDE]
-    bases = {side: _next_basis(gradient, side, memory) for side in sides}
+    sides = [side for side in (-2, -1) if is_matrix and gradient.shape[side] <= longest_side]
+    bases = {side: _next_basis(gradient, side, memory, number) for side in sides}
     for side, basis in bases.items():
         gradient, momentum = (_rotated(some, side, basis) for some in (gradient, momentum))
     second = decayed(memory, "second", _SECOND_DECAY, (1 - _SECOND_DECAY) * gradient.square())
@@ -115,11 +117,15 @@ def _direction(gradient: Tensor, memory: Tensors, number: int) -> Tensor:
     return direction
 
 
-def _next_basis(gradient: Tensor, side: int, memory: Tensors) -> Tensor:
+def _next_basis(gradient: Tensor, side: int, memory: Tensors, number: int) -> Tensor:
     """One step of power iteration. Adam's second moment is carried over to the new basis."""
     vectors = gradient.transpose(side, -1)
     covariance = decayed(memory, f"covariance{side}", _BASIS_DECAY, vectors.mT @ vectors)
-    before = memory.get(f"basis{side}", torch.eye(gradient.shape[side]))
+    before = memory.get(f"basis{side}")
+    if before is None:
+        before = torch.eye(gradient.shape[side])
+    elif gradient.shape[side] > SHORT_SIDE and number % _STEPS_A_LONG_BASIS:
+        return before
     basis = memory[f"basis{side}"] = torch.linalg.qr(covariance @ before).Q.contiguous()
     if "second" in memory:
         memory["second"] = _rotated(memory["second"], side, (before.mT @ basis).square())
