@@ -8,6 +8,7 @@ from fedgen.api.analyze import analyze
 from fedgen.api.evaluate import evaluate
 from fedgen.api.fit import fit
 from fedgen.api.runs import load, run
+from fedgen.api.sweep import sweep
 from fedgen.errors import FedgenError
 
-__all__ = ["FedgenError", "analyze", "evaluate", "fit", "load", "run"]
+__all__ = ["FedgenError", "analyze", "evaluate", "fit", "load", "run", "sweep"]

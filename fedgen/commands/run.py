@@ -3,6 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from fedgen.config.plug_in_files import USAGE, load_plug_ins
+from fedgen.registry import passing
+
 HELP = "train and score one job, or a sweep of jobs"
 
 
@@ -36,11 +39,23 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-cd", "--config-dir", type=Path, metavar="DIR", help="your own experiment/NAME.yaml files"
     )
+    add_plugin_flag(parser)
+
+
+def add_plugin_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin", action="append", default=[], metavar=USAGE, help="names a class of your own"
+    )
 
 
 def execute(args: Namespace) -> None:
+    with passing(load_plug_ins(args.plugin)):
+        _run(args)
+
+
+def _run(args: Namespace) -> None:
     from fedgen.config import hydras
-    from fedgen.config.compose import compose, compose_sweep
+    from fedgen.config.compose import compose
 
     arguments, user_folder = args.overrides, args.config_dir
     if args.cfg:
@@ -49,20 +64,13 @@ def execute(args: Namespace) -> None:
     if args.info:
         hydras.show_info(arguments, user_folder, args.info)
         return
-    # Composing Hydra's own settings takes time, which most runs are spared.
-    if user_folder or hydras.without_hydras(arguments) != arguments:
-        config = hydras.hydra_config(arguments, user_folder)
-        if args.multirun or str(config.hydra.mode).endswith("MULTIRUN"):
-            from fedgen.runtimes.hydra_sweep import sweep_with_hydra
+    is_sweep = args.multirun
+    if not is_sweep and hydras.may_be_set(arguments, user_folder):
+        is_sweep = str(hydras.hydra_config(arguments, user_folder).hydra.mode).endswith("MULTIRUN")
+    if is_sweep:
+        from fedgen.runtimes.multirun import multirun
 
-            sweep_with_hydra(config, hydras.without_hydras(arguments), user_folder)
-            return
-    if args.multirun:
-        jobs = compose_sweep(arguments)
-
-        from fedgen.runtimes.sweep import sweep
-
-        sweep(jobs)
+        multirun(arguments, user_folder)
     else:
         settings = compose(arguments, user_folder)
 

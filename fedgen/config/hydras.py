@@ -22,6 +22,11 @@ def without_hydras(arguments: Sequence[str]) -> list[str]:
     return [argument for argument in arguments if not Override.read(argument).is_hydras]
 
 
+def may_be_set(arguments: Sequence[str], config_dir: Path | None) -> bool:
+    """Composing Hydra's own settings takes time, which most runs are spared."""
+    return config_dir is not None or without_hydras(arguments) != list(arguments)
+
+
 def hydra_config(arguments: Sequence[str], config_dir: Path | None) -> DictConfig:
     """The node `hydra` alone, with the defaults that suit fedgen's jobs."""
     groups = Groups.with_folder(config_dir)

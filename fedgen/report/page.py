@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ class PageSection:
     code: str = ""
     charts: Sequence[Chart] = ()
     has_large_charts: bool = False
+    # By name, what a run keeps beside its page.
+    files: Mapping[str, bytes] = field(default_factory=dict)
 
 
 # In a Python file, because a Flower app bundle cannot hold HTML.

@@ -1,7 +1,7 @@
-"""Pictures for reports, as PNG bytes."""
+"""Pictures for reports, as the bytes of a PNG or PDF file."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -21,42 +21,64 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 9,
+    "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
 }
+_MARKERS = "os^vDPX*"
 _MAX_TICKS = 25
+# From `png` or `pdf` to the file.
+Drawing = Callable[[str], bytes]
 
 
 @contextmanager
-def plot(png: io.BytesIO, width: float = 4.8, height: float = 3.0) -> Iterator[Axes]:
-    """Draw on the axes inside the block; the picture is then in `png`."""
+def plot(
+    file: io.BytesIO, width: float = 4.8, height: float = 3.0, form: str = "png"
+) -> Iterator[Axes]:
+    """Draw on the axes inside the block; the picture is then in `file`."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure.add_subplot()
-        figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
+        metadata = {"Software" if form == "png" else "CreationDate": None}
+        figure.savefig(file, format=form, dpi=100, metadata=metadata)
 
 
-def curves(title: str, trials: Mapping[str, pd.DataFrame]) -> bytes:
+def curves(
+    title: str, trials: Mapping[str, pd.DataFrame], x_label: str, y_label: str, form: str = "png"
+) -> bytes:
     """Each frame has a row a round and a column a trial. The band is one standard deviation."""
-    with plot(png := io.BytesIO(), 4.8, 3.0 + 0.17 * len(trials)) as axes:
-        for label, values in trials.items():
+    longest = max(map(len, trials))
+    columns = max(1, min(4, 56 // (longest + 6)))
+    height = 3.0 + 0.2 * -(-len(trials) // columns)
+    with plot(file := io.BytesIO(), max(4.8, 0.075 * longest + 0.8), height, form) as axes:
+        lines = {}
+        for number, (label, values) in enumerate(trials.items()):
+            if values.empty:
+                continue
             mean, spread = values.mean(axis=1), values.std(axis=1)
-            (line,) = axes.plot(mean, marker="o" if len(mean) <= 30 else "", ms=3, label=label)
+            # Markers tell the lines apart in grey too.
+            marker, every = _MARKERS[number % len(_MARKERS)], max(1, len(mean) // 15)
+            (lines[label],) = axes.plot(
+                mean, f"C{number % 10}", marker=marker, markevery=every, ms=3.5
+            )
             low, high = mean - spread, mean + spread
-            axes.fill_between(mean.index, low, high, facecolor=line.get_color(), alpha=0.2)
-        axes.set(title=title, xlabel="round")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.fill_between(mean.index, low, high, facecolor=f"C{number}", alpha=0.2)
+        axes.set(title=title, xlabel=x_label, ylabel=y_label)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(alpha=0.25)
         if len(trials) > 1:
-            axes.figure.legend(loc="outside lower left", fontsize=8, frameon=False)
-    return png.getvalue()
+            axes.figure.legend(
+                lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False
+            )
+    return file.getvalue()
 
 
-def bars(title: str, means: pd.Series, deviations: pd.Series) -> bytes:
-    with plot(png := io.BytesIO(), 9.6, 0.8 + 0.25 * len(means)) as axes:
+def bars(title: str, means: pd.Series, deviations: pd.Series, form: str = "png") -> bytes:
+    width = 4.2 + 0.07 * max(map(len, means.index))
+    with plot(file := io.BytesIO(), width, 0.8 + 0.25 * len(means), form) as axes:
         drawn = axes.barh(list(means.index), means, xerr=deviations.fillna(0), color="#7ba7d1")
         axes.bar_label(drawn, fmt="%.3g", padding=4)
         axes.invert_yaxis()
-        axes.set(title=title)
-    return png.getvalue()
+        axes.set(xlabel=title)
+    return file.getvalue()
 
 
 def heat_map(counts: pd.DataFrame) -> bytes:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from fedgen.files import write_atomically
 from fedgen.report import plots
 from fedgen.report.happened import happened_section
 from fedgen.report.page import PageSection, write_page
@@ -30,7 +31,7 @@ def write_report(
 ) -> None:
     settings, history = folder.settings(), folder.history()
     curves = [
-        plots.curves(f"{stage}: {name}", {name: values.to_frame()})
+        plots.curves(f"{stage}: {name}", {name: values.to_frame()}, "round", name)
         for (stage, name), values in series(history).items()
         if name not in TRAFFIC
     ]
@@ -54,6 +55,9 @@ def write_report(
         sections.append(
             PageSection("Missed rounds", header=("Stage", "Round", "Client", "Why"), rows=missed)
         )
+    for section in extra:
+        for name, content in section.files.items():
+            write_atomically(folder.path / name, content)
     tree = settings.model_dump(mode="json")
     sections.append(PageSection("Settings", code=yaml.safe_dump(tree, allow_unicode=True)))
     chosen = ("data", "partition", "generator", "downstream")

@@ -1,111 +1,60 @@
-"""The report of a sweep: runs that differ only in their seed are trials of one setting."""
+"""The report of a sweep."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from fedgen.errors import FedgenError
-from fedgen.files import write_atomically
-from fedgen.progress import log
-from fedgen.report import plots
 from fedgen.report.csv import write_csv
 from fedgen.report.glossary import meanings
 from fedgen.report.page import PageSection, write_page
-from fedgen.report.run import TRAFFIC, series
+from fedgen.report.paired import paired_differences
 from fedgen.report.scores import formatted
-from fedgen.runs.folder import RunFolder
+from fedgen.report.sweep_plots import plot_sections
+from fedgen.report.trials import Trials
 from fedgen.runs.sweep_folder import SweepFolder
 
-# A sweeper searches by the first of these that a run has.
-HEADLINES = (
-    "downstream.accuracy",
-    "generator.cas",
-    "generator.classifier_score",
-    "generator.final",
+_PAIRED = (
+    "Each setting's score less that of another, seed by seed. The mean's 95% interval runs from "
+    "low to high, and does not allow for there being many comparisons."
 )
-_MAX_LINES = 6
 
 
-def write_sweep_report(root: Path) -> Path:
-    """Write `report.html`, `summary.csv` (a line a setting), its plot, and `runs.csv`."""
-    runs = _finished_runs(root)
-    settings = distinguishing(pd.DataFrame([_flat_settings(run) for run in runs]).fillna(""))
-    scores = pd.DataFrame([_numbers(run) for run in runs]).dropna(axis=1, how="all")
-    keys = [settings[key] for key in settings]
-    grouped = scores.groupby(keys, sort=False)
-    means, deviations, trials = grouped.mean(), grouped.std(), grouped.size().rename("trials")
-
+def write_sweep_report(trials: Trials, panel_key: str | None = None) -> Path:
+    """Writes `report.html`, `summary.csv` (a line a setting), `runs.csv` and `paired.csv`."""
+    root = trials.root
+    grouped = trials.scores.groupby([trials.settings[key] for key in trials.keys], sort=False)
+    means, deviations, counts = grouped.mean(), grouped.std(), grouped.size().rename("trials")
     beside = [means.add_suffix(".mean"), deviations.add_suffix(".std")]
-    summary = pd.concat([trials, pd.concat(beside, axis=1).sort_index(axis=1)], axis=1)
+    summary = pd.concat([counts, pd.concat(beside, axis=1).sort_index(axis=1)], axis=1)
     write_csv(root / "summary.csv", summary.reset_index())
-    identity = [{"run": str(r.path.relative_to(root)), "seed": r.settings().seed} for r in runs]
-    write_csv(root / "runs.csv", pd.concat([pd.DataFrame(identity), settings, scores], axis=1))
+    write_csv(root / "runs.csv", trials.frame())
+    write_csv(root / "paired.csv", paired := paired_differences(trials))
 
-    explained = meanings()
-    shown = [key for key in scores if not key.startswith("site.")]
-    means, deviations = means[shown], deviations[shown]
-    sections = list(_tables(means, deviations, trials))
-    if bars := _bars(means, deviations):
-        write_atomically(root / "summary.png", bars[0])
-        sections.append(PageSection("Final scores", images=bars))
-    sections += _curves(runs, settings)
+    shown = [key for key in trials.scores if not key.startswith("site.")]
+    sections = list(_tables(means[shown], deviations[shown], counts))
+    if len(paired):
+        texts = paired.astype(object).map(lambda cell: "" if pd.isna(cell) else formatted(cell, 3))
+        header, cells = list(paired), texts.to_numpy().tolist()
+        sections.append(PageSection("Paired differences", _PAIRED, header=header, rows=cells))
+    if trials.differing:
+        sections.append(_differing_section(trials))
+    sections += plot_sections(trials, panel_key)
     if rows := [(job.job, job.outcome, job.reason) for job in SweepFolder(root).unfinished()]:
         sections.insert(0, PageSection("Without a result", header=("Job", "", "Why"), rows=rows))
+    explained = meanings()
     glossary = [(key, explained.get(key, "")) for key in shown]
     sections.append(PageSection("Meanings", header=("Score", "Meaning"), rows=glossary))
-    note = f"{len(runs)} runs. Each figure is the mean ± standard deviation over its trials."
+    note = f"{len(trials.runs)} runs. Each figure is the mean ± standard deviation over its trials."
     write_page(page := root / "report.html", "fedgen sweep", note, sections)
     return page
 
 
-def distinguishing(settings: pd.DataFrame) -> pd.DataFrame:
-    """The few keys that tell the rows apart. A key that merely follows from others is left out."""
-    kept: list[str] = []
-    groups = 1
-    # The screen follows from an attack, which says more.
-    for key in sorted(settings, key=lambda key: ("." in key, key == "screen")):
-        if (count := len(settings[[*kept, key]].drop_duplicates())) > groups:
-            kept, groups = [*kept, key], count
-    return settings[kept or ["data"]]
-
-
-def _finished_runs(root: Path) -> list[RunFolder]:
-    def in_job_order(path: Path) -> tuple[Path, int, str]:
-        number = path.name.partition("_")[0]
-        return path.parent, int(number) if number.isdecimal() else 0, path.name
-
-    runs: dict[str, RunFolder] = {}
-    for path in sorted((file.parent for file in root.rglob("run.json")), key=in_job_order):
-        if not (run := RunFolder(path)).is_finished:
-            log.warning("Left out %s, which is not finished.", path)
-            continue
-        trial = run.settings().model_dump_json(exclude={"output_dir", "tracker", "objective"})
-        if (first := runs.setdefault(trial, run)) is not run:
-            log.warning("Left out %s, which has the settings and seed of %s.", path, first.path)
-    if not runs:
-        raise FedgenError(f"There is no finished run in {root}.")
-    return list(runs.values())
-
-
-def _flat_settings(run: RunFolder) -> dict[str, str]:
-    incidental = {"seed", "output_dir", "runtime", "tracker", "objective"}
-    tree = run.settings().model_dump(mode="json", exclude=incidental)
-    tree = {key: {"name": "none"} if value is None else value for key, value in tree.items()}
-    flat = pd.json_normalize(tree).iloc[0]
-    return {str(k).removesuffix(".name"): str(v) for k, v in flat.items()}
-
-
-def _numbers(run: RunFolder) -> dict[str, float]:
-    return {key: value for key, value in run.metrics().items() if isinstance(value, int | float)}
-
-
-def _labels(settings: pd.DataFrame) -> list[str]:
-    return [
-        " ".join(f"{key}={value}" for key, value in row.items() if value)
-        for row in settings.to_dict("records")
-    ]
+def _differing_section(trials: Trials) -> PageSection:
+    """A row a key, and a column a setting."""
+    table = trials.settings[trials.differing].drop_duplicates().T.reset_index()
+    note = "Every key that differs, also those that a choice brought along. A column is a setting."
+    return PageSection("What differs", note, rows=table.to_numpy().tolist())
 
 
 def _tables(
@@ -123,32 +72,3 @@ def _tables(
             short = key.partition(".")[2]
             table[key if short in table else short] = list(map(cell, means[key], deviations[key]))
         yield PageSection(family.capitalize(), header=list(table), rows=table.to_numpy().tolist())
-
-
-def _bars(means: pd.DataFrame, deviations: pd.DataFrame) -> list[bytes]:
-    labels = _labels(means.index.to_frame())
-    means, deviations = means.set_axis(labels), deviations.set_axis(labels)
-    shown = {key: means[key].notna() for key in HEADLINES if key in means}
-    return [plots.bars(k, means[k][rows], deviations[k][rows]) for k, rows in shown.items()]
-
-
-def _curves(runs: Sequence[RunFolder], settings: pd.DataFrame) -> Iterator[PageSection]:
-    """The first keys choose a section, until a plot has few enough lines to read."""
-    depth = 0
-    while len(settings.iloc[:, depth:].drop_duplicates()) > _MAX_LINES:
-        if depth == len(settings.columns) - 1:
-            break
-        depth += 1
-    titles = _labels(settings.iloc[:, :depth]) or [""] * len(runs)
-    lines: dict = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for run, title, label in zip(runs, titles, _labels(settings.iloc[:, depth:]), strict=True):
-        for (stage, name), values in series(run.history()).items():
-            if name in TRAFFIC:
-                continue
-            lines[title][f"{stage}: {name}"][label].append(values)
-    for title, figures in lines.items():
-        pictures = [
-            plots.curves(name, {k: pd.concat(v, axis=1).sort_index() for k, v in trials.items()})
-            for name, trials in figures.items()
-        ]
-        yield PageSection(f"Rounds {title}".strip(), images=pictures)

@@ -107,6 +107,12 @@ class RunFolder:
         """A digest of the settings that were asked for."""
         return self._read_identity()["request"]
 
+    def typed_keys(self) -> list[str]:
+        return self._read_identity().get("typed", [])
+
+    def experiment(self) -> str | None:
+        return self._read_identity().get("experiment")
+
     def sites(self) -> list[dict[str, Any]]:
         """As they last greeted. Empty before the first greeting, and in the oldest folders."""
         return self._read_identity().get("sites", [])

@@ -20,14 +20,17 @@ from fedgen.config.overrides import Override
 from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.progress import log, show_log
+from fedgen.registry import passed_classes, passing
 from fedgen.report.glossary import meanings
-from fedgen.report.sweep import HEADLINES
+from fedgen.report.trials import HEADLINES, Trials
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.sweep_folder import SweepFolder
 from fedgen.runtimes import sweep
 
 
-def sweep_with_hydra(config: DictConfig, arguments: list[str], config_dir: Path | None) -> None:
+def sweep_with_hydra(
+    config: DictConfig, arguments: list[str], config_dir: Path | None
+) -> list[RunFolder]:
     """`config` is from `hydra_config`, and `arguments` are the jobs' own."""
     in_turn = config.hydra.launcher._target_.endswith(".BasicLauncher")
     if not in_turn:
@@ -42,9 +45,8 @@ def sweep_with_hydra(config: DictConfig, arguments: list[str], config_dir: Path 
             params = config.hydra.sweeper.params or {}
             grid = [f"{key}={text}" for key, text in params.items() if key.lstrip("+") not in typed]
             launch = sweep.run_in_turn if in_turn else partial(_launch, config)
-            sweep.sweep(compose_sweep([*grid, *arguments], config_dir), launch)
-        else:
-            _search(config, list(map(Override.read, arguments)), Groups.with_folder(config_dir))
+            return sweep.sweep(compose_sweep([*grid, *arguments], config_dir), launch)
+        return _search(config, list(map(Override.read, arguments)), Groups.with_folder(config_dir))
     except HydraException as error:
         raise FedgenError(" ".join(str(error).split())) from None
 
@@ -61,7 +63,7 @@ def _run_listed(folders: list[Path], _: DictConfig) -> None:
     sweep.run_job(folders[HydraConfig.get().job.num])
 
 
-def _search(config: DictConfig, overrides: list[Override], groups: Groups) -> None:
+def _search(config: DictConfig, overrides: list[Override], groups: Groups) -> list[RunFolder]:
     """A sweeper proposes each job once it has seen the scores of those before."""
     fixed = [override for override in overrides if not override.is_sweep]
     # An experiment's own file may name the folder.
@@ -79,6 +81,7 @@ def _search(config: DictConfig, overrides: list[Override], groups: Groups) -> No
         if root.has_finished_run or not root.unfinished():
             raise FedgenError(f"The sweeper stopped: {error}") from None
     sweep.conclude(root)
+    return list(Trials(root.path).runs)
 
 
 def _for_sweeper(override: Override) -> str:
@@ -131,9 +134,17 @@ def _setup(config: DictConfig, root: Path, task: Callable[[DictConfig], Any]) ->
     loader: Any = _JobLoader()
     return {
         "hydra_context": HydraContext(loader, Callbacks(config)),
-        "task_function": task,
+        "task_function": partial(_with_plug_ins, passed_classes(), task),
         "config": config,
     }
+
+
+def _with_plug_ins(
+    plug_ins: dict[str, Any], task: Callable[[DictConfig], Any], config: DictConfig
+) -> Any:
+    """A launcher may run the task in another process."""
+    with passing(plug_ins):
+        return task(config)
 
 
 class _JobLoader:

@@ -9,6 +9,7 @@ from fedgen.config.settings import Settings
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.report.sweep import write_sweep_report
+from fedgen.report.trials import Trials
 from fedgen.runs.folder import RunFolder
 from fedgen.runs.request import describe
 from fedgen.runs.sweep_folder import SweepFolder
@@ -24,8 +25,8 @@ def run_in_turn(folders: Sequence[Path]) -> None:
 
 def sweep(
     jobs: Sequence[Settings | Skipped], launch: Callable[[Sequence[Path]], None] = run_in_turn
-) -> None:
-    """Run again, a sweep skips its finished jobs and resumes the others."""
+) -> list[RunFolder]:
+    """Returns the finished runs. Run again, a sweep skips those and resumes the others."""
     skipped = [job for job in jobs if isinstance(job, Skipped)]
     if not (composed := [job for job in jobs if isinstance(job, Settings)]):
         raise FedgenError(skipped[0].reason)
@@ -45,6 +46,7 @@ def sweep(
     if waiting := [f.path for f in prepared if isinstance(f, RunFolder) and not f.is_finished]:
         launch(waiting)
     conclude(root)
+    return [folder for folder in prepared if isinstance(folder, RunFolder) and folder.is_finished]
 
 
 def prepare(job: Settings) -> RunFolder | Skipped | None:
@@ -90,7 +92,7 @@ def conclude(root: SweepFolder) -> None:
     failed = [job for job in unfinished if job.outcome == "failed"]
     if unfinished and not root.has_finished_run:
         raise FedgenError(f"No job finished. {(failed or unfinished)[0]}")
-    log.info("Report: %s", write_sweep_report(root.path))
+    log.info("Report: %s", write_sweep_report(Trials(root.path)))
     if count := len(unfinished) - len(failed):
         log.warning("%d of the jobs cannot run, and were skipped. The report says why.", count)
     if failed:

@@ -1,3 +1,4 @@
+import pickle
 import struct
 
 import numpy as np
@@ -38,6 +39,19 @@ def test_mnist_is_read_from_idx_files_under_the_root(tmp_path):
     images = source_of(data).load_train()
     assert np.array_equal(images.pixels[:, 0], pixels)
     assert images.labels.tolist() == [3, 1, 4, 1]
+
+
+def test_cifar100_has_its_fine_classes(tmp_path, monkeypatch):
+    """The files have the published layout, but not the published checksums."""
+    monkeypatch.setattr(datasets.cifar, "check_integrity", lambda *arguments: True)
+    (folder := tmp_path / "cifar-100-python").mkdir()
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 3072), dtype=np.uint8)
+    rows = {"data": pixels, "fine_labels": [99, 7], "coarse_labels": [13, 1]}
+    (folder / "train").write_bytes(pickle.dumps(rows))
+    (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": list(map(str, range(100)))}))
+    images = source_of(compose(["data=cifar100", f"data.root={tmp_path}"]).data).load_train()
+    assert np.array_equal(images.pixels.flatten(1), pixels)
+    assert (images.labels.tolist(), len(images.classes)) == ([99, 7], 100)
 
 
 def test_a_failed_download_says_where_to_put_the_files(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from fedgen.scoring.findings import Findings
 _CNN = ModelSpec(role="downstream", kind="cnn")
 _LINEAR = ModelSpec(role="downstream", kind="linear")
 _MIN_SAMPLES = 5000
+_GRID_ROWS = 6
 _UNLABELLED = "The generator's samples have no labels."
 _NO_TRAINING_IMAGES = "It needs training images, and those stay at the sites."
 _NO_HELD_OUT_IMAGES = "It needs held-out images, and too few sites have enough or may report them."
@@ -150,7 +151,25 @@ def _count_classes(generator: ImageGenerator, evaluator: Evaluator, findings: Fi
 
 def _sample_section(generator: ImageGenerator, evaluator: Evaluator) -> PageSection:
     labels = generator.schema.generated_labels
-    samples, shown = _draw(generator, evaluator, 6 * len(labels)), labels[:20]
-    grid = image_grid(samples.features[torch.isin(samples.labels, shown)], columns=len(shown))
+    samples, shown = _draw(generator, evaluator, _GRID_ROWS * len(labels)), labels[:20]
+    synthetic = samples.features[torch.isin(samples.labels, shown)]
+    files = {"samples.png": (grid := image_grid(synthetic, columns=len(shown)))}
+    # Only in a file of its own, so that the page can be passed on.
+    if evaluator.train is not None and not evaluator.settings.is_private:
+        real = _real_images(evaluator.train, shown).view(_GRID_ROWS, len(shown), -1)
+        gap = torch.full_like(real[:, :1], 255)
+        both = torch.cat([synthetic.reshape(real.shape), gap, real], dim=1)
+        pixels = both.view(-1, *synthetic.shape[1:])
+        files["samples-beside-real.png"] = image_grid(pixels, columns=both.shape[1])
     note = "One column a class." if generator.labelled else "Drawn without a class."
-    return PageSection("Synthetic images", note, images=[grid])
+    return PageSection("Synthetic images", note, images=[grid], files=files)
+
+
+def _real_images(train: Examples, labels: torch.Tensor) -> torch.Tensor:
+    """Row by row, with one column a class. A class with too few leaves white cells."""
+    shape = (_GRID_ROWS, len(labels), *train.features.shape[1:])
+    images = torch.full(shape, 255, dtype=torch.uint8)
+    for column, label in enumerate(labels):
+        rows = train.rows[train.labels == label][:_GRID_ROWS]
+        images[: len(rows), column] = train.features[rows]
+    return images

@@ -47,6 +47,13 @@ def test_rounds_are_scored_and_other_splits_share_the_judge(tmp_path):
     for name in ("cas", "emd", *JUDGED):
         assert second[name] == run.metrics[f"generator.{name}"]
     assert run.metrics["generator.judge_accuracy"] == 1
+    samples, both = (
+        np.array(Image.open(run.path / f"samples{end}.png")) for end in ("", "-beside-real")
+    )
+    width = samples.shape[1]
+    assert (both[:, :width] == samples).all()
+    dark, light = np.split(both[:, -width:], 2, axis=1)
+    assert np.median(dark) < 100 < 150 <= np.median(light)
     assert {key for key in run.metrics if not key.startswith("verdict.")} <= meanings().keys()
 
     vae = ["generator=vae", "generator.rounds=1", "partition=centralized", "seed=1"]
