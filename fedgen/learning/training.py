@@ -12,7 +12,8 @@ from fedgen.config.settings import StageSettings
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import Model, Objective
-from fedgen.tensors import Tensors, prefixed, under
+from fedgen.learning.optimizer import SGD, Adam, Optimizer
+from fedgen.tensors import Tensors
 
 # Changes the gradients of these parameters before their optimiser steps.
 Correct = Callable[[Sequence[nn.Parameter]], None]
@@ -89,16 +90,14 @@ def train(
         for number, (objective, optimizer) in enumerate(zip(objectives, optimizers, strict=True)):
             totals[number] += descent.backward(model, objective, batch)
             correct(objective.parameters)
-            optimizer.param_groups[0]["lr"] = rate * objective.rate_scale
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(rate)
         model.after_step()
         steps += 1
     model.eval()
 
     state: Tensors = {}
-    for objective, optimizer in zip(objectives, optimizers, strict=True):
-        state |= optimizer_tensors(objective, optimizer)
+    for optimizer in optimizers:
+        state |= optimizer.tensors()
     names = [objective.name for objective in objectives]
     return Outcome(dict(zip(names, (totals / steps).tolist(), strict=True)), state)
 
@@ -113,26 +112,7 @@ def _with_changed_loss(model: Model, objective: Objective, change: ChangeLoss) -
     return replace(objective, loss=loss)
 
 
-def make_optimizer(objective: Objective, plan: Plan, stored: Tensors) -> torch.optim.Optimizer:
-    """`stored` is empty, or what `optimizer_tensors` gave."""
-    parameters, decay = objective.parameters, objective.weight_decay + plan.weight_decay
-    optimizer: torch.optim.Optimizer
+def make_optimizer(objective: Objective, plan: Plan, stored: Tensors) -> Optimizer:
     if plan.optimizer == "sgd":
-        optimizer = torch.optim.SGD(parameters, momentum=plan.momentum, weight_decay=decay)
-    else:
-        optimizer = torch.optim.Adam(
-            parameters, betas=objective.betas, weight_decay=decay, fused=True
-        )
-    if stored:
-        state = {i: under(f"{objective.name}.{i}.", stored) for i in range(len(parameters))}
-        optimizer.load_state_dict(
-            optimizer.state_dict() | {"state": {i: kept for i, kept in state.items() if kept}}
-        )
-    return optimizer
-
-
-def optimizer_tensors(objective: Objective, optimizer: torch.optim.Optimizer) -> Tensors:
-    tensors: Tensors = {}
-    for index, moments in optimizer.state_dict()["state"].items():
-        tensors |= prefixed(f"{objective.name}.{index}.", moments)
-    return tensors
+        return SGD(objective, plan.weight_decay, stored, plan.momentum)
+    return Adam(objective, plan.weight_decay, stored)

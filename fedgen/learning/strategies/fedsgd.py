@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from fedgen.learning.strategy import LocalRule, RoundTotal, ServerState, Strategy
-from fedgen.learning.training import Plan, make_optimizer, optimizer_tensors
+from fedgen.learning.training import Plan, make_optimizer
 from fedgen.tensors import Tensors, prefixed, under
 
 
@@ -49,10 +49,8 @@ class FedSGD(Strategy):
                 objective = replace(original, parameters=parameters)
                 moments = under(prefix, memory)
                 optimizer = make_optimizer(objective, plan, moments)
-                optimizer.param_groups[0]["lr"] = plan.learning_rates[0] * objective.rate_scale
-                optimizer.step()
-                optimizer.zero_grad()
-                memory |= prefixed(prefix, optimizer_tensors(objective, optimizer))
+                optimizer.step(plan.learning_rates[0])
+                memory |= prefixed(prefix, optimizer.tensors())
         stepped = {name: parameter.detach() for name, parameter in copies.items()}
         return ServerState(state.weights | total.mean | stepped, memory)
 
