@@ -16,7 +16,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import psutil
 from namespaces import HUB, Machine, enter_own_network
 
 import fedgen
@@ -66,11 +65,6 @@ class Trial:
     def rounds(self) -> list[dict]:
         return rounds_of(self.run)
 
-    def is_training(self, name: str) -> bool:
-        """The SuperNode and a ClientApp are the two grandchildren of a site in a run."""
-        children = psutil.Process(self.sites[name].process.pid).children()
-        return sum(len(child.children()) for child in children) > 1
-
     def wait(self, condition: Callable[[], bool], needed: Machine | None = None) -> None:
         needed, deadline = needed or self.user, time.monotonic() + PATIENCE_SECONDS
         while not condition():
@@ -98,7 +92,7 @@ class Trial:
 
 
 def kill_site(trial: Trial) -> None:
-    trial.wait(lambda: len(trial.rounds()) >= 2 and trial.is_training("east"))
+    trial.wait(lambda: len(trial.rounds()) >= 2)
     trial.sites["east"].kill()
     trial.note("killed east in a round, and started it again")
     trial.start_site("east")
@@ -116,7 +110,7 @@ def cut_link(trial: Trial) -> None:
 
 
 def kill_coordinator(trial: Trial) -> None:
-    trial.wait(lambda: len(trial.rounds()) >= 2 and trial.is_training("south"))
+    trial.wait(lambda: len(trial.rounds()) >= 2)
     trial.coordinator.kill()
     finished = trial.rounds()
     trial.note("killed the coordinator and its SuperLink")

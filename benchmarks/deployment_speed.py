@@ -1,6 +1,7 @@
 """Adult on a coordinator and its sites over TLS on loopback, against the same run simulated.
 
 Run: python benchmarks/deployment_speed.py NEW_FOLDER [KEY=VALUE ...] [--sites N] [--latency MS]
+Beside wall time it gives CPU time, which other work on the machine hardly changes.
 """
 
 import argparse
@@ -68,17 +69,51 @@ def add_latency(folder: Path, names: list[str], port: int, milliseconds: float) 
         bundle.write_text(json.dumps(json.loads(bundle.read_text()) | {"port": near}))
 
 
+def family(command: subprocess.Popen) -> list[psutil.Process]:
+    parent = psutil.Process(command.pid)
+    return [parent, *parent.children(recursive=True)]
+
+
 def megabytes(command: subprocess.Popen) -> float:
-    """Of a command and its descendants. A page that several processes share is split among them."""
-    parent, total = psutil.Process(command.pid), 0
-    for process in (parent, *parent.children(recursive=True)):
+    """A page that several processes share is split among them."""
+    return sum(process.memory_full_info().pss for process in family(command)) / 1e6
+
+
+def cpu_seconds(command: subprocess.Popen) -> float:
+    return sum(sum(process.cpu_times()[:4]) for process in family(command))
+
+
+def rounds_done(run: Path) -> int:
+    history = run / "history.jsonl"
+    return history.read_text().count("\n") if history.exists() else 0
+
+
+def watch(run: subprocess.Popen, folder: Path, parties: list[subprocess.Popen]) -> None:
+    """Prints what the coordinator and the sites, which follow it in `parties`, have used."""
+    before, most, by_round = list(map(cpu_seconds, parties)), 0.0, {}
+    while run.poll() is None:
         with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total / 1e6
+            if (done := rounds_done(folder / "real")) not in by_round:
+                by_round[done] = list(map(cpu_seconds, parties))
+                if len(by_round) % 4 == 2:  # Reading it is slow.
+                    most = max(most, megabytes(parties[1]))
+        time.sleep(0.1)
+    if run.returncode:
+        sys.exit(f"The run failed. See {folder}/run.log.")
+    print(f"A site held {max(most, megabytes(parties[1])):.0f} MB.")
+    print_cpu("the run", before, list(map(cpu_seconds, parties)))
+    first, last = sorted(by_round)[1], max(by_round)
+    if last > first:
+        print_cpu("a round", by_round[first], by_round[last], last - first)
 
 
-def deploy(folder: Path, names: list[str], job: list[str], latency: float) -> float:
-    """Returns the most memory that the first site held."""
+def print_cpu(what: str, before: list[float], after: list[float], count: int = 1) -> None:
+    coordinator, *sites = ((end - start) / count for start, end in zip(before, after, strict=True))
+    site = statistics.mean(sites)
+    print(f"CPU seconds of {what}: {coordinator:.2f} at the coordinator, {site:.2f} at a site.")
+
+
+def deploy(folder: Path, names: list[str], job: list[str], latency: float) -> None:
     where = ["--host", LOOPBACK, "--port", str(port := free_port()), "--sites", ",".join(names)]
     subprocess.run([*FEDGEN, "deploy", "init", folder, *where], check=True, capture_output=True)
     if latency:
@@ -100,17 +135,13 @@ def deploy(folder: Path, names: list[str], job: list[str], latency: float) -> fl
                 sys.exit(f"A command has ended. See the logs in {folder}.")
             time.sleep(0.5)
         where = ["runtime=superlink", f"runtime.bundle={folder}", f"output_dir={folder}/real"]
-        run, most = start("run", "run", *where, *job), 0.0
-        while run.poll() is None:
-            most = max(most, megabytes(started[1]))
-            time.sleep(2)
-        if run.returncode:
-            sys.exit(f"The run failed. See {folder}/run.log.")
-        return most
+        parties = list(started)
+        watch(start("run", "run", *where, *job), folder, parties)
     finally:
         for process in started:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
 def summarise(run: Path) -> None:
@@ -133,11 +164,13 @@ def main() -> None:
     folder, names = args.folder, [f"site{number:02}" for number in range(args.sites)]
     write_data(folder / "sites", names, args.rows)
     job = ["data=table", *args.overrides]
-    print(f"A site held {deploy(folder, names, job, args.latency):.0f} MB.")
+    deploy(folder, names, job, args.latency)
     summarise(folder / "real")
     if not args.no_simulation:
         where = ["runtime=local", f"data.path={folder}/sites", f"output_dir={folder}/simulated"]
+        before = sum(os.times()[2:4])
         subprocess.run([*FEDGEN, "run", *where, *job], check=True, capture_output=True)
+        print(f"CPU seconds of the simulation: {sum(os.times()[2:4]) - before:.1f}.")
         summarise(folder / "simulated")
 
 

@@ -1,7 +1,7 @@
 """A payload as Flower carries it: one JSON text, and all tensors packed into one run of bytes.
 
-Between real machines each record and each array is a separate transfer, so their number sets the
-latency. The bytes are in the safetensors format, which holds no code.
+Between real machines a message without an array takes one request, and one with an array takes
+many. The bytes are in the safetensors format, which holds no code.
 """
 
 import json
@@ -17,7 +17,7 @@ from fedgen.protocol.messages import Payload
 from fedgen.tensors import Tensors, storable
 
 # Raise it in any release that changes a query or a reply.
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 RELEASE = version("fedgen")
 # Up to this size the tensors lie beside the text. Larger ones are an array, which goes in pieces.
 _MAX_INLINE_BYTES = 5 * 2**20

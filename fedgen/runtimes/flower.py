@@ -5,39 +5,40 @@ Functions import what they need when called, since the SuperLink and the command
 """
 
 import hashlib
-import logging
 import os
+import secrets
 import sys
+import threading
 import time
-import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import Queue
-from types import ModuleType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import httpx
-from flwr.app import Context, Message
+from flwr.app import Error, Message
 from flwr.common import constant as common
 from flwr.supercore import constant as core
 from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
 if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+    from cryptography.hazmat.primitives.asymmetric import ec
 
 FlowerRun = Run
 APP_CRASHED = common.ErrorCode.CLIENT_APP_CRASHED
 PUBLIC_KEY_HEADER = core.FLEET_HTTP_PUBLIC_KEY_HEADER
 # The SuperLink refuses a signature that is older, or further in the future, by so many seconds.
 MAX_CLOCK_BEHIND, MAX_CLOCK_AHEAD = common.TIMESTAMP_TOLERANCE, common.SYSTEM_TIME_TOLERANCE
-# The slow imports of each end, which its child processes inherit.
+# The slow imports that the coordinator's child processes inherit.
 SUPERLINK_MODULES = ("flwr.superlink.runtime", "flwr.superlink.main")
-SUPERNODE_MODULES = ("flwr.supernode.cli", "flwr.supernode.main")
-# In place of Flower's 3 s between two requests for messages. The SuperLink holds each request.
-_POLL_SECONDS = 0.02
-# An announced piece of a message is asked for this often, and is given up after so many seconds.
-_PIECE_POLL_SECONDS, _PIECE_PATIENCE_SECONDS = 0.25, 60
+# A site counts as gone after so long without a heartbeat, or without the next piece of its reply.
+SILENCE_SECONDS = common.HEARTBEAT_PATIENCE * common.HEARTBEAT_DEFAULT_INTERVAL
+# The first and the longest pause before an announced piece of a message is asked for again.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 0.5
+_MAX_RETRY_SECONDS = 2
 
 
 def begin_simulated_run(run_id: int, server_node: int) -> FlowerRun:
@@ -46,12 +47,12 @@ def begin_simulated_run(run_id: int, server_node: int) -> FlowerRun:
     return Run.create_empty(run_id)
 
 
-def assign_id(message: Message) -> None:
-    """As Flower's grids do. The id has no setter."""
-    message.metadata.__dict__["_message_id"] = uuid.uuid4().hex
+def assign_id(message: Message, identifier: str | None = None) -> None:
+    """As Flower's grids do. The id has no setter, and must look like a SHA-256 digest."""
+    message.metadata.__dict__["_message_id"] = identifier or secrets.token_hex(32)
 
 
-def public_key_bytes(key: "EllipticCurvePublicKey") -> bytes:
+def public_key_bytes(key: "ec.EllipticCurvePublicKey") -> bytes:
     from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 
     return public_key_to_bytes(key)
@@ -80,6 +81,7 @@ class SuperLink:
     """As `flower-superlink --enable-supernode-auth --isolation process`, with state in memory."""
 
     def __init__(self, host: str, port: int, executor_secret: bytes) -> None:
+        from flwr.supercore.corestate import in_memory_corestate
         from flwr.superlink.auth_plugin import NoOpControlAuthnPlugin
         from flwr.superlink.cli.flower_superlink import SuperLinkLifespan
         from flwr.superlink.config_loader import SuperLinkLifespanConfig
@@ -88,6 +90,8 @@ class SuperLink:
         # Either would open a port beside the gate.
         os.environ.pop(common.FLWR_INTERNAL_GRPC_CONTROL_API, None)
         os.environ.pop(common.FLWR_INTERNAL_GRPC_FLEET_API, None)
+        # Flower has no setting for how long it waits for the rest of an upload.
+        vars(in_memory_corestate)["OBJECT_PUSH_SESSION_TTL_SECONDS"] = SILENCE_SECONDS
         config = SuperLinkLifespanConfig(
             host=host,
             port=port,
@@ -185,7 +189,7 @@ class _Bearer:
 
 
 class TaskQueue:
-    """The tasks that a SuperLink or a SuperNode leaves to another program."""
+    """The ServerApps that a SuperLink leaves to another program to start."""
 
     def __init__(self, address: str, authority: bytes, secret: bytes) -> None:
         from flwr.supercore.interceptors import SuperExecAuthHttpInterceptor
@@ -199,12 +203,12 @@ class TaskQueue:
     def close(self) -> None:
         self._client.close()
 
-    def next_token(self, app: Literal["server", "client"]) -> str | None:
+    def next_token(self) -> str | None:
         from flwr.proto.runtime_pb2 import AcquireTaskRequest
 
-        kind = core.TaskType.SERVER_APP if app == "server" else core.TaskType.CLIENT_APP
+        request = AcquireTaskRequest(supported_task_types=[core.TaskType.SERVER_APP])
         try:
-            return self._client.AcquireTask(AcquireTaskRequest(supported_task_types=[kind])).token
+            return self._client.AcquireTask(request).token
         except httpx.HTTPError:  # It is still starting, or has just ended.
             return None
 
@@ -212,65 +216,213 @@ class TaskQueue:
 def run_server_app(address: str, authority: bytes, token: str) -> None:
     """What it prints goes to whoever submitted the run."""
     from flwr.supercore.logger import mirror_output_to_queue
-    from flwr.superlink.grid import http_grid
     from flwr.superlink.runtime import run_serverapp
 
-    _shorten_waits(http_grid)
+    vars(sys.modules[run_serverapp.__module__])["HttpGrid"] = _quick_grid()
     output: Queue[str | None] = Queue()
     mirror_output_to_queue(output)
     run_serverapp(address, output, token, False, authority)
 
 
-def answer_task(
-    address: str, authority: bytes, token: str, handle: Callable[[Message, Context], Message]
-) -> None:
-    """In place of Flower's `run_clientapp`, which would install and import the run's own app."""
-    from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
-    from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor
-    from flwr.supercore.runtime import RuntimeHttpClient
-    from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
+def _quick_grid() -> type:
+    """Flower's grid, with small messages whole, and no pauses: the SuperLink holds its requests."""
+    from flwr.common.serde import error_to_proto, message_from_proto
+    from flwr.proto.runtime_pb2 import PullAppMessagesRequest, PushAppMessagesRequest
+    from flwr.supercore.inflatable.inflatable_utils import ObjectPullError
+    from flwr.superlink.grid import HttpGrid
 
-    signer = RuntimeTokenHttpInterceptor(token)
-    with RuntimeHttpClient.from_server_address(address, False, authority, [signer]) as client:
-        heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
-        heartbeat.start()
-        try:
-            message, context, _run, _app = pull_task_input(client)
-            push_message(client, handle(message, context), context)
-        finally:
-            heartbeat.stop()
-        push_task_output(client, context, common.SubStatus.COMPLETED, "")
+    # Those that have sent a whole reply. A site of an earlier release can only take pieces, and
+    # must get to say that its release differs.
+    take_whole: set[int] = set()
+
+    class QuickGrid(HttpGrid):
+        def send_and_receive(
+            self, messages: Iterable[Message], *, timeout: float | None = None
+        ) -> Iterable[Message]:
+            waiting, replies = set(self.push_messages(messages)), list[Message]()
+            started = time.monotonic()
+            while waiting and (timeout is None or time.monotonic() < started + timeout):
+                replies += self.pull_messages(waiting)
+                waiting -= {reply.metadata.reply_to_message_id for reply in replies}
+            return replies
+
+        def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+            messages = list(messages)
+            is_taken = {message.metadata.dst_node_id for message in messages} <= take_whole
+            if not (messages and is_taken and all(map(_is_small, messages))):
+                return super().push_messages(messages)
+            request = PushAppMessagesRequest(**_whole(messages))
+            return self._runtime_client.PushMessages(request).message_ids
+
+        def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+            request = PullAppMessagesRequest(message_ids=message_ids)
+            pulled = self._runtime_client.PullMessages(request)
+            return list(map(self._reply, pulled.messages_list, pulled.message_object_trees))
+
+        def _reply(self, head: Any, tree: Any) -> Message:
+            if head.content.items:
+                take_whole.add(head.metadata.src_node_id)
+            client = self._runtime_client
+            try:
+                return _received(
+                    head, tree, self.node, client.PullObject, client.ConfirmMessageReceived
+                )
+            except ObjectPullError:
+                error = Error(common.ErrorCode.MESSAGE_UNAVAILABLE, "its reply broke off")
+                return message_from_proto(
+                    type(head)(metadata=head.metadata, error=error_to_proto(error))
+                )
+
+    return QuickGrid
 
 
-def run_supernode(arguments: list[str], have_answered: Callable[[], None]) -> None:
-    """`have_answered` is called when a task is ready, and returns when its reply is stored."""
-    from flwr.supernode import start_client_internal
-    from flwr.supernode.cli import flower_supernode
-
-    push_replies = start_client_internal._push_messages
-
-    def answer_and_push(**connection: Any) -> None:
-        have_answered()
-        push_replies(**connection)
-
-    vars(start_client_internal)["_push_messages"] = answer_and_push
-    _shorten_waits(start_client_internal)
-    # Neither the local port's greetings nor the note on the executor's secret help an operator.
-    logging.getLogger("uvicorn.error").addFilter(lambda record: record.levelno > logging.INFO)
-    logging.getLogger("flwr").addFilter(lambda record: "EXPERIMENTAL" not in str(record.msg))
-    sys.argv = ["flower-supernode", *arguments]
-    flower_supernode()
+def _is_small(message: Message) -> bool:
+    """`protocol/wire.py` makes an array only of what is large."""
+    return message.has_content() and not message.content.array_records
 
 
-def _shorten_waits(polling: ModuleType) -> None:
-    """For this process. Flower has no setting for the pauses in that module, or between pieces."""
-    from flwr.supercore.inflatable.inflatable_utils import pull_objects
+def _whole(messages: Iterable[Message]) -> dict[str, list[Any]]:
+    """The fields of one request that holds the messages, content and all.
 
-    clock = SimpleNamespace(time=time.time, sleep=lambda _seconds: time.sleep(_POLL_SECONDS))
-    vars(polling)["time"] = clock
-    defaults: Any = pull_objects.__kwdefaults__
-    defaults.update(
-        initial_backoff=_POLL_SECONDS,
-        backoff_cap=_PIECE_POLL_SECONDS,
-        max_tries_per_object=round(_PIECE_PATIENCE_SECONDS / _PIECE_POLL_SECONDS),
+    Flower would announce each, send it as three pieces and confirm it, with a request for each.
+    """
+    from flwr.common.serde import message_to_proto
+    from flwr.proto.message_pb2 import ObjectTree
+
+    heads, trees = [], []
+    for message in messages:
+        assign_id(message)
+        heads.append(message_to_proto(message))
+        trees.append(ObjectTree(object_id=message.metadata.message_id))
+    return {"messages_list": heads, "message_object_trees": trees}
+
+
+def _received(
+    head: Any, tree: Any, node: Any, pull: Callable[[Any], Any], confirm: Callable[[Any], Any]
+) -> Message:
+    """A message that came whole, or else from the pieces that `tree` lists."""
+    from flwr.common.serde import message_from_proto
+    from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
+    from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree
+
+    if head.content.items:
+        return message_from_proto(head)
+    message = pull_and_inflate_object_from_tree(
+        tree,
+        calls.make_pull_object_fn_protobuf(pull, node, head.metadata.run_id),
+        calls.make_confirm_message_received_fn_protobuf(confirm, node, head.metadata.run_id),
+        return_type=Message,
+        max_tries_per_object=None,  # The SuperLink gives up on an upload that has stalled.
+        initial_backoff=_FIRST_PAUSE_SECONDS,
+        backoff_cap=_LONGEST_PAUSE_SECONDS,
     )
+    assign_id(message, tree.object_id)
+    return message
+
+
+class Node:
+    """A site's end of Flower's Fleet API, in place of `flower-supernode`. Failures are httpx's.
+
+    That program would open a local port, fetch the run's code, and pass each message on by HTTP.
+    """
+
+    def __init__(self, address: str, authority: bytes, key: "ec.EllipticCurvePrivateKey") -> None:
+        from flwr.proto import fleet_pb2, node_pb2
+        from flwr.supercore.heartbeat import HeartbeatSender
+        from flwr.supercore.retry import RetryInvoker, exponential
+        from flwr.supernode.fleet_http_client import FleetHttpClient
+        from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+        self._requests: Any = fleet_pb2
+        self._node, self._public_key = node_pb2.Node(), public_key_bytes(key.public_key())
+        signer = NodeAuthHttpInterceptor(key, key.public_key())
+        self._client = FleetHttpClient.from_server_address(address, False, authority, [signer])
+        self._heartbeats = HeartbeatSender(self._send_heartbeat)
+        self._closing = threading.Event()
+        self._with_retries = RetryInvoker(
+            partial(exponential, max_delay=_MAX_RETRY_SECONDS),
+            httpx.TransportError,
+            max_tries=None,
+            max_time=SILENCE_SECONDS,
+            should_giveup=lambda _error: self._closing.is_set(),
+        ).invoke
+
+    def join(self) -> None:
+        request = self._requests.ActivateNodeRequest(
+            public_key=self._public_key, heartbeat_interval=common.HEARTBEAT_DEFAULT_INTERVAL
+        )
+        self._node.node_id = self._client.ActivateNode(request).node_id
+        self._heartbeats.start()
+
+    def leave(self) -> None:
+        """The coordinator then stops waiting for this site's reply."""
+        if self._heartbeats.is_running:
+            self._heartbeats.stop()
+            request = self._requests.DeactivateNodeRequest(node_id=self._node.node_id)
+            with suppress(httpx.HTTPError):
+                self._with_retries(self._client.DeactivateNode, request)
+
+    def close(self) -> None:
+        """Leaves, and tries nothing twice."""
+        self._closing.set()
+        self.leave()
+        self._client.close()
+
+    def answer_next(self, answer: Callable[[Message], Message]) -> bool:
+        """Returns False if no message came while the SuperLink held the request."""
+        from flwr.supercore.inflatable.inflatable_utils import ObjectPullError, ObjectPushError
+
+        # Never repeated: the SuperLink hands a message out once, even if it is lost on its way.
+        pulled = self._client.PullMessages(self._requests.PullMessagesRequest(node=self._node))
+        pull = partial(self._with_retries, self._client.PullObject)
+        confirm = partial(self._with_retries, self._client.ConfirmMessageReceived)
+        for head, tree in zip(pulled.messages_list, pulled.message_object_trees, strict=True):
+            try:
+                self._send(answer(_received(head, tree, self._node, pull, confirm)))
+            except (ObjectPullError, ObjectPushError):  # The coordinator has given the message up.
+                pass
+            except httpx.HTTPStatusError as error:
+                if error.response.status_code != httpx.codes.FORBIDDEN:  # The run has ended.
+                    raise
+        return bool(pulled.messages_list)
+
+    def _send(self, reply: Message) -> None:
+        if _is_small(reply):
+            request = self._requests.PushMessagesRequest(node=self._node, **_whole([reply]))
+            self._with_retries(self._client.PushMessages, request)
+        else:
+            self._send_in_pieces(reply)
+
+    def _send_in_pieces(self, reply: Message) -> None:
+        from flwr.app.message import remove_content_from_message
+        from flwr.common.serde import message_to_proto
+        from flwr.supercore.inflatable import inflatable_object as objects
+        from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
+        from flwr.supercore.inflatable.inflatable_utils import push_objects
+
+        with objects.no_object_id_recompute():
+            assign_id(reply, reply.object_id)
+            announcement = self._requests.PushMessagesRequest(
+                node=self._node,
+                messages_list=[message_to_proto(remove_content_from_message(reply))],
+                message_object_trees=[objects.get_object_tree(reply)],
+            )
+            upload = self._with_retries(self._client.PushMessages, announcement)
+            request = partial(self._with_retries, self._client.PushObject)
+            push = calls.make_push_object_fn_protobuf(
+                request, self._node, reply.metadata.run_id, upload.session_id
+            )
+            pieces = objects.get_all_nested_objects(reply)
+            push_objects(pieces, push, object_ids_to_push=set(upload.objects_to_push))
+
+    def _send_heartbeat(self) -> bool:
+        """A SuperLink that no longer knows the node also refuses its next request for messages."""
+        from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+
+        request = SendNodeHeartbeatRequest(
+            node=self._node, heartbeat_interval=common.HEARTBEAT_DEFAULT_INTERVAL
+        )
+        try:
+            return self._client.SendNodeHeartbeat(request).success
+        except httpx.HTTPError:
+            return False

@@ -9,6 +9,7 @@ import importlib
 import inspect
 import json
 import pkgutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -23,9 +24,14 @@ MEMBERS = [
     "flwr.server.superlink.linkstate:LinkState.get_node_info",
     "flwr.supercore.credential_store.file_credential_store:FileCredentialStore.set",
     "flwr.supercore.runtime:RuntimeHttpClient.AcquireTask",
-    # These two it replaces, to shorten their pauses.
-    "flwr.superlink.grid.http_grid:time",
-    "flwr.supernode.start_client_internal:time",
+    "flwr.superlink.grid:HttpGrid._runtime_client",
+    # These two it replaces.
+    "flwr.superlink.runtime.run_serverapp:HttpGrid",
+    "flwr.supercore.corestate.in_memory_corestate:OBJECT_PUSH_SESSION_TTL_SECONDS",
+    *(
+        f"flwr.proto.fleet_pb2:{call}Request"
+        for call in ("ActivateNode", "DeactivateNode", "PullMessages", "PushMessages")
+    ),
     *(
         f"flwr.supercore.control:ControlHttpClient.{call}"
         for call in ("ListNodes", "ListRuns", "StartRun", "StopRun", "StreamLogs")
@@ -63,8 +69,9 @@ def used_names():
 def described(path):
     module, _, name = path.partition(":")
     try:
-        importlib.import_module(module)
-        value = pkgutil.resolve_name(f"{module}.{name}")
+        with suppress(ImportError):  # The name may be that of a module.
+            importlib.import_module(f"{module}.{name.partition('.')[0]}")
+        value = pkgutil.resolve_name(path)
     except (ImportError, AttributeError):
         return "gone"
     if isinstance(value, str | int | float):

@@ -2,7 +2,9 @@
 
 import ipaddress
 import json
+import multiprocessing
 import secrets
+import shutil
 import socket
 import ssl
 import time
@@ -20,6 +22,8 @@ from fedgen.runtimes.deploy.keys import LOOPBACK, read_public_key
 from fedgen.runtimes.deploy.processes import service, start_child, stop_children
 from fedgen.runtimes.deploy.superlink import serve_superlink
 
+# Imported once, so that no run waits for them.
+_PRELOAD = [*flower.SUPERLINK_MODULES, "pandas", "torch"]
 _RESTART_SECONDS = 2
 
 
@@ -32,9 +36,12 @@ def run_coordinator(path: Path) -> None:
         bundle.in_use(bundle.tls.key),
         _public_socket(bundle) as public,
         socket.create_server((LOOPBACK, 0)) as private,
-        environment({COORDINATOR_VARIABLE: described}),
-        service(bundle.flower_home, flower.SUPERLINK_MODULES),
+        environment({COORDINATOR_VARIABLE: described, "FLWR_HOME": str(bundle.flower_home)}),
+        service(),
     ):
+        multiprocessing.set_forkserver_preload(_PRELOAD)
+        # Flower would use the copy of an app that a crash left half unpacked.
+        shutil.rmtree(bundle.flower_home / "apps", ignore_errors=True)
         api = RuntimeApi(
             f"{LOOPBACK}:{private.getsockname()[1]}", bundle.tls.authority.read_bytes()
         )

@@ -25,11 +25,12 @@ _NODE_ROUTES = frozenset(
         "send-node-heartbeat",
         "pull-messages",
         "push-messages",
-        "get-run",
-        "get-fab",
         "pull-object",
         "push-object",
         "confirm-message-received",
+        # A site of an earlier release needs these two before it can say that the releases differ.
+        "get-run",
+        "get-fab",
     )
 )
 # Flower reads a body before it checks the signature. Its arrays travel in pieces of 5 MB.

@@ -1,7 +1,4 @@
-"""Waits until the coordinator will admit a site, and says why when it never will.
-
-A SuperNode gives the same exit code whatever kept it out.
-"""
+"""Waits until the coordinator will admit a site, and says why when it never will."""
 
 import ssl
 import time

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -19,6 +20,7 @@ from fedgen.files import atomic_path
 LOOPBACK = "127.0.0.1"
 _VALIDITY = timedelta(days=3650)
 _NO_PASSWORD = serialization.NoEncryption()
+_CURE = "A site makes its keys with `fedgen deploy key`."
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class TlsFiles:
     def key(self) -> Path:
         return self.folder / "server.key"
 
-    def create(self, host: str = LOOPBACK) -> None:
+    def create(self, host: str) -> None:
         """A new authority signs one certificate, for `host` and loopback. Its key is not kept."""
         signer, server = _new_key(), _new_key()
         signs_certificates = x509.KeyUsage(
@@ -82,30 +84,28 @@ def create_node_key(path: Path) -> None:
     write_private(path, _new_key().private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, _NO_PASSWORD))
 
 
+def read_private_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        key = serialization.load_ssh_private_key(path.read_bytes(), None)
+        if isinstance(key, ec.EllipticCurvePrivateKey):
+            return key
+    raise FedgenError(f"{path} is not an OpenSSH ECDSA private key without a password. {_CURE}")
+
+
 def public_half(private_file: Path) -> ec.EllipticCurvePublicKey:
-    try:
-        key = serialization.load_ssh_private_key(private_file.read_bytes(), None).public_key()
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    return _checked(key, f"{private_file} is not an OpenSSH ECDSA private key without a password.")
+    return read_private_key(private_file).public_key()
 
 
 def read_public_key(path: Path) -> ec.EllipticCurvePublicKey:
-    try:
+    with suppress(ValueError, UnsupportedAlgorithm):
         key = serialization.load_ssh_public_key(path.read_bytes().strip())
-    except (ValueError, UnsupportedAlgorithm):
-        key = None
-    return _checked(key, f"{path} is not an OpenSSH ECDSA public key.")
+        if isinstance(key, ec.EllipticCurvePublicKey):
+            return key
+    raise FedgenError(f"{path} is not an OpenSSH ECDSA public key. {_CURE}")
 
 
 def write_public_key(path: Path, key: ec.EllipticCurvePublicKey) -> None:
     path.write_bytes(key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH) + b"\n")
-
-
-def _checked(key: object, problem: str) -> ec.EllipticCurvePublicKey:
-    if not isinstance(key, ec.EllipticCurvePublicKey):
-        raise FedgenError(f"{problem} A site makes its keys with `fedgen deploy key`.")
-    return key
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:

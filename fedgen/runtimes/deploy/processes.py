@@ -1,20 +1,18 @@
-"""Child processes that start at once, and never outlive their parent.
+"""Child processes that never outlive their parent.
 
-They are forked from a server that has made the slow imports, and their arguments reach
-them through a pipe: a command line would show Flower's tokens to every user of the machine.
+Their arguments reach them through a pipe: a command line would show Flower's tokens to every
+user of the machine.
 """
 
 import gc
 import multiprocessing
 import os
-import shutil
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -26,14 +24,10 @@ _GRACE_SECONDS = 10
 
 
 @contextmanager
-def service(flower_home: Path, preload: Sequence[str]) -> Iterator[None]:
+def service() -> Iterator[None]:
     """The block in which children may be started. A signal ends it, and them, in good order."""
-    multiprocessing.set_forkserver_preload(list(preload))
-    # Flower would use the copy of an app that a crash left half unpacked.
-    shutil.rmtree(flower_home / "apps", ignore_errors=True)
     no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     variables = {
-        "FLWR_HOME": str(flower_home),
         "FLWR_LOG_LEVEL": os.environ.get("FLWR_LOG_LEVEL", "WARNING"),
         "no_proxy": no_proxy if no_proxy == "*" else f"{LOOPBACK},{no_proxy}",
         # The usual check for a GPU starts CUDA, which a forked child could then not use.
@@ -62,10 +56,12 @@ def service(flower_home: Path, preload: Sequence[str]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def start_child(target: Callable[..., None], *arguments: Any) -> BaseProcess:
-    child = multiprocessing.get_context("forkserver").Process(
-        target=_child_main, args=(target, arguments)
-    )
+def start_child(
+    target: Callable[..., None], *arguments: Any, method: str = "forkserver"
+) -> BaseProcess:
+    """A fork starts at once, but the server that it comes from stays, and holds memory."""
+    context: Any = multiprocessing.get_context(method)
+    child = context.Process(target=_child_main, args=(target, arguments))
     child.start()
     return child
 
@@ -84,7 +80,7 @@ def stop_children() -> None:
 
 def _child_main(target: Callable[..., None], arguments: Sequence[Any]) -> None:
     # Flower restores these on the first signal. Ctrl-C reaches the whole process group, and the
-    # parent's signal that follows must not cut short a SuperNode's goodbye.
+    # parent's signal that follows must not cut short a child's clean end.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -53,6 +53,8 @@ def serve_superlink(
         ws="none",
         log_level="warning",
         timeout_graceful_shutdown=1,
+        # Longer than a client keeps an idle connection, so none is closed under a request.
+        timeout_keep_alive=30,
     )
     # asyncio sets it only on sockets that it made. Without it, each answer waits 40 ms.
     for listening in (public, private):

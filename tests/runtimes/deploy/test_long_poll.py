@@ -5,10 +5,7 @@ import pytest
 from fedgen.runtimes.deploy import long_poll
 
 
-@pytest.mark.parametrize(
-    ("pull", "push"),
-    [(long_poll.SITE_PULLS, long_poll.APP_PUSHES), (long_poll.APP_PULLS, long_poll.SITE_PUSHES)],
-)
+@pytest.mark.parametrize(("pull", "push"), long_poll.HELD_UNTIL.items())
 def test_a_request_for_messages_waits_for_a_push_and_misses_none(pull, push):
     passed = []
 
@@ -21,9 +18,10 @@ def test_a_request_for_messages_waits_for_a_push_and_misses_none(pull, push):
         def call(path):
             return app({"type": "http", "path": path, "headers": []}, None, None)
 
+        await call(pull)  # A first request is not held.
         await asyncio.gather(call(pull), call(push))
         await call(push)  # While nobody is asking.
         await call(pull)
 
     asyncio.run(exchange())
-    assert passed == [push, pull, push, pull]
+    assert passed == [pull, push, pull, push, pull]

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 import torch
 from flwr.proto.control_pb2 import StartRunRequest
@@ -194,6 +195,19 @@ def test_a_site_refuses_and_logs_a_run_that_is_against_its_policy(federation, cl
     assert code == 1 and "site west by themselves" in printed
     last = (federation.root / "west/state/sent.jsonl").read_text().splitlines()[-1]
     assert "--allow-plain" in json.loads(last)["error"]
+
+
+def test_a_site_listens_on_no_port_and_outlives_its_worker(federation):
+    """The next test shows that the new worker answers."""
+    site = psutil.Process(federation.processes["north"].pid)
+    worker = psutil.Process(federation.child("north"))
+    connections = [*site.net_connections(), *worker.net_connections()]
+    assert connections and psutil.CONN_LISTEN not in {c.status for c in connections}
+    # Either would cost each site a hundred megabytes or more.
+    assert "libtorch" not in str(site.memory_maps()) and "triton" not in str(worker.memory_maps())
+    before = set(site.children())
+    worker.kill()
+    wait_until(lambda: set(site.children()) - before)
 
 
 def test_a_plain_flwr_run_reaches_the_sites(federation, tmp_path):
