@@ -1,8 +1,10 @@
 """What a site's budget holds against: a coordinator that departs from the run's plan."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+import pyreadstat
 import pytest
 from messages import query_of, round_of, with_query
 from real_sites import RealSites
@@ -17,6 +19,7 @@ from fedgen.privacy.ledger import Ledger
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.messages import Client
 from fedgen.site.queries.hello import Hello
+from fedgen.tables.read import typed_files
 from fedgen.tables.read.line_by_line import read_site_table
 
 BUDGET = PrivacySettings(name="dp", epsilon=1, delta=1e-5)
@@ -133,3 +136,26 @@ def test_a_time_out_of_reach_is_an_empty_cell(tmp_path, kind, far):
         return read_site_table(tmp_path / "a.parquet", None).frame
 
     assert read(far).equals(read(None)) and read(far)["seen"].count() == 1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write", "formats"),
+    [
+        (".dta", pyreadstat.write_dta, ["%td", "%tc", "%tcHH:MM:SS", "%10.0g"]),
+        (".sav", pyreadstat.write_sav, ["ADATE10", "DATETIME20", "TIME8", "F8.2"]),
+        (".xpt", pyreadstat.write_xport, ["YYMMDD10.", "DATETIME.", "TIME.", "BEST12."]),
+    ],
+)
+def test_a_far_time_in_a_statistics_file_is_an_empty_cell(tmp_path, suffix, write, formats):
+    path, names = tmp_path / f"a{suffix}", ["day", "moment", "hour", "dose"]
+
+    def read(last):
+        frame = pd.DataFrame([[90_000.0] * 4, [last, last, last, 1.0]], columns=names)
+        write(frame, str(path), variable_format=dict(zip(names, formats, strict=True)))
+        return read_site_table(path, None).frame
+
+    assert read(1e15).equals(read(-1e15)) and read(1e15).equals(read(np.nan))
+    exact = typed_files.READERS[suffix](path.read_bytes(), "")
+    assert list(typed_files.read_each_cell(suffix, path.read_bytes(), "").iloc[0]) == list(
+        exact.iloc[0]
+    )

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from fedgen.tables.read.statistics_times import with_times
 from fedgen.tables.text.cells import spelled
 from fedgen.tables.text.dtype_names import ATTRIBUTE
 from fedgen.tables.text.headers import check_width
@@ -66,7 +67,11 @@ def _statistics(reader: str, content: bytes, origin: str, each_cell: bool = Fals
     """Stata, SAS or SPSS. A column of labelled codes holds the labels."""
     import pyreadstat
 
-    frame, about = getattr(pyreadstat, reader)(io.BytesIO(content))
+    read = getattr(pyreadstat, reader)
+    frame, about = read(io.BytesIO(content), disable_datetime_conversion=each_cell)
+    if each_cell:
+        for name, display_format in about.original_variable_types.items():
+            frame[name] = with_times(frame[name], reader, display_format)
     if reader == "read_xport":
         _check_whole(content, sum(about.variable_storage_width.values()))
     for name, labels in about.variable_value_labels.items():
