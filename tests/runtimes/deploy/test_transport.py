@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.common.serde import run_from_proto
@@ -35,7 +36,8 @@ def impatient_superlink(*arguments):
 def link(tmp_path_factory):
     root = tmp_path_factory.mktemp("transport")
     with ExitStack() as stack:
-        stack.enter_context(pytest.MonkeyPatch.context()).setenv("FLWR_HOME", str(root / "flower"))
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("FLWR_HOME", str(root / "flower"))
         public, private = (
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in "ab"
         )
@@ -44,7 +46,9 @@ def link(tmp_path_factory):
         key = read_private_key(site.key)
         keys = {"north": flower.public_key_bytes(key.public_key())}
         arguments = public, private, tls, keys, TOKEN, SECRET
-        stack.callback(start_child(impatient_superlink, *arguments, method="spawn").kill)
+        patch.setenv("FLWR_INTERNAL_GRPC_FLEET_API", "1")  # It must open no port beside the gate.
+        superlink = start_child(impatient_superlink, *arguments, method="spawn")
+        stack.callback(superlink.kill)
 
         address, authority = f"127.0.0.1:{private.getsockname()[1]}", tls.authority.read_bytes()
         node = stack.enter_context(closing(flower.Node(site.address, authority, key)))
@@ -56,7 +60,7 @@ def link(tmp_path_factory):
         stack.callback(grid.close)
         grid.set_run(run_from_proto(grid._runtime_client.PullTaskInput(PullTaskInputRequest()).run))
         flower.begin_simulated_run(run_id, grid.node.node_id)
-        yield SimpleNamespace(grid=grid, node=node)
+        yield SimpleNamespace(grid=grid, node=node, process=psutil.Process(superlink.pid))
 
 
 def exchange(link, content):
@@ -96,6 +100,10 @@ def test_after_the_first_a_small_message_and_its_reply_take_no_pieces(link, monk
     paths.clear()
     assert exchange(link, small()).content["fields"] == small()["fields"]
     assert not [path for path in paths if "object" in path or "confirm" in path]
+
+
+def test_the_superlink_listens_on_the_gates_two_ports_alone(link):
+    assert [c.status for c in link.process.net_connections()].count(psutil.CONN_LISTEN) == 2
 
 
 def test_a_large_message_arrives_in_pieces(link):
