@@ -18,7 +18,7 @@ from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
 from fedgen.tables.agree.agreement import agree
 from fedgen.tables.read import read_table
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 _SAMPLES = 10_000
 

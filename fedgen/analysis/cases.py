@@ -17,8 +17,8 @@ from fedgen.related.people import as_people
 from fedgen.tables.person.withholding import without_identifiers
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.site_table import top_of
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.spellings import respelled
+from fedgen.text.numbers import as_numbers
+from fedgen.text.spellings import respelled
 
 
 class Cases(NamedTuple):

@@ -11,8 +11,8 @@ from fedgen.errors import FedgenError
 from fedgen.related.layout import ROWS, Layout
 from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.kinds import Kind
-from fedgen.tables.text.headers import column_key, find_column
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.headers import column_key, find_column
+from fedgen.text.rounding import on_grid
 
 _YES = {"1", "true", "t", "yes", "y"}
 

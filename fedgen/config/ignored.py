@@ -111,7 +111,7 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "runtime=local", ("runtime.timeout", "runtime.join_timeout")
     if settings.is_private:
         yield "privacy=dp", ("generator.batch_size",)
-    if settings.data.person is None:
+    if settings.data.modality != "related":
         yield "data.person unset, so that each row counts as a person", ("privacy.max_rows",)
     if downstream is not None and downstream.synthetic != "replay":
         unused = ("synthetic_size", "pretrain_") if downstream.synthetic == "none" else ()

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from fedgen.config.choices import has_people
 from fedgen.config.location import CONF
 from fedgen.config.settings import ROLES, Settings
 from fedgen.errors import FedgenError
@@ -32,10 +33,8 @@ def is_fitted_to_sums(model: str) -> bool:
 def private_defaults(tree: dict[str, Any]) -> dict[str, Any]:
     """Returns values by dotted key."""
     defaults: dict[str, Any] = {}
-    if tree["partition"]["name"] == "files":
+    if tree["partition"]["name"] == "files" or has_people(tree["data"]):
         defaults["data.holdout"] = 0.0
-    if tree["data"].get("person") is not None:
-        defaults |= {"data.holdout": 0.0, "evaluation.generator": False}
     for role in ROLES:
         if is_fitted_to_sums(tree[role]["name"]):
             defaults |= _recipes().get(tree[role]["name"], {})
@@ -50,14 +49,8 @@ def check_private(settings: Settings) -> None:
 
 
 def _problems(settings: Settings) -> Iterator[str]:
-    if settings.data.name == "tables":
-        yield (
-            "related tables: their keys and links are found from exact counts. Join them into one "
-            "table, and name its person with data.person."
-        )
-    is_scored = settings.evaluation.generator or settings.evaluation.every
-    if settings.data.person is not None and is_scored:
-        yield "scores of people, which come from exact sums. Use fedgen evaluate --person."
+    if settings.data.modality == "related" and settings.evaluation.every:
+        yield "evaluation.every: the scores of people come from exact sums."
     if settings.partition.name == "files" and settings.data.holdout:
         yield "data.holdout: its scores would leave the sites uncharged. Use data.test_path."
     if settings.evaluation.analyses:

@@ -12,11 +12,10 @@ from fedgen.databases.catalog import definitions_in, table_names
 from fedgen.databases.connection import Database
 from fedgen.databases.definition import Definition, Field
 from fedgen.errors import FedgenError
-from fedgen.tables.text.numbers import NUMBER_OR_CODE
+from fedgen.text.numbers import NUMBER_OR_CODE
 
 
 class Contents(NamedTuple):
-    # Of the tables that have rows.
     frames: dict[str, pd.DataFrame]
     definitions: dict[str, Definition]
 
@@ -36,6 +35,7 @@ def filled_tables(connection: sa.Connection) -> list[str]:
 
 
 def read_database(path: Path) -> Contents:
+    """The frames are those of the tables that have rows."""
     database = Database.at(path)
     with database.opened() as connection:
         definitions = definitions_in(connection)
@@ -47,6 +47,17 @@ def read_database(path: Path) -> Contents:
     return Contents(frames, definitions)
 
 
+def read_as_stored(path: Path) -> Contents:
+    """Every table, empty or not. No cell is typed by the others, as a private site needs."""
+    with Database.at(path).opened() as connection:
+        definitions = definitions_in(connection)
+        frames = {
+            name: pd.DataFrame(_rows(connection, name, one), columns=list(one.fields), dtype=object)
+            for name, one in definitions.items()
+        }
+    return Contents(frames, definitions)
+
+
 def only_table(path: Path) -> pd.DataFrame:
     frame, *others = read_database(path).frames.values()
     if others:
@@ -54,13 +65,17 @@ def only_table(path: Path) -> pd.DataFrame:
     return frame
 
 
-def _frame(connection: sa.Connection, name: str, definition: Definition) -> pd.DataFrame:
+def _rows(connection: sa.Connection, name: str, definition: Definition) -> Sequence[Any]:
     fields, dialect = definition.fields, connection.dialect.name
     columns = [_selected(column, field, dialect) for column, field in fields.items()]
     # A site must find its rows in one order each time, or its holdout would change.
     order = definition.primary_key or (("ctid",) if dialect == "postgresql" else ())
     table = sa.table(name, *map(sa.column, order))
-    rows = connection.execute(sa.select(*columns).select_from(table).order_by(*table.c)).all()
+    return connection.execute(sa.select(*columns).select_from(table).order_by(*table.c)).all()
+
+
+def _frame(connection: sa.Connection, name: str, definition: Definition) -> pd.DataFrame:
+    fields, rows = definition.fields, _rows(connection, name, definition)
     # A table that was imported as nothing but text says nothing by its types.
     has_types = not all(field.is_text for field in fields.values())
     cells = zip(fields.items(), zip(*rows, strict=True), strict=True)

@@ -9,6 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from fedgen.databases.definition import Field, TypeName
+from fedgen.text.cells import spelled
 
 _BY_KIND: dict[str, TypeName] = {
     "i": "bigint",
@@ -85,7 +86,7 @@ def _converter(field: Field) -> Callable[[Any], Any]:
         "timestamptz": lambda cell: pd.Timestamp(cell).to_pydatetime(warn=False),
         "interval": lambda cell: pd.Timedelta(cell).to_pytimedelta(),
     }
-    return converters.get(field.type, _text)
+    return converters.get(field.type, spelled)
 
 
 def _whole(cell: Any) -> int:
@@ -94,9 +95,3 @@ def _whole(cell: Any) -> int:
     if not isinstance(cell, int | Decimal) and not float(cell).is_integer():
         raise ValueError("not a whole number")
     return int(float(cell) if isinstance(cell, str) else cell)
-
-
-def _text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, pd.Timestamp) else str(cell)

@@ -27,6 +27,8 @@ SHARES = {
 SCHEMA_SHARE = sum(SHARES.values()) - SHARES["image_sizes"] - SHARES["image_classes"]
 # With `data.person`, for finding the columns that are fixed within a person.
 CHANGES_SHARE = 0.05
+# For comparing the finished generator with the sites' rows, where nothing else can.
+CHECK_SHARE, CHECK_ENTRY = 0.05, "check"
 # What a generator that is fitted to sums leaves for a classifier that the sites then train.
 CLASSIFIER_SHARE = 0.2
 # Of delta, for each of the two thresholds that a value might pass because of one row.
@@ -55,7 +57,17 @@ def noise_in_total(share: float, settings: Settings, sites: int) -> float:
 
 def generator_share(settings: Settings) -> float:
     """What the schema and a generator that is fitted to sums may take together."""
-    return 1 - CLASSIFIER_SHARE if settings.downstream and settings.downstream.rounds else 1.0
+    has_classifier = settings.downstream is not None and settings.downstream.rounds > 0
+    return 1 - CLASSIFIER_SHARE * has_classifier - CHECK_SHARE * is_checked(settings)
+
+
+def is_checked(settings: Settings) -> bool:
+    """Whether a private run spends `CHECK_SHARE` on a verdict, for want of rows to score it by."""
+    data = settings.data
+    if not settings.is_private or settings.generator is None or not settings.evaluation.generator:
+        return False
+    lacks_rows = settings.partition.name == "files" and data.test_path is None
+    return data.modality == "related" or (data.modality == "tables" and lacks_rows)
 
 
 def share_of(spent: float, privacy: PrivacySettings) -> float:

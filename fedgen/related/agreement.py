@@ -8,19 +8,25 @@ import numpy as np
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
+from fedgen.related.aggregates import usual_aggregates
+from fedgen.related.codes.choice import with_code_columns
+from fedgen.related.declared_rules import place_rules
 from fedgen.related.layout import ROWS, Layout, before
 from fedgen.related.queries.interval_counts import IntervalCounts
+from fedgen.related.queries.unequal_dates import UnequalDates
 from fedgen.related.recount import with_row_counts
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.shared_layout import agree_layout, in_words
+from fedgen.related.vocabulary import VOCABULARIES, agree_entries
 from fedgen.tables.agree.agreement import agree_columns, agree_table
+from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.read import column_key
-from fedgen.tables.read.expressions import quoted, with_names
+from fedgen.tables.read.expressions import quoted
 from fedgen.tables.recodings.within import Within
-from fedgen.tables.rules.kinds import Dependency, Order, Rule
-from fedgen.tables.rules.language import parse_rules
+from fedgen.tables.rule_search.evidence import MIN_ROWS
+from fedgen.tables.rules.kinds import Dependency
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text.headers import find_column
+from fedgen.text.headers import find_column
 
 # The share of a table's rows from which an interval of their parent is said to hold them.
 _MOSTLY = 0.5
@@ -39,20 +45,50 @@ def agree(federation: Federation) -> RelatedSchema:
     }
     layout = with_order(federation, layout.changed(kinds=kinds))
     log.info("%s", " ".join(in_words(layout)))
-    rules = declared_rules(layout, federation.settings.data.rules or ())
+    layout = _with_copies(federation, layout)
+    usual = {name: tuple(usual_aggregates(layout, name)) for name in layout.tree}
+    layout, rules = place_rules(
+        layout.changed(aggregates=usual), federation.settings.data.rules or ()
+    )
     tables: dict[str, TableSchema] = {}
     intervals = _intervals(federation, layout)
     for name in layout.tree:
-        given = {
-            new: old if table == name else tables[table].by_name[old]
-            for new, (table, old) in layout.given_columns(name).items()
-        }
+        given, within = _given(layout, name, tables), intervals.get(name)
         with about_table(federation, layout, name):
             tables[name] = agree_table(
-                federation, agreed[name], rules[name], given=given, within=intervals.get(name)
+                federation,
+                agreed[name],
+                rules[name],
+                given=given,
+                within=within,
+                totals=layout.totals(name),
+                copies=layout.copies.get(name, {}),
             )
     _warn_of_loose_lookups(layout, tables)
-    return with_row_counts(federation, RelatedSchema(layout=layout, tables=tables))
+    draft = RelatedSchema(layout=layout, tables=tables)
+    with about_table(federation, layout, VOCABULARIES):
+        entries = agree_entries(federation, layout, tables)
+    return with_code_columns(with_row_counts(federation, draft)).model_copy(
+        update={"entries": entries}
+    )
+
+
+def _given(
+    layout: Layout, table: str, earlier: Mapping[str, TableSchema]
+) -> dict[str, Column | str]:
+    """For each given column, an agreed one with its bins, or the name of one of the table's."""
+    aggregates, given = layout.beside(table) | layout.totals(table), dict[str, Column | str]()
+    for name, (source, column) in layout.given_columns(table).items():
+        if (aggregate := aggregates.get(name)) is None:
+            given[name] = column if source == table else earlier[source].by_name[column]
+        elif aggregate.keeps_kind and aggregate.table in earlier:
+            given[name] = earlier[aggregate.table].by_name[aggregate.column or ""]
+        else:  # No model draws it, so it needs a kind and no bins.
+            kind = layout.kind_of(aggregate).ordered
+            given[name] = NumberColumn(
+                name=name, kind=kind, lows=(0,), highs=(0,), step=0, counts=(1, 1)
+            )
+    return given
 
 
 @contextmanager
@@ -96,6 +132,22 @@ def with_order(federation: Federation, layout: Layout) -> Layout:
     return layout.changed(order=order)
 
 
+def _with_copies(federation: Federation, layout: Layout) -> Layout:
+    """Every table below would be given both columns, so a copy is left out before all else."""
+    query, data = UnequalDates(layout=layout), federation.settings.data
+    if not query.pairs:
+        return layout
+    counts = federation.total(query, query.zero(), everyone=True).sum.counts
+    declared = column_key(" ".join([*(data.rules or ()), *(data.columns or ())]))
+    copies: dict[str, dict[str, str]] = {}
+    for table, pairs in query.pairs.items():
+        for (original, name), (unequal, equal) in zip(pairs, counts[table].tolist(), strict=True):
+            is_needed = name == layout.order.get(table) or column_key(name) in declared
+            if not unequal and equal >= MIN_ROWS and not is_needed:
+                copies.setdefault(table, {}).setdefault(name, original)
+    return layout.changed(copies=copies)
+
+
 def _intervals(federation: Federation, layout: Layout) -> dict[str, Within]:
     """For each table, the shortest interval of its parent in which most of its rows lie."""
     query, found = IntervalCounts(layout=layout), dict[str, Within]()
@@ -130,33 +182,3 @@ def _warn_of_loose_lookups(layout: Layout, tables: Mapping[str, TableSchema]) ->
                     "If all sites have the same entries, add %r to data.rules.",
                     *(link.parent, name, f"{quoted(link.column)} -> {quoted(used)}"),
                 )
-
-
-def declared_rules(layout: Layout, declared: tuple[str, ...]) -> dict[str, list[Rule]]:
-    """A declared rule holds in each table that has all its columns, itself or in its ancestors."""
-    rules = {
-        name: [rule for text in declared for rule in _applying(layout, name, text)]
-        for name in layout.tree
-    }
-    for text in declared:
-        if not any(_applying(layout, name, text) for name in layout.tree):
-            raise FedgenError(
-                f"No table has all the columns of the rule {text!r}. A rule takes one table's "
-                "columns, and its ancestors' numbers and dates as TABLE.COLUMN."
-            )
-    for name, column in layout.order.items():
-        rules[name].append(Order(before(column), column, False))
-    return rules
-
-
-def _applying(layout: Layout, table: str, text: str) -> list[Rule]:
-    table_keys = set(map(column_key, layout.kinds[table]))
-    known = table_keys | set(map(column_key, layout.given_columns(table)))
-    prefix = "" if layout.is_one_table else f"{table}."
-    rules = parse_rules(with_names(text, lambda name: quoted(name.removeprefix(prefix))))
-    used = [set(map(column_key, rule.columns)) for rule in rules]
-    return [
-        rule
-        for rule, names in zip(rules, used, strict=True)
-        if names & table_keys and names <= known
-    ]

@@ -10,14 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedgen.related.codes.history import repeats
 from fedgen.related.joined import Places
-from fedgen.tables.columns import Column, NumberColumn
+from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.kinds import INTEGER
 
 # The network takes all later places as this one.
 _LAST_PLACE = 1_000
 # The first row of each bin of a place: 0, 1, 2, 3, 4, 6, 8, 11, ...
 _PLACES = np.unique(np.r_[0, np.geomspace(1, _LAST_PLACE, 21)[:-1].round()])
+_REPEATS = CategoryColumn(
+    name="repeats", values=("previous", "earlier", "new"), counts=(1, 1, 1, 0, 0)
+)
 
 
 class Past(NamedTuple):
@@ -31,8 +35,14 @@ class Past(NamedTuple):
 
 class Context:
     def __init__(
-        self, ancestors: Sequence[Column], table_columns: Sequence[Column], rows: float
+        self,
+        ancestors: Sequence[Column],
+        table_columns: Sequence[Column],
+        rows: float,
+        *,
+        has_code: bool = False,
     ) -> None:
+        """With `has_code` the table's first column is drawn beforehand, for all of its rows."""
         self._missing = torch.tensor(
             [column.missing for column in table_columns], dtype=torch.float64
         )
@@ -46,26 +56,43 @@ class Context:
             step=1,
             counts=(*(1 / (1 + _PLACES) ** 0.5), 0),
         )
+        of_code = [_REPEATS, table_columns[0]] if has_code else []
         # The previous row comes last, so that the network takes it as the one to repeat.
         copied = [
             *(ancestors[i] for i in self._above),
             *[self._place] * 2,
+            *of_code,
             *(table_columns[i] for i in (*self._averaged, *self._previous)),
         ]
-        # For each column of the past, the table's column that it echoes.
-        past = (*self._averaged, *self._previous)
-        self.echoes = dict(enumerate(past, start=len(copied) - len(past)))
+        self.ancestor_names = [ancestors[i].name for i in self._above]
+        # For each column of the previous row, the table's column that it echoes. A mean has none.
+        echoed = [*[None] * len(self._averaged), *self._previous]
+        self.echoes = dict(enumerate(echoed, start=len(copied) - len(echoed)))
         self.columns = [
-            _copy(column, f"context {i}", rows, may_shrink=column is not self._place)
+            _copy(column, f"context {i}", rows, may_shrink=column not in (self._place, _REPEATS))
             for i, column in enumerate(copied)
         ]
 
-    def of(self, ancestors: Tensor, places: Places, past: Past) -> Tensor:
-        """(rows, context columns)."""
+    @property
+    def fixed_columns(self) -> list[Column]:
+        """Those that are known before any of the table's rows: its ancestors', and its place."""
+        return self.columns[: len(self._above) + 2]
+
+    def fixed(self, ancestors: Tensor, places: Places) -> Tensor:
+        """(rows, fixed columns). `ancestors` has a row for each row."""
         place = np.stack([self._place.positions(place + 0.0) for place in places[1:]], axis=1)
+        return torch.cat([ancestors[:, self._above], torch.from_numpy(place)], dim=1)
+
+    def of_codes(self, codes: Tensor, people: np.ndarray) -> Tensor:
+        """Whether each row's code is a repeat, and the next row's code, which the row foretells."""
+        is_last = torch.from_numpy(np.diff(people, append=-1) != 0)
+        following = codes.roll(-1).where(~is_last, int(self._missing[0]))
+        return torch.stack([repeats(codes, people), following], dim=1).double()
+
+    def of(self, early: Tensor, past: Past) -> Tensor:
+        """(rows, context columns). `early` is `fixed`, and then any `of_codes`."""
         means = (past.sums / past.counts).where(past.counts > 0, self._missing)
-        parts = ancestors[:, self._above], torch.from_numpy(place)
-        return torch.cat([*parts, means[:, self._averaged], past.previous[:, self._previous]], 1)
+        return torch.cat([early, means[:, self._averaged], past.previous[:, self._previous]], dim=1)
 
     def no_past(self, rows: int) -> Past:
         zeros = torch.zeros(rows, len(self._missing), dtype=torch.float64)

@@ -22,6 +22,7 @@ def sample_definitions(schema: RelatedSchema) -> dict[str, Definition]:
         if name not in layout.headers
     }
     links = {link.plain for link in (*layout.links, *layout.repeated, *layout.side)}
+    links |= {*layout.vocabulary_links}
     links |= {link.path[-1] if link.path else link.plain for link in layout.lookups}
     ordered = sorted(links, key=str)
     return others | {name: _definition(schema, name, ordered) for name in layout.headers}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fedgen.data.identity import people_of
 from fedgen.errors import FedgenError
+from fedgen.related.aggregates import cells_at, inherited_cells, with_aggregates
 from fedgen.related.keys import entry_rows, is_filled, key_cells, parent_rows
 from fedgen.related.layout import (
     LACKING,
@@ -25,8 +26,8 @@ from fedgen.tables.kinds import CATEGORY, ID, INTEGER, Kind
 from fedgen.tables.person.withholding import without_identifiers
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.read.keys import with_forms
-from fedgen.tables.text.identifiers import header_marks_identifier
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.identifiers import header_marks_identifier
+from fedgen.text.numbers import as_numbers
 
 
 class Places(NamedTuple):
@@ -71,6 +72,8 @@ class Joined:
         self.strays: dict[str, Strays] = {}
         self._in_files = Lineage.of(tables, layout)
         self._own: dict[str, Table] = {}
+        self._view: dict[str, Table] = {}
+        self._agreed: dict[str, pd.DataFrame] = {}
         self._order: dict[str, np.ndarray] = {}
         for link in layout.links:
             self._join(link)
@@ -90,16 +93,31 @@ class Joined:
         """With its given columns too, once the kinds are agreed."""
         if not self.layout.kinds:
             return self.data_table(name)
-        rows = {above: self._lineage.named(name, above) for above in self.layout.ancestors(name)}
+        if name not in self._view:  # One exchange after another asks for the same table.
+            self._view = {name: self._with_given(name)}
+        return self._view[name]
+
+    def _with_given(self, name: str) -> Table:
+        layout, parents = self.layout, {n: places.parents for n, places in self.places.items()}
+        aggregates = layout.beside(name) | layout.totals(name)
+
+        def whole(table: str) -> pd.DataFrame:
+            return with_aggregates(layout, table, aggregates, self._as_agreed, parents)
+
+        rows = {above: self._lineage.named(name, above) for above in layout.ancestors(name)}
         rows[name] = self.places[name].previous
-        sources = {source: (self._as_agreed(source), taken) for source, taken in rows.items()}
-        kinds = {
-            k: self.layout.kinds[t][old] for k, (t, old) in self.layout.given_columns(name).items()
-        }
-        return with_columns(self.data_table(name), given_cells(self.layout, name, sources), kinds)
+        sources = {source: (whole(source), taken) for source, taken in rows.items()}
+        cells = inherited_cells(layout, name, sources)
+        cells |= {total: sources[name][0][total] for total in layout.totals(name)}
+        return with_columns(self.data_table(name), cells, layout.given_kinds(name))
 
     def _as_agreed(self, name: str) -> pd.DataFrame:
-        return self.data_table(name).as_kinds(self.layout.kinds[name]).frame
+        if name not in self._agreed:
+            self._agreed[name] = self.data_table(name).as_kinds(self.layout.kinds[name]).frame
+        return self._agreed[name]
+
+    def used_rows(self, name: str) -> Table:
+        return self.tables[name].take(self._rows[name])
 
     def rows_above(self, name: str, ancestor: str) -> np.ndarray:
         """For each row, the row of that ancestor under which it lies."""
@@ -156,7 +174,7 @@ class Joined:
         self.strays[name] = Strays(self._dangling(name), int(loose), len(table) - len(rows))
 
     def _own_columns(self, name: str) -> Table:
-        layout, table = self.layout, self.tables[name].take(self._rows[name])
+        layout, table = self.layout, self.used_rows(name)
         lookups = [link for link in layout.lookups if link.table == name]
         kinds = {header: table.kinds[table.column(header)] for header in layout.data_columns(name)}
         codes = {column for link in lookups for column in link.columns}
@@ -170,7 +188,7 @@ class Joined:
         if layout.tells_lacking(name):
             lacking = pd.Series(self._lineage.lacking[name].astype(str), dtype=object)
             opened = with_columns(opened, {LACKING: lacking}, {LACKING: CATEGORY})
-        for link in lookups:
+        for link in filter(layout.looked_up, lookups):
             opened = self._with_lookup(opened, link, entry_rows({**self.tables, name: table}, link))
         counts = {
             count_of(child): np.bincount(self.places[child].parents, minlength=len(opened)) + 0.0
@@ -205,22 +223,6 @@ class Joined:
             if kinds[column].is_identifier and column_key(column) in typed.forms
         }
         return replace(child, dtypes=child.dtypes | dtypes, forms=child.forms | forms)
-
-
-def given_cells(
-    layout: Layout, name: str, sources: Mapping[str, tuple[pd.DataFrame, np.ndarray]]
-) -> dict[str, pd.Series]:
-    """`sources` has each ancestor with a row of it for each row, and under `name` those before."""
-    return {
-        given: cells_at(sources[source][0][column], sources[source][1])
-        for given, (source, column) in layout.given_columns(name).items()
-    }
-
-
-def cells_at(cells: pd.Series, rows: np.ndarray) -> pd.Series:
-    """Empty where the row is -1."""
-    taken = pd.Series(cells.array.take(rows, allow_fill=True))
-    return taken.astype(object).where(taken.notna(), None) if cells.dtype == object else taken
 
 
 def with_columns(table: Table, cells: Mapping[str, object], kinds: Mapping[str, Kind]) -> Table:

@@ -16,14 +16,16 @@ from fedgen.tables.keys.links import MOSTLY
 from fedgen.tables.kinds import ID
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.read.keys import form_of, links_within
-from fedgen.tables.text.identifiers import header_marks_identifier, header_words
-from fedgen.tables.text.output import each
+from fedgen.text.identifiers import header_marks_identifier, header_words
+from fedgen.text.output import each
 
 # A `row_id` numbers each table's own rows.
 _KEY_HEADER = re.compile(r"(?!row ?(id|no|num|number)$).+(id|key| code| no| nr|nbr| num|number)")
 _LEADING_ZEROS = r"^0+(?=\d+$)"
 # A key with this share of distinct values was meant to be unique.
 _NEARLY_UNIQUE = 0.9
+# A table that another names in so many columns is a vocabulary, and owns no rows.
+VOCABULARY_LINKS = 3
 
 # A table, and some of its columns.
 Columns = tuple[str, tuple[str, ...]]
@@ -98,9 +100,7 @@ def find_links(
 
     It overrules a database's `definitions`. Only what neither of them settles is guessed.
     """
-    stated = {_columns(tables, child): parent for child, parent in declared.items()}
-    links = [_link(child, _columns(tables, parent)) for child, parent in stated.items() if parent]
-    links += [k for k in _of_database(tables, definitions) if (k.table, k.columns) not in stated]
+    stated, links = stated_links(tables, declared, definitions)
     # A declared key may run the other way than its namesakes would.
     taken = {(table, columns[-1]) for table, columns in stated}
     taken |= {(link.parent, link.parent_column) for link in links if not link.leading}
@@ -116,7 +116,7 @@ def find_links(
 
     found = undecided(_namesakes(tables))
     # A date of birth may be unique too, and copied to other tables. Beside a key, it is data.
-    sure = [link for link in found if _is_key(link.column)]
+    sure = [link for link in found if is_key_header(link.column)]
     keyed = {link.parent for link in (*links, *sure)}
     links += [link for link in found if link in sure or link.parent not in keyed]
     links += undecided(_within_tables(tables))
@@ -124,6 +124,18 @@ def find_links(
     links += undecided(_of_two_columns(tables, links))
     check_unique(tables, links)
     return links
+
+
+def stated_links(
+    tables: Mapping[str, Table],
+    declared: Mapping[str, str | None],
+    definitions: Mapping[str, Definition],
+) -> tuple[set[Columns], list[Link]]:
+    """Returns the columns that `declared` settles, and its links with those of the database."""
+    stated = {_columns(tables, child): parent for child, parent in declared.items()}
+    links = [_link(child, _columns(tables, parent)) for child, parent in stated.items() if parent]
+    links += [k for k in _of_database(tables, definitions) if (k.table, k.columns) not in stated]
+    return {*stated}, links
 
 
 def check_unique(tables: Mapping[str, Table], links: Iterable[Link]) -> None:
@@ -174,10 +186,10 @@ def _within_tables(tables: Mapping[str, Table]) -> Iterator[Link]:
 def _named_after_keys(tables: Mapping[str, Table]) -> Iterator[Link]:
     """Such as `origin_airport_id`, where another table has the key `airport_id`."""
     for name, parent in permutations(tables, 2):
-        for key in filter(_is_key, tables[parent].kinds):
+        for key in filter(is_key_header, tables[parent].kinds):
             words = header_words(key)
             # A table's own key is named after it, and its copies in other tables are not.
-            if " " not in words or not _is_named_after(key, parent):
+            if " " not in words or not is_named_after(key, parent):
                 continue
             for column, kind in tables[name].kinds.items():
                 if header_words(column).endswith(f" {words}") and not kind.is_dropped:
@@ -188,9 +200,8 @@ def _named_after_keys(tables: Mapping[str, Table]) -> Iterator[Link]:
 
 def _of_two_columns(tables: Mapping[str, Table], links: Sequence[Link]) -> Iterator[Link]:
     """Such as a patient and a visit's number, in two tables that both belong to patients."""
-    # A table that another names in many columns is a vocabulary, and owns no rows.
     times = Counter((link.table, link.parent) for link in links)
-    shared = {parent for (_, parent), count in times.items() if count > 2}
+    shared = {parent for (_, parent), count in times.items() if count >= VOCABULARY_LINKS}
     to_owners = [link for link in links if not link.leading and link.parent not in shared]
     for first, second in permutations(to_owners, 2):
         name, parent = first.table, second.table
@@ -204,15 +215,15 @@ def _of_two_columns(tables: Mapping[str, Table], links: Sequence[Link]) -> Itera
             if not columns or not kept_columns(tables[parent], keys):
                 continue
             # Two lists that are each numbered from 1 match too, but neither repeats a number.
-            is_likely = _is_named_after(key, parent) and not _is_named_after(key, name)
-            is_likely = is_likely or (_is_key(key) and repeats_in(tables[name], columns) > 0)
+            is_likely = is_named_after(key, parent) and not is_named_after(key, name)
+            is_likely = is_likely or (is_key_header(key) and repeats_in(tables[name], columns) > 0)
             if is_likely and repeats_in(tables[parent], [key]):
                 link = _link((name, columns), (parent, keys))
                 if not repeats_in(tables[parent], keys) and _matching(tables, link) >= MOSTLY:
                     yield link
 
 
-def _is_named_after(column: str, table: str) -> bool:
+def is_named_after(column: str, table: str) -> bool:
     stem = re.sub("(ie|e)?s$|y$", "", table.casefold().replace("_", ""))
     return header_words(column).replace(" ", "").startswith(stem)
 
@@ -244,13 +255,16 @@ def _namesakes(tables: Mapping[str, Table]) -> Iterator[Link]:
         if not unique or (len(unique) > 1 and not is_key):
             continue
         # At a small site, each parent may happen to have one child.
-        parent = max(unique, key=lambda p: (len(cells[p]), -len(tables[p[0]].kinds)))
+        parent = max(
+            unique,
+            key=lambda p: (len(cells[p]), is_named_after(p[1], p[0]), -len(tables[p[0]].kinds)),
+        )
         for place, keys_here in cells.items():
             if place != parent and (is_key or keys_here.isin(cells[parent]).mean() > 0.5):
                 yield _link((place[0], place[1:]), (parent[0], parent[1:]))
 
 
-def _is_key(header: str) -> bool:
+def is_key_header(header: str) -> bool:
     return bool(_KEY_HEADER.fullmatch(header_words(header))) or header_marks_identifier(
         header, 0, 0
     )

@@ -1,12 +1,12 @@
 """How tables hang together. Sites find it in their files, and model files store it."""
 
-from typing import Self
+from typing import Literal, Self
 
 from fedgen.config.settings import Section
 from fedgen.databases.definition import Definition
 from fedgen.tables.keys.forms import Form
 from fedgen.tables.keys.links import Rise
-from fedgen.tables.kinds import Kind
+from fedgen.tables.kinds import INTEGER, NUMBER, Kind
 
 # One table with `data.person` is treated as two: the people with their fixed cells, and their rows.
 PEOPLE, ROWS = "", "rows"
@@ -77,6 +77,20 @@ class Unique(Section):
         return f"{self.table}.{listed_key(self.columns)}"
 
 
+class Aggregate(Section):
+    """One cell for each row of the parent of `table`, from that row's children there."""
+
+    # `only` is the cell of a parent's one child.
+    function: Literal["sum", "count", "min", "max", "all", "any", "only"]
+    table: str
+    column: str | None = None
+
+    @property
+    def keeps_kind(self) -> bool:
+        """Whether its result is one of the column's own cells."""
+        return self.function in ("min", "max", "only")
+
+
 class Layout(Section):
     # Its row is a person.
     top: str
@@ -104,8 +118,18 @@ class Layout(Section):
     definitions: dict[str, Definition] = {}
     # By table, the column in which a parent's rows follow one another.
     order: dict[str, str] = {}
-    # By table, the agreed kinds of `own_columns`. Until they are agreed, a site uses its own.
+    # By table, the agreed kinds of its columns. Until they are agreed, a site uses its own.
     kinds: dict[str, dict[str, Kind]] = {}
+    # By table, the columns of dates that only repeat another, each with that one.
+    copies: dict[str, dict[str, str]] = {}
+    # The tables that have at most one row for each parent.
+    singles: tuple[str, ...] = ()
+    # By table, what its rows are given of earlier tables beside it, and of their own children.
+    aggregates: dict[str, tuple[Aggregate, ...]] = {}
+    # The lookups whose entries a model lists and does not learn, with their columns' dtypes, and
+    # the links among them.
+    vocabularies: dict[str, dict[str, str]] = {}
+    vocabulary_links: tuple[Link, ...] = ()
 
     @property
     def tree(self) -> list[str]:
@@ -169,25 +193,73 @@ class Layout(Section):
 
     def looked_up(self, link: Link) -> dict[str, str]:
         """The names that a lookup's other columns have in the table that refers to it."""
+        if link.parent in self.vocabularies:
+            return {}
         others = (name for name in self.headers[link.parent] if name not in link.parent_columns)
         return {name: f"{link.parent}.{name} [of {link.column}]" for name in others}
 
     def given_columns(self, table: str) -> dict[str, tuple[str, str]]:
-        """The numbers and dates outside a row that its rules may use, with the table and column.
+        """A row's context, which its rules and its verdict may use: each with its table and column.
 
-        They are those of its ancestors, and of the row before it if the table has an order.
+        All but the `totals` are known before the row is drawn.
         """
+        totals = {name: (table, name) for name in self.totals(table)}
+        return self.inherited_columns(table) | totals
+
+    def inherited_columns(self, table: str) -> dict[str, tuple[str, str]]:
+        """Its ancestors' cells, what their earlier tables hold, and the row before it."""
         given = {
-            f"{above}.{name}" if above != PEOPLE else name: (above, name)
+            self.qualified(above, name): (above, name)
             for above in reversed(self.ancestors(table))
-            for name in self._ordered_columns(above)
+            for name in self.modelled_columns(above)
         }
-        if table in self.order:
-            given |= {before(name): (table, name) for name in self._ordered_columns(table)}
+        for name, aggregate in self.beside(table).items():
+            given[name] = self.ancestors(aggregate.table)[0], name
+        if self.has_sequence(table):
+            given |= {before(name): (table, name) for name in self.modelled_columns(table)}
         return given
 
-    def _ordered_columns(self, table: str) -> list[str]:
-        return [name for name in self.data_columns(table) if self.kinds[table][name].is_ordered]
+    def beside(self, table: str) -> dict[str, Aggregate]:
+        """By name, the aggregates of earlier tables that its rows are given."""
+        aggregates = self.aggregates.get(table, ())
+        return {self.name_of(a): a for a in aggregates if a.table not in self.children(table)}
+
+    def totals(self, table: str) -> dict[str, Aggregate]:
+        """By name, the aggregates of its rows' own children."""
+        aggregates = self.aggregates.get(table, ())
+        return {self.name_of(a): a for a in aggregates if a.table in self.children(table)}
+
+    def given_kinds(self, table: str) -> dict[str, Kind]:
+        aggregates, kinds = self.beside(table) | self.totals(table), {}
+        for name, (source, column) in self.given_columns(table).items():
+            aggregate = aggregates.get(name)
+            kinds[name] = self.kind_of(aggregate) if aggregate else self.kinds[source][column]
+        return kinds
+
+    def kind_of(self, aggregate: Aggregate) -> Kind:
+        if aggregate.keeps_kind:
+            return self.kinds[aggregate.table][aggregate.column or ""]
+        return NUMBER if aggregate.function == "sum" else INTEGER
+
+    def name_of(self, aggregate: Aggregate) -> str:
+        if aggregate.column is None:
+            return f"{aggregate.function}({aggregate.table})"
+        column = self.qualified(aggregate.table, aggregate.column)
+        return column if aggregate.function == "only" else f"{aggregate.function}({column})"
+
+    def qualified(self, table: str, column: str) -> str:
+        """A column's name among those of all tables."""
+        return column if self.is_one_table else f"{table}.{column}"
+
+    def modelled_columns(self, table: str) -> list[str]:
+        names = (
+            name for name in self.data_columns(table) if name not in self.copies.get(table, ())
+        )
+        return [name for name in names if self.kinds[table][name].is_modelled]
+
+    def has_sequence(self, table: str) -> bool:
+        """Whether a parent's rows follow one another."""
+        return table in self.order and table not in self.singles
 
 
 def one_table_layout(person: str, header: tuple[str, ...]) -> Layout:

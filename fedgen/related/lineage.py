@@ -15,7 +15,7 @@ import pandas as pd
 from fedgen.related.keys import key_cells, parent_rows
 from fedgen.related.layout import Layout, Link
 from fedgen.tables.read import Table
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,12 @@ class Related(Modality):
         return audit(generator, evaluator)
 
     def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
-        from fedgen.related.scores.scoring import score
+        from fedgen.related.private import scoring as private
+        from fedgen.related.scores import scoring
 
-        score(generator, evaluator, findings)
+        (private if evaluator.settings.is_private else scoring).score(
+            generator, evaluator, findings
+        )
 
     def score_round(self, generator: Any, evaluator: "Evaluator") -> dict[str, float]:
         from fedgen.related.scores.scoring import score_round

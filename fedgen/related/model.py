@@ -7,6 +7,7 @@ from torch import nn
 from fedgen.errors import FedgenError
 from fedgen.learning.examples import Examples
 from fedgen.learning.model import Generator, Model, Objective
+from fedgen.related.codes.network import CodeNetwork
 from fedgen.related.schema import RelatedSchema, TableExamples
 from fedgen.tables.models.sequential import SequentialGenerator
 from fedgen.tables.schema import TableSchema
@@ -24,9 +25,20 @@ class RelatedModel(Generator):
             given = schema.contexts[name].columns
             table = schema.tables[name]
             columns = TableSchema(columns=(*given, *table.columns), partial=table.partial)
-            self.networks.append(network_type(columns, options, context=len(given)))
+            context = len(given) + (name in schema.coded)
+            self.networks.append(network_type(columns, options, context=context))
         for name in schema.layout.tree:
             self.network(name).stands_alone = False
+        self.codes = nn.ModuleList(self._code_network(name) for name in schema.coded)
+
+    def _code_network(self, name: str) -> CodeNetwork:
+        schema = self.schema
+        words = sum(schema.code_sets[other].words for other, _ in schema.sets_beside(name))
+        given = schema.contexts[name].fixed_columns
+        return CodeNetwork(schema.tables[name].columns[0], given, words, self.options)
+
+    def code_network(self, table: str) -> CodeNetwork:
+        return cast(CodeNetwork, self.codes[self.schema.coded.index(table)])
 
     def network(self, table: str) -> SequentialGenerator:
         return cast(SequentialGenerator, self.networks[self.schema.layout.tree.index(table)])
@@ -35,11 +47,18 @@ class RelatedModel(Generator):
         return []
 
     def parts(self) -> dict[str, Model]:
-        return {f"networks.{i}.": cast(Model, network) for i, network in enumerate(self.networks)}
+        lists = {"networks": self.networks, "codes": self.codes}
+        return {
+            f"{name}.{place}.": cast(Model, network)
+            for name, networks in lists.items()
+            for place, network in enumerate(networks)
+        }
 
     def examples_for(self, part: str, examples: Examples) -> Examples:
-        table = self.schema.layout.tree[list(self.parts()).index(part)]
-        return cast(TableExamples, examples).by_table[table]
+        (name, place, _), rows = part.split("."), cast(TableExamples, examples)
+        if name == "codes":
+            return rows.of_codes[self.schema.coded[int(place)]]
+        return rows.by_table[self.schema.layout.tree[int(place)]]
 
     def draw(self, count: int) -> Examples:
         raise FedgenError("No classifier is trained on people or related tables.")

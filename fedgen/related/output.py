@@ -11,6 +11,7 @@ from fedgen.related.lineage import Lineage
 from fedgen.related.sampling import Drawn, lineage_of
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.side_links import draw_side_link
+from fedgen.related.vocabulary import vocabulary_columns, vocabulary_frame
 from fedgen.tables.columns import Column, PlaceholderColumn
 from fedgen.tables.keys.forms import Form
 from fedgen.tables.keys.links import linked_keys
@@ -50,10 +51,12 @@ def user_tables(
         fixed = frames[PEOPLE][layout.data_columns(PEOPLE)].take(drawn[ROWS].parents)
         whole = pd.concat([frames[ROWS], fixed.reset_index(drop=True)], axis=1)
         return {ROWS: whole[list(layout.whole_header)]}
-    for name in {link.parent for link in layout.lookups}:
+    for name in lookup_tables(layout):
         entries = [
             frames[table][list(names)].rename(columns=names) for table, names in _uses(layout, name)
         ]
+        if name in layout.vocabularies:
+            entries = [vocabulary_frame(layout, name, schema.entries[name])]
         frames[name] = one_row_a_code(layout, name, pd.concat(entries))
     return {name: frames[name][list(header)] for name, header in layout.headers.items()}
 
@@ -89,8 +92,13 @@ def _share_entries(schema: RelatedSchema, link: Lookup, frame: pd.DataFrame) -> 
     frame[names] = frame[names].take(firsts).reset_index(drop=True)
 
 
+def lookup_tables(layout: Layout) -> set[str]:
+    return {link.parent for link in (*layout.lookups, *layout.vocabulary_links)}
+
+
 def lookup_key(layout: Layout, lookup: str) -> list[str]:
-    return next(list(link.parent_columns) for link in layout.lookups if link.parent == lookup)
+    links = (*layout.lookups, *layout.vocabulary_links)
+    return next(list(link.parent_columns) for link in links if link.parent == lookup)
 
 
 def one_row_a_code(layout: Layout, lookup: str, entries: pd.DataFrame) -> pd.DataFrame:
@@ -102,7 +110,7 @@ def new_entries(
     layout: Layout, chunks: Iterable[dict[str, pd.DataFrame]]
 ) -> Iterator[dict[str, pd.DataFrame]]:
     """The chunks, without the lookups' entries that an earlier one had."""
-    seen: dict[str, set[tuple[object, ...]]] = {link.parent: set() for link in layout.lookups}
+    seen: dict[str, set[tuple[object, ...]]] = {name: set() for name in lookup_tables(layout)}
     for chunk in chunks:
         for name, known in seen.items():
             keys = list(chunk[name][lookup_key(layout, name)].itertuples(index=False, name=None))
@@ -114,6 +122,8 @@ def new_entries(
 def user_schema(schema: RelatedSchema, name: str) -> TableSchema:
     """The columns of one of `user_tables`, for the writers."""
     layout, known = schema.layout, dict[str, Column]()
+    if name in layout.vocabularies:
+        return TableSchema(columns=tuple(vocabulary_columns(layout, name, schema.entries[name])))
     for table in layout.tree if layout.is_one_table else {name} & schema.tables.keys():
         known |= schema.tables[table].by_name
     for table, names in _uses(layout, name):

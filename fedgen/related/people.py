@@ -15,6 +15,7 @@ from fedgen.related.keys import with_key_forms
 from fedgen.related.layout import PEOPLE, ROWS, Layout, one_table_layout
 from fedgen.related.lineage import Lineage
 from fedgen.related.tree import header_of
+from fedgen.related.vocabulary import VOCABULARIES, entries_table
 from fedgen.tables.person.withholding import with_site_column
 from fedgen.tables.read import Table
 
@@ -97,7 +98,12 @@ class People:
 
     def view(self, spec: dict[str, Any]) -> Table:
         """What the queries of `tables` see: one table, with the columns that are given for it."""
-        return self.joined(Layout.model_validate(spec["layout"])).view(spec["table"])
+        joined = self.joined(Layout.model_validate(spec["layout"]))
+        if spec["table"] != VOCABULARIES:
+            return joined.view(spec["table"])
+        # Only the site's own layout can say that a table holds codes, and no people.
+        codes = {link.parent for link in self.layout.lookups if not link.rows_an_entry}
+        return entries_table(joined, {*codes, *self.layout.vocabularies})
 
 
 def as_two_tables(table: Table, person: str) -> tuple[dict[str, Table], Layout]:

@@ -8,17 +8,21 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from fedgen.related.aggregates import inherited_cells, with_aggregates
 from fedgen.related.context import Past
-from fedgen.related.joined import Places, given_cells
-from fedgen.related.layout import LACKING, MAX_CHILDREN, Layout, count_of
+from fedgen.related.joined import Places
+from fedgen.related.layout import LACKING, MAX_CHILDREN, Aggregate, Layout, count_of
 from fedgen.related.lineage import Lineage
 from fedgen.related.model import RelatedModel
+from fedgen.related.schema import RelatedSchema
 from fedgen.related.unique import SeenRows
 from fedgen.tables.models.base import BLOCK_ROWS
 from fedgen.tables.read import read_table
+from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.rules.kinds import Order
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.tables.solving.solver import Solver
+from fedgen.text.numbers import as_numbers
 
 # How often a row is drawn that repeats another where it must not. Then its parent's rows end.
 _ATTEMPTS = 30
@@ -75,8 +79,8 @@ def draw_descendants(
     features = schema.encode(top).features
     drawn = {layout.top: Drawn(people, top.frame, features, np.arange(len(people)))}
     for name in layout.tree[1:]:
-        steps = list(_steps(model, name, drawn, f"{prefix}-{name}-{firsts[layout.top]}"))
-        parents, features, frames = zip(*steps, strict=True)
+        sampler = _TableSampler(model, name, drawn, f"{prefix}-{name}-{firsts[layout.top]}")
+        parents, features, frames = zip(*sampler.steps(), strict=True)
         rows = np.concatenate(parents)
         order = np.argsort(rows, kind="stable")
         cells = pd.concat(frames, ignore_index=True).take(order).reset_index(drop=True)
@@ -84,63 +88,122 @@ def draw_descendants(
             cells, prefix=f"{prefix}-{name}", first=firsts[name]
         )
         drawn[name] = Drawn(frame, cells, torch.cat(features)[order], rows[order])
+    for name in reversed(layout.tree):
+        drawn[name] = _with_totals(model.schema, name, drawn, f"{prefix}-{firsts[layout.top]}")
     return drawn
 
 
-def _steps(
-    model: RelatedModel, name: str, drawn: Mapping[str, Drawn], seed: str
-) -> Iterator[tuple[np.ndarray, Tensor, pd.DataFrame]]:
-    """For each place among a parent's rows: the parents that reach it, and their rows there."""
-    layout, schema = model.schema.layout, model.schema.tables[name]
-    context, ancestors = model.schema.contexts[name], layout.ancestors(name)
-    solver, lineage, seen = schema.solver(), lineage_of(layout, drawn), SeenRows(layout, name)
-    wanted = np.nan_to_num(as_numbers(drawn[ancestors[0]].cells[count_of(name)]))
-    sizes = wanted.clip(0, MAX_CHILDREN).astype(np.int64)
-    hosts = {above: lineage.hosts(ancestors[0], above) for above in ancestors}
-    named = {above: lineage.named(ancestors[0], above) for above in ancestors}
-    parents = _shuffled(np.flatnonzero(sizes))
-    past, cells = context.no_past(len(parents)), _no_rows(schema)
-    previous = np.full(len(parents), -1)
-    if not len(parents):
-        yield parents, past.previous, cells
+def _cells_with(
+    layout: Layout, table: str, aggregates: Mapping[str, Aggregate], drawn: Mapping[str, Drawn]
+) -> pd.DataFrame:
+    parents = {name: rows.parents for name, rows in drawn.items()}
+    return with_aggregates(layout, table, aggregates, lambda name: drawn[name].cells, parents)
 
-    def draw(given: Tensor, parents: np.ndarray, earlier: Rows, place: int) -> SamplingStep:
-        features = _generate(model, name, given)
-        lacking = _drawn_lacking(schema, features)
-        sources = {name: earlier}
-        for distance, above in enumerate(ancestors):
-            rows = np.where(lacking > distance, -1, named[above][parents])
-            sources[above] = drawn[above].cells, rows
-        drafted = schema.drafted(features, given=given_cells(layout, name, sources))
-        cells, is_broken = solver.settle(drafted, f"{seed}-{place}")
-        cells = cells.assign(**dict.fromkeys(seen.counters, place + 1.0))
-        # Later rows go on from what the rules made of the drawn cells.
-        for index, column in enumerate(schema.columns):
-            if column.name in (layout.kinds[name] if schema.rules.texts else seen.counters):
-                features[:, index] = torch.from_numpy(column.encode(cells[column.name]))
-        return SamplingStep(features, cells, is_broken & _has_no_room(schema, cells) & (place > 0))
 
-    for place in range(MAX_CHILDREN):
+def _with_totals(schema: RelatedSchema, name: str, drawn: Mapping[str, Drawn], seed: str) -> Drawn:
+    """Applies the table's rules again, now that its rows' children are known."""
+    table, rows, totals = schema.tables[name], drawn[name], schema.layout.totals(name)
+    if not any(column in totals for rule in table.rules.rules for column in rule.columns):
+        return rows
+    before = _cells_with(schema.layout, name, totals, drawn)
+    lookups = [recoding for recoding in table.recodings if isinstance(recoding, Combination)]
+    after = Solver(table.rules, lookups, table.by_name).settle(before, seed).frame
+    changed = [c for c in table.column_kinds if c in after and not after[c].equals(before[c])]
+    sources = {column: column for column in changed}
+    sources |= {
+        c: source for c, source in schema.layout.copies.get(name, {}).items() if source in changed
+    }
+    written = {c: table.by_name[c].written(after[source].values) for c, source in sources.items()}
+    return rows._replace(frame=rows.frame.assign(**written), cells=after)
+
+
+class _TableSampler:
+    def __init__(
+        self, model: RelatedModel, name: str, drawn: Mapping[str, Drawn], seed: str
+    ) -> None:
+        layout, self._seed = model.schema.layout, seed
+        self._model, self._name, self._schema = model, name, model.schema.tables[name]
+        self._solver, self._seen = self._schema.solver(), SeenRows(layout, name)
+        parent, lineage = layout.ancestors(name)[0], lineage_of(layout, drawn)
+        wanted = np.nan_to_num(as_numbers(drawn[parent].cells[count_of(name)]))
+        self._sizes = wanted.clip(0, MAX_CHILDREN).astype(np.int64)
+        # Each ancestor's cells, and its row for each parent.
+        self._above = {
+            above: (
+                _cells_with(layout, above, layout.beside(name), drawn),
+                lineage.named(parent, above),
+            )
+            for above in layout.ancestors(name)
+        }
+        self._early, self._codes = self._planned_rows(drawn)
+
+    def _planned_rows(self, drawn: Mapping[str, Drawn]) -> tuple[Tensor, Tensor]:
+        """For each row that the parents call for: its context but for the past, and any code."""
+        schema, name = self._model.schema, self._name
+        features = {table: rows.features for table, rows in drawn.items()}
+        places = {table: Places.of(rows.parents) for table, rows in drawn.items()}
+        places[name] = Places.of(np.arange(len(self._sizes)).repeat(self._sizes))
+        fixed = schema.fixed_context(features, places, name)
+        if name not in schema.coded:
+            return fixed, fixed[:, :0]
+        known = schema.known_of_codes(fixed, features, places, name)
+        people = schema.hosts(places, name, schema.layout.top)
+        is_unique = self._seen.covers(self._schema.columns[0].name)
+        network = self._model.code_network(name)
+        codes = network.draw_codes(known, people, places[name].parents, is_unique=is_unique)
+        early = torch.cat([fixed, schema.contexts[name].of_codes(codes, people)], dim=1)
+        return early, codes[:, None].double()
+
+    def steps(self) -> Iterator[tuple[np.ndarray, Tensor, pd.DataFrame]]:
+        """For each place among a parent's rows: the parents that reach it, and their rows there."""
+        context, sizes = self._model.schema.contexts[self._name], self._sizes
+        parents, starts = _shuffled(np.flatnonzero(sizes)), sizes.cumsum() - sizes
+        past, cells = context.no_past(len(parents)), _no_rows(self._schema)
+        previous = np.full(len(parents), -1)
         if not len(parents):
-            return
-        places = Places(parents, np.full(len(parents), place), sizes[parents] - 1 - place)
-        known = torch.cat([drawn[a].features[hosts[a][parents]] for a in ancestors], dim=1)
-        given = context.of(known, places, past)
-        step = draw(given, parents, (cells, previous), place)
-        again = np.flatnonzero(seen.are_repeats(parents, step.cells))
+            yield parents, past.previous, cells
+        for place in range(sizes.max(initial=0)):
+            if not len(parents):
+                return
+            planned = starts[parents] + place
+            given = torch.cat([context.of(self._early[planned], past), self._codes[planned]], dim=1)
+            features, cells, is_lost = self._distinct_rows(given, parents, (cells, previous), place)
+            yield parents[~is_lost], features[torch.from_numpy(~is_lost)], cells[~is_lost]
+            is_last = (sizes[parents] == place + 1) | is_lost
+            is_last |= _is_ending(self._model, self._name, features)
+            previous = _shuffled(np.flatnonzero(~is_last))
+            past = Past(*(tensor[previous] for tensor in context.after(past, features)))
+            parents = parents[previous]
+
+    def _distinct_rows(
+        self, given: Tensor, parents: np.ndarray, earlier: Rows, place: int
+    ) -> SamplingStep:
+        cells, previous = earlier
+        step = self._rows(given, parents, earlier, place)
+        again = np.flatnonzero(self._seen.are_repeats(parents, step.cells))
         for _ in range(_ATTEMPTS):
             if not len(again):
                 break
-            other = draw(given[again], parents[again], (cells, previous[again]), place)
+            other = self._rows(given[again], parents[again], (cells, previous[again]), place)
             step = step.replaced(again, other)
-            again = again[seen.are_repeats(parents[again], other.cells)]
-        features, cells, is_lost = step
-        is_lost[again] = True
-        yield parents[~is_lost], features[torch.from_numpy(~is_lost)], cells[~is_lost]
-        is_last = (places.after == 0) | is_lost | _is_ending(model, name, features)
-        previous = _shuffled(np.flatnonzero(~is_last))
-        past = Past(*(tensor[previous] for tensor in context.after(past, features)))
-        parents = parents[previous]
+            again = again[self._seen.are_repeats(parents[again], other.cells)]
+        step.is_lost[again] = True
+        return step
+
+    def _rows(self, given: Tensor, parents: np.ndarray, earlier: Rows, place: int) -> SamplingStep:
+        layout, name, schema = self._model.schema.layout, self._name, self._schema
+        features = _generate(self._model, name, given)
+        lacking, sources = _drawn_lacking(schema, features), {name: earlier}
+        for distance, (above, (frame, rows)) in enumerate(self._above.items()):
+            sources[above] = frame, np.where(lacking > distance, -1, rows[parents])
+        drafted = schema.drafted(features, given=inherited_cells(layout, name, sources))
+        cells, is_broken = self._solver.settle(drafted, f"{self._seed}-{place}")
+        cells = cells.assign(**dict.fromkeys(self._seen.counters, place + 1.0))
+        # Later rows go on from what the rules made of the drawn cells.
+        for index, column in enumerate(schema.columns):
+            if column.name in (layout.kinds[name] if schema.rules.texts else self._seen.counters):
+                features[:, index] = torch.from_numpy(column.encode(cells[column.name]))
+        return SamplingStep(features, cells, is_broken & _has_no_room(schema, cells) & (place > 0))
 
 
 def _drawn_lacking(schema: TableSchema, features: Tensor) -> np.ndarray:
@@ -174,7 +237,7 @@ def _shuffled(rows: np.ndarray) -> np.ndarray:
 def _generate(model: RelatedModel, name: str, context: Tensor) -> Tensor:
     network = model.network(name)
     blocks = [network.generate_after(block, {}).cpu() for block in context.split(BLOCK_ROWS)]
-    return torch.cat(blocks)[:, network.context :]
+    return torch.cat(blocks)[:, -len(model.schema.tables[name].columns) :]
 
 
 def _is_ending(model: RelatedModel, name: str, features: Tensor) -> np.ndarray:

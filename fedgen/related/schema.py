@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fedgen.errors import FedgenError
+from fedgen.errors import FedgenError, Refusal
 from fedgen.learning.examples import Examples
 from fedgen.learning.from_sums import FittedToSums
 from fedgen.learning.model import Model
 from fedgen.learning.schema import NoisyVotes, Schema
+from fedgen.related.codes.history import CodeSets
+from fedgen.related.codes.network import code_examples
 from fedgen.related.context import Context
 from fedgen.related.joined import Joined, Places
-from fedgen.related.layout import Layout
+from fedgen.related.layout import Aggregate, Layout
 from fedgen.related.people import People
 from fedgen.related.private.encoding import encode_tables
 from fedgen.related.private.rows import PersonRows
@@ -24,9 +27,10 @@ from fedgen.tables.schema import TableSchema
 
 @dataclass(frozen=True)
 class TableExamples(Examples):
-    """The top table's examples, and with them those of every table."""
+    """The top table's examples, and with them those of every table and of its codes."""
 
     by_table: Mapping[str, Examples]
+    of_codes: Mapping[str, Examples]
 
 
 class RelatedSchema(Schema):
@@ -36,6 +40,10 @@ class RelatedSchema(Schema):
     tables: dict[str, TableSchema]
     # By table and column, the codes after which a parent has no further row, such as a death's.
     endings: dict[str, dict[str, tuple[int, ...]]] = {}
+    # The tables whose first column holds codes that a `CodeNetwork` draws.
+    coded: tuple[str, ...] = ()
+    # By vocabulary, its rows as text.
+    entries: dict[str, tuple[tuple[str | None, ...], ...]] = {}
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -44,14 +52,38 @@ class RelatedSchema(Schema):
     @cached_property
     def contexts(self) -> dict[str, Context]:
         """Of the tables below the top."""
-        return {
-            name: Context(
-                [c for above in self.layout.ancestors(name) for c in self.tables[above].columns],
-                self.tables[name].columns,
-                self.tables[name].row_count,
+        contexts = {}
+        for name in self.layout.tree[1:]:
+            table, above = self.tables[name], self.layout.ancestors(name)
+            known = [column for ancestor in above for column in self.tables[ancestor].columns]
+            known += [self.tables[one.table].columns[i] for one, i in self._beside(name)]
+            contexts[name] = Context(
+                known, table.columns, table.row_count, has_code=name in self.coded
             )
-            for name in self.layout.tree[1:]
-        }
+        return contexts
+
+    def _beside(self, name: str) -> list[tuple[Aggregate, int]]:
+        """The aggregates of earlier tables that a network reads, each with its column's index."""
+        return [
+            (aggregate, index)
+            for aggregate in self.layout.beside(name).values()
+            for index, column in enumerate(self.tables[aggregate.table].columns)
+            if aggregate.keeps_kind and column.name == aggregate.column
+        ]
+
+    @cached_property
+    def code_sets(self) -> dict[str, CodeSets]:
+        return {name: CodeSets(self.tables[name].columns[0]) for name in self.coded}
+
+    def sets_beside(self, name: str) -> list[tuple[str, str]]:
+        """Each earlier table with codes, and an ancestor under whose row a row is told of them."""
+        layout, above = self.layout, self.layout.ancestors(name)
+        return [
+            (other, ancestor)
+            for other in self.coded[: self.coded.index(name)]
+            for ancestor in dict.fromkeys([above[0], layout.top])
+            if ancestor in layout.ancestors(other) and other not in above
+        ]
 
     def build(self, model_type: type[Model], options: Any) -> Model:
         from fedgen.related.model import RelatedModel
@@ -66,14 +98,46 @@ class RelatedSchema(Schema):
             for name, table_schema in self.tables.items()
         }
 
+    def hosts(self, places: Mapping[str, Places], name: str, ancestor: str) -> np.ndarray:
+        """For each row of the table, the row of that ancestor under which it lies."""
+        above, rows = self.layout.ancestors(name), places[name].parents
+        for between in above[: above.index(ancestor)]:
+            rows = places[between].parents[rows]
+        return rows
+
     def features_above(
         self, places: Mapping[str, Places], features: Mapping[str, Tensor], name: str
     ) -> Tensor:
         """For each row of the table, its ancestors' encoded cells."""
-        rows, parts = places[name].parents, []
-        for ancestor in self.layout.ancestors(name):
-            parts.append(features[ancestor][rows])
-            rows = places[ancestor].parents[rows]
+        above = self.layout.ancestors(name)
+        return torch.cat([features[a][self.hosts(places, name, a)] for a in above], dim=1)
+
+    def fixed_context(
+        self, features: Mapping[str, Tensor], places: Mapping[str, Places], name: str
+    ) -> Tensor:
+        """What is known of each of the table's rows from other tables, and from its place."""
+        parts = [self.features_above(places, features, name)]
+        for aggregate, index in self._beside(name):
+            other, holder = aggregate.table, self.layout.ancestors(aggregate.table)[0]
+            missing, cells = self.tables[other].columns[index].missing, features[other][:, index]
+            is_filled, parents = cells.long() != missing, torch.from_numpy(places[other].parents)
+            # An encoded number rises with the number itself.
+            how = "amax" if aggregate.function == "max" else "amin"
+            by_holder = cells.new_full((len(features[holder]),), missing).scatter_reduce_(
+                0, parents[is_filled], cells[is_filled], how, include_self=False
+            )
+            parts.append(by_holder[self.hosts(places, name, holder), None])
+        return self.contexts[name].fixed(torch.cat(parts, dim=1), places[name])
+
+    def known_of_codes(
+        self, fixed: Tensor, features: Mapping[str, Tensor], places: Mapping[str, Places], name: str
+    ) -> Tensor:
+        """What a `CodeNetwork` reads of each row, apart from the table's own codes."""
+        parts = [fixed.int()]
+        for other, ancestor in self.sets_beside(name):
+            codes, groups = features[other][:, 0].long(), self.hosts(places, other, ancestor)
+            sets = self.code_sets[other].within(codes, groups, len(features[ancestor]))
+            parts.append(sets[self.hosts(places, name, ancestor)])
         return torch.cat(parts, dim=1)
 
     def with_contexts(
@@ -82,10 +146,21 @@ class RelatedSchema(Schema):
         """Each table's encoded rows, after the context that its network is given."""
         whole = dict(features)
         for name, context in self.contexts.items():
-            above = self.features_above(places, features, name)
-            past = context.past_of(features[name], places[name])
-            whole[name] = torch.cat([context.of(above, places[name], past), features[name]], dim=1)
+            rows, early = features[name], self.fixed_context(features, places, name)
+            if name in self.coded:
+                people = self.hosts(places, name, self.layout.top)
+                early = torch.cat([early, context.of_codes(rows[:, 0].long(), people)], dim=1)
+            given = context.of(early, context.past_of(rows, places[name]))
+            whole[name] = torch.cat([given, rows], dim=1)
         return whole
+
+    def _code_examples(
+        self, features: Mapping[str, Tensor], places: Mapping[str, Places], name: str
+    ) -> Examples:
+        fixed = self.fixed_context(features, places, name)
+        known = self.known_of_codes(fixed, features, places, name)
+        people, codes = self.hosts(places, name, self.layout.top), features[name][:, 0].long()
+        return code_examples(self.code_sets[name], codes, known, people, places[name].parents)
 
     def encode(self, rows: People) -> TableExamples:
         joined = rows.joined(self.layout)
@@ -95,9 +170,12 @@ class RelatedSchema(Schema):
             given = whole.shape[1] - features[name].shape[1]
             unknown = tuple(given + index for index in by_table[name].unknown)
             by_table[name] = replace(by_table[name], features=whole, unknown=unknown)
-        return self.examples(by_table)
+        of_codes = {name: self._code_examples(features, joined.places, name) for name in self.coded}
+        return self.examples(by_table, of_codes)
 
     def encode_each_row(self, rows: PersonRows, votes: NoisyVotes) -> TableExamples:
+        if self.coded:
+            raise Refusal("Under privacy=dp a site trains no network of codes.")
         features, places, chosen = encode_tables(self.layout, self.tables, rows, votes)
         by_table = {
             name: self.tables[name].examples(whole[chosen[name]])
@@ -105,9 +183,11 @@ class RelatedSchema(Schema):
         }
         return self.examples(by_table)
 
-    def examples(self, by_table: Mapping[str, Examples]) -> TableExamples:
+    def examples(
+        self, by_table: Mapping[str, Examples], of_codes: Mapping[str, Examples] = {}
+    ) -> TableExamples:
         top = by_table[self.layout.top]
-        return TableExamples(top.features, top.labels, top.rows, by_table)
+        return TableExamples(top.features, top.labels, top.rows, by_table, of_codes)
 
     def encode_inputs(self, inputs: Any) -> Tensor:
         raise FedgenError("No classifier is trained on people or related tables.")

@@ -18,11 +18,15 @@ TYPING_ERRORS = 0.005
 _STEADY_PER_CHANGE = 5
 
 
-def agree_layout(federation: Federation) -> Layout:
-    """The largest site's, since in a few rows any column may look like a key."""
+def largest_sites_layout(federation: Federation) -> Layout:
+    """In a few rows, any column may look like a key."""
     replies = federation.each(TableLayout(), everyone=True)
     _check_same_tables({client.name: reply.layout for client, reply in replies.items()})
-    layout = replies[max(replies, key=lambda client: client.rows)].layout
+    return replies[max(replies, key=lambda client: client.rows)].layout
+
+
+def agree_layout(federation: Federation) -> Layout:
+    layout = largest_sites_layout(federation)
     query = LinkCounts(layout=layout)
     counts = federation.total(query, query.zero(), everyone=True).sum
     _report_strays(layout, counts)
@@ -56,7 +60,10 @@ def in_words(layout: Layout) -> Iterator[str]:
         yield f"Rows of {link.table} belong to {link.parent} by {key}, and follow {order}."
         if link.table in layout.optional:
             yield f"Some rows of {link.table} have no row of {link.parent}."
-    for link in layout.lookups:
+    for name in layout.vocabularies:
+        links = sum(link.parent == name for link in (*layout.lookups, *layout.vocabulary_links))
+        yield f"{name} is a vocabulary for {links} columns."
+    for link in (link for link in layout.lookups if link.parent not in layout.vocabularies):
         yield f"{link.parent} is a lookup for {link.table}.{listed_key(link.columns)}."
     for link in layout.side:
         yield f"{link.table}.{listed_key(link.columns)} names a row of {link.parent}."

@@ -11,7 +11,7 @@ from fedgen.related.lineage import Lineage, first_dates, nearest_rows
 from fedgen.tables.keys.links import MOSTLY, draw_links, levels_of
 from fedgen.tables.read import Table
 from fedgen.tables.read.keys import rise_of
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 
 def side_link(tables: Mapping[str, Table], lineage: Lineage, link: Link) -> SideLink:

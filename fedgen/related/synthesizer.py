@@ -1,6 +1,7 @@
 """Sampling whole people."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -8,21 +9,27 @@ import torch
 
 from fedgen.compute import derive_seed, seeded
 from fedgen.config.database_files import is_database
-from fedgen.errors import FedgenError
 from fedgen.related.definitions import sample_definitions
 from fedgen.related.folder import write_folder
 from fedgen.related.layout import ROWS
-from fedgen.related.output import new_entries, one_row_a_code, user_schema, user_tables
+from fedgen.related.output import (
+    lookup_tables,
+    new_entries,
+    one_row_a_code,
+    user_schema,
+    user_tables,
+)
 from fedgen.related.sampling import draw_descendants
+from fedgen.related.where import WantedPeople
 from fedgen.runs.trained import Synthesizer, Where, checked_request
-from fedgen.tables.read import column_key
 from fedgen.tables.sample.synthesizer import TableSynthesizer
-from fedgen.tables.sample.where import read_where
 from fedgen.tables.sample.writers import check_writable, write_rows
 
 Tables = dict[str, pd.DataFrame]
 # About how many rows, of all tables together, are drawn at a time.
 _CHUNK_ROWS = 300_000
+# The people who are drawn at a time, at least, where `where` rejects some.
+_FEWEST_TRIED = 1_000
 
 
 class PeopleSynthesizer(Synthesizer):
@@ -41,7 +48,7 @@ class PeopleSynthesizer(Synthesizer):
     ) -> pd.DataFrame | Tables:
         """The rows of `n` people: one table, or a dict of related ones.
 
-        `where` takes the top table's columns, or those that are fixed within a person.
+        In `where`, a column of a child table means people who have such a row.
         """
         tables = self._tables(n, where, seed)
         return tables[ROWS] if self._model.schema.layout.is_one_table else tables
@@ -69,35 +76,34 @@ class PeopleSynthesizer(Synthesizer):
             name: pd.concat([chunk[name] for chunk in chunks], ignore_index=True)
             for name in chunks[0]
         }
-        lookups = {link.parent for link in layout.lookups}
+        lookups = lookup_tables(layout)
         return tables | {name: one_row_a_code(layout, name, tables[name]) for name in lookups}
 
     def _chunks(self, n: int, where: Where, seed: int, as_text: bool) -> Iterator[Tables]:
-        model, layout = self._model, self._model.schema.layout
-        self._check_on_top(where or ())
-        top = TableSynthesizer(self._spec, model.network(layout.top))
-        demands = read_where(model.schema.tables[layout.top], where, as_text=as_text)
-        prefix, firsts = str(derive_seed(seed, "keys")), dict.fromkeys(layout.tree, 0)
-        rows = sum(table.row_count for table in model.schema.tables.values())
-        size = max(1, int(_CHUNK_ROWS * model.schema.tables[layout.top].row_count / rows))
+        schema, wanted = self._model.schema, WantedPeople(self._model.schema, where, as_text)
+        layout, top = schema.layout, schema.tables[schema.layout.top]
+        rows = sum(table.row_count for table in schema.tables.values())
+        size = max(1, int(_CHUNK_ROWS * top.row_count / rows))
+        if wanted.rejects_some:
+            size = min(size, max(n, _FEWEST_TRIED))
+        frames = TableSynthesizer(self._spec, self._model.network(layout.top))._frames(
+            sys.maxsize if wanted.rejects_some else n, wanted.on_top, seed
+        )
         blocks = (
             people[start : start + size].reset_index(drop=True)
-            for people in top._frames(n, demands, seed)
+            for people in frames
             for start in range(0, len(people), size)
         )
+        prefix, firsts = str(derive_seed(seed, "keys")), dict.fromkeys(layout.tree, 0)
+        done = tried = 0
         for number, people in enumerate(blocks):
             with seeded(seed, "descendants", number), torch.inference_mode():
-                drawn = draw_descendants(model, people, prefix, firsts)
-            yield user_tables(model.schema, drawn, prefix, firsts)
+                drawn = draw_descendants(self._model, people, prefix, firsts)
+            kept = wanted.among(drawn, n - done)
+            done, tried = done + len(kept[layout.top].frame), tried + len(people)
+            if len(kept[layout.top].frame):
+                yield user_tables(schema, kept, prefix, firsts)
+            if done == n:
+                return
+            wanted.check_yield(done, tried)
             firsts = {name: firsts[name] + len(drawn[name].frame) for name in firsts}
-
-    def _check_on_top(self, names: Iterable[str]) -> None:
-        layout = self._model.schema.layout
-        allowed = layout.data_columns(layout.top)
-        for name in names:
-            if column_key(name) not in map(column_key, allowed):
-                which = "are fixed within a person" if layout.is_one_table else f"{layout.top} has"
-                raise FedgenError(
-                    f"`where` cannot take {name!r}. It takes the columns that {which}: "
-                    f"{', '.join(allowed) or 'there are none'}."
-                )

@@ -1,19 +1,20 @@
 """From the foreign keys to one tree of tables, with lookups and side links beside it."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from fedgen.errors import FedgenError
-from fedgen.related.keys import is_filled, key_cells, parent_rows
+from fedgen.related.keys import VOCABULARY_LINKS, is_filled, key_cells, parent_rows, repeats_in
 from fedgen.related.layout import Layout, Link, Lookup
 from fedgen.related.lineage import Lineage
 from fedgen.related.side_links import side_link
 from fedgen.tables.read import Table, column_key
-from fedgen.tables.text.headers import find_column
-from fedgen.tables.text.identifiers import header_marks_identifier
+from fedgen.text.headers import find_column
+from fedgen.text.identifiers import header_marks_identifier
 
 MAX_TABLES = 30
 _PEOPLE = "patient|person|customer|client|subject|member|participant|employee|student|user"
@@ -27,27 +28,85 @@ _ENOUGH_ENTRIES = 30
 
 def arrange(tables: Mapping[str, Table], links: Sequence[Link], person: str | None) -> Layout:
     """`person` is `data.person`. A table that no key leads to from the tree is left out."""
+    named_often = often_named(links)
+    links = without_circles(links, named_often)
     between = [link for link in links if link.table != link.parent]
-    ancestors = _ancestors(tables, between)
+    ancestors = all_ancestors(tables, between)
     top = _top(tables, between, ancestors, person)
     tree = [top, *(name for name, above in ancestors.items() if top in above)]
     outside = [link for link in links if link.parent not in tree]
-    headers = {name: header_of(table) for name, table in tables.items()}
-    layout = Layout(top=top, headers=headers, links=())
-    lookups = [_lookup(tables, link) for link in outside if link.table in tree]
+    roots = [name for name in named_often if name not in tree]
+    listed = [
+        name for name in reversed(ancestors) if any(name in {r, *ancestors[r]} for r in roots)
+    ]
+    layout = Layout(
+        top=top,
+        headers={name: header_of(table) for name, table in tables.items()},
+        links=(),
+        vocabularies={name: tables[name].dtypes for name in listed},
+        vocabulary_links=tuple(k for name in listed for k in between if k.table == name),
+    )
+    lookups = [_lookup(tables, link, listed) for link in outside if link.table in tree]
     for lookup in lookups:  # The list grows by the lookups of each.
-        inner = (link for link in between if link.table == lookup.parent)
-        lookups += [_through(layout, lookup, _lookup(tables, link)) for link in inner]
-    used = {*tree, *(link.parent for link in lookups)}
-    headers = {name: header for name, header in headers.items() if name in used}
+        inner = (k for k in between if k.table == lookup.parent and k.table not in listed)
+        lookups += [_through(layout, lookup, _lookup(tables, link, listed)) for link in inner]
+    used = {*tree, *listed, *(link.parent for link in lookups)}
+    headers = {name: header for name, header in layout.headers.items() if name in used}
     layout = layout.changed(headers=headers, lookups=tuple(lookups))
     for name in tree[1:]:
         upward = [link for link in between if link.table == name and link.parent in tree]
         layout = _with_table(tables, layout, upward)
+    layout = _in_drawing_order(tables, layout)
     taken = {*layout.links, *layout.repeated, *outside}
     lineage = Lineage.of(tables, layout)
     side = tuple(side_link(tables, lineage, link) for link in links if link not in taken)
     return layout.changed(side=side)
+
+
+def often_named(links: Sequence[Link]) -> list[str]:
+    """The tables that another names in many columns, as a vocabulary is. People are none."""
+    times = Counter(
+        (link.table, link.parent)
+        for link in links
+        if not link.leading and link.table != link.parent and not _is_person_key(link.parent_column)
+    )
+    return sorted({parent for (_, parent), count in times.items() if count >= VOCABULARY_LINKS})
+
+
+def without_circles(links: Sequence[Link], vocabularies: Collection[str]) -> list[Link]:
+    """A vocabulary's own lookups often name its entries in turn. Such a column is only data."""
+    reached, dropped = list(vocabularies), set()
+    for name in reached:  # The list grows by the lookups of each.
+        for link in (link for link in links if link.table == name):
+            if name not in vocabularies and link.parent in vocabularies:
+                dropped.add(link)
+            elif link.parent not in reached:
+                reached.append(link.parent)
+    return [link for link in links if link not in dropped]
+
+
+def _in_drawing_order(tables: Mapping[str, Table], layout: Layout) -> Layout:
+    """Each table is drawn given those before it.
+
+    A parent's single row of facts comes before its lists. A single row with a date, such as a
+    death, comes after them, since it is easier to place one date after many than many before one.
+    """
+    singles = [
+        link.table for link in layout.links if not repeats_in(tables[link.table], link.columns)
+    ]
+
+    def rank(link: Link) -> tuple[int, int]:
+        table = tables[link.table]
+        if link.table not in singles:
+            return 1, len(table)
+        return 2 if any(kind.is_date for kind in table.kinds.values()) else 0, -len(table)
+
+    def below(parent: str) -> Iterator[Link]:
+        for link in sorted((link for link in layout.links if link.parent == parent), key=rank):
+            yield link
+            yield from below(link.table)
+
+    return layout.changed(links=tuple(below(layout.top)), singles=tuple(singles))
 
 
 def _with_table(tables: Mapping[str, Table], layout: Layout, links: list[Link]) -> Layout:
@@ -77,7 +136,9 @@ def _follows(tables: Mapping[str, Table], lineage: Lineage, link: Link) -> bool:
     return 2 * np.count_nonzero((named == expected)[is_known]) >= is_known.sum()
 
 
-def _lookup(tables: Mapping[str, Table], link: Link) -> Lookup:
+def _lookup(tables: Mapping[str, Table], link: Link, vocabularies: Collection[str]) -> Lookup:
+    if link.parent in vocabularies:
+        return Lookup(**dict(link))
     keys = key_cells(tables[link.table], *link.columns)
     rows = keys.count() / max(1, keys.nunique())
     are_details = rows < _ROWS_OF_A_CODE and keys.nunique() >= _ENOUGH_ENTRIES
@@ -103,7 +164,7 @@ def header_of(table: Table) -> tuple[str, ...]:
     return tuple(name for name, kind in table.kinds.items() if not kind.is_dropped)
 
 
-def _ancestors(tables: Mapping[str, Table], links: Sequence[Link]) -> dict[str, set[str]]:
+def all_ancestors(tables: Mapping[str, Table], links: Sequence[Link]) -> dict[str, set[str]]:
     """Parents come before their children."""
     parents = {name: sorted({k.parent for k in links if k.table == name}) for name in tables}
     try:
@@ -143,11 +204,7 @@ def _top(
     if person is not None and (keyed := [n for n in tables if column_key(person) in keys_of(n)]):
         return highest(keyed)
 
-    def is_of_people(name: str) -> bool:
-        is_by_name = _PERSON_TABLE.fullmatch(name.casefold()) and "id" in keys_of(name)
-        return bool(is_by_name) or any(map(_PERSON_KEY.fullmatch, keys_of(name)))
-
-    top = highest(list(filter(is_of_people, tables)))
+    top = highest([name for name in tables if is_table_of_people(name, keys_of(name))])
     if person is not None:
         find_column(person, tables[top].kinds, f"The person is {person}, but the top table {top}")
     return top
@@ -155,14 +212,24 @@ def _top(
 
 def names_people(header: str) -> bool:
     """A bare `id` names whatever its table holds."""
-    is_named = any(key.fullmatch(column_key(header)) for key in (_PERSON_KEY, _STAFF_KEY))
-    return is_named or (column_key(header) != "id" and header_marks_identifier(header, 0, 0))
+    is_identifier = column_key(header) != "id" and header_marks_identifier(header, 0, 0)
+    return _is_person_key(header) or is_identifier
+
+
+def _is_person_key(header: str) -> bool:
+    return any(key.fullmatch(column_key(header)) for key in (_PERSON_KEY, _STAFF_KEY))
 
 
 def person_key(layout: Layout) -> str | None:
     """The key `id` of a table such as `patients` says as much as `patient_id` does."""
     keys = (key for key in layout.keys(layout.top) if column_key(key) == "id")
     return next(keys, None) if _PERSON_TABLE.fullmatch(layout.top.casefold()) else None
+
+
+def is_table_of_people(name: str, keys: Collection[str]) -> bool:
+    """`keys` are the `column_key`s of its unique columns."""
+    is_by_name = _PERSON_TABLE.fullmatch(name.casefold()) and "id" in keys
+    return bool(is_by_name) or any(map(_PERSON_KEY.fullmatch, keys))
 
 
 def holds_people(link: Link) -> bool:

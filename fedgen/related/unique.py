@@ -83,6 +83,10 @@ class SeenRows:
             else:
                 self._seen[names] = set()
 
+    def covers(self, column: str) -> bool:
+        """Whether a parent's rows must all differ in this one column."""
+        return (column,) in self._seen
+
     def are_repeats(self, parents: np.ndarray, cells: pd.DataFrame) -> np.ndarray:
         """Whether each row repeats one of its parent's. Those that do not are noted."""
         is_repeat, keys = np.zeros(len(cells), bool), {}

@@ -19,9 +19,12 @@ from fedgen.files import write_atomically
 from fedgen.privacy.accountant import Release
 from fedgen.privacy.budget import (
     CHANGES_SHARE,
+    CHECK_ENTRY,
+    CHECK_SHARE,
     SCHEMA_SHARE,
     SHARES,
     generator_share,
+    is_checked,
     noise_for,
     training_noise,
 )
@@ -142,7 +145,8 @@ class PrivatePolicy(ReleasePolicy):
         """DP-SGD, with the least noise that fits all steps into what the schema left."""
         settings, privacy = self.settings, self.settings.privacy
         trained = [name for name in ROLES if getattr(settings, name)]
-        costs = (cost for key, cost in self._ledger.replies.items() if not key.startswith("train"))
+        later = ("train", CHECK_ENTRY)
+        costs = (cost for key, cost in self._ledger.replies.items() if not key.startswith(later))
         spent = tuple(release for cost in costs for release in cost)
         if settings.generator and is_fitted_to_sums(settings.generator.name):
             trained, spent = (
@@ -156,6 +160,8 @@ class PrivatePolicy(ReleasePolicy):
                 "related": SCHEMA_SHARE + CHANGES_SHARE,
             }[settings.data.modality]
             spent = (Release(noise_for(share, privacy)),)
+        if is_checked(settings):
+            spent += (Release(noise_for(CHECK_SHARE, privacy)),)
         steps = sum(settings.stage(name).rounds * steps_a_round(settings, name) for name in trained)
         steps *= parts
         noise = training_noise(spent, steps, privacy)

@@ -17,10 +17,10 @@ from fedgen.tables.keys.placeholders import placeholders
 from fedgen.tables.kinds import CATEGORY, ID, Kind, OrderedKind, Style, all_kinds
 from fedgen.tables.kinds.category import Listed
 from fedgen.tables.kinds.identifier import Identifier
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.output import as_text_dtype
-from fedgen.tables.text.rounding import on_grid
-from fedgen.tables.text.spellings import respelled
+from fedgen.text.numbers import as_numbers
+from fedgen.text.output import as_text_dtype
+from fedgen.text.rounding import on_grid
+from fedgen.text.spellings import respelled
 
 # Keeps a position from carrying into the next code.
 _LAST_POSITION = 1 - 1e-9

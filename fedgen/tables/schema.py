@@ -25,7 +25,7 @@ from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.rules.rulebook import RuleBook
 from fedgen.tables.solving.rows import PRESENT
 from fedgen.tables.solving.solver import Solver
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 
 class PersonColumns(Section):
@@ -187,6 +187,9 @@ class TableSchema(Schema):
     ) -> pd.DataFrame:
         """Every column, as `Table.frame` would hold it. Numbers stay within `narrowed` bins."""
         series = dict(given)
+        for name in (name for name in self.rules.given if name not in given):
+            column = self.by_name[name]
+            series[name] = pd.Series(column.decode(np.full(len(features), column.missing + 0.0)))
         for column, encoded in zip(self.columns, features.cpu().numpy().T, strict=True):
             if isinstance(column, PlaceholderColumn):
                 cells = np.array([PRESENT, None])[encoded.astype(np.int64)]

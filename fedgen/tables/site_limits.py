@@ -15,7 +15,7 @@ from fedgen.tables.read import column_key, column_specs
 from fedgen.tables.read.reading import identifier_columns
 from fedgen.tables.site_table import top_of
 from fedgen.tables.sources.table import site_dictionary
-from fedgen.tables.text.identifiers import header_marks_identifier
+from fedgen.text.identifiers import header_marks_identifier
 
 # In the run's folder at the site. It saves reading the file twice for each message.
 _PASSED_FILE, _PERSON_FILE = "declared.json", "person-checked"
@@ -42,22 +42,21 @@ def _check_who_names_person(settings: Settings, operator: Operator) -> None:
     data = settings.data
     # If the run could group rows as it likes, one person could replace another in a group. That
     # moves a count further than the noise allows for.
-    is_capped = operator.max_epsilon is not None
-    if (
-        is_capped
-        and data.person
-        and not site_dictionary(operator.data_path, operator.statement).person
-    ):
-        raise Refusal(
-            f"Site {operator.site_name} has --max-epsilon, so only it can say who a person is. "
-            f"For data.person={data.person} it needs --person, or `person` in its dictionary."
-        )
+    is_grouped = data.person or data.name == "tables"
+    if operator.max_epsilon is None or not is_grouped:
+        return
+    only = f"Site {operator.site_name} has --max-epsilon, so only it can say who a person is."
+    if not site_dictionary(operator.data_path, operator.statement).person:
+        asked = f"data.person={data.person}" if data.person else "related tables"
+        raise Refusal(f"{only} For {asked} it needs --person, or `person` in its dictionary.")
+    if data.keys:
+        raise Refusal(f"{only} It takes keys from its headers or its database, not from data.keys.")
 
 
 def _check_person(settings: Settings, operator: Operator) -> None:
     """The one refusal that the rows decide. Going on would protect each row, and not its person."""
     data, passed = settings.data, settings.output_dir / _PERSON_FILE
-    if passed.exists() or data.person or data.one_row_per_person or data.name != "table":
+    if passed.exists() or data.person or data.one_row_per_person or not data.is_users_own:
         return
     source = source_of(data, operator.statement)
     try:

@@ -17,10 +17,10 @@ from fedgen.tables.person.withholding import without_identifiers
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.recodings.base import lacking_columns, needed_for, recoded
 from fedgen.tables.recodings.stored import AnyRecoding
-from fedgen.tables.text.cells import WITHHELD
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.rounding import on_grid
-from fedgen.tables.text.tags import each_tag
+from fedgen.text.cells import WITHHELD
+from fedgen.text.numbers import as_numbers
+from fedgen.text.rounding import on_grid
+from fedgen.text.tags import each_tag
 
 # Of a site's rows, the share at each end in which a value counts once if the person is unknown.
 _OUTER_SHARE, _OUTER_VALUES = 0.05, 5

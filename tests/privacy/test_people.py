@@ -53,13 +53,11 @@ def test_samples_are_whole_people(model):
     assert rows.equals(model.sample(1000, seed=0))
 
 
-def test_where_takes_fixed_columns_and_the_model_file_keeps_them(model, tmp_path, cli):
+def test_where_takes_fixed_columns_of_a_stored_model(model, tmp_path, cli):
     model.save(path := tmp_path / "model.safetensors")
     assert cli("sample", path, "-n", 50, "--where", "ill=yes", "-o", tmp_path / "a.csv")[0] == 0
     rows = pd.read_csv(tmp_path / "a.csv")
     assert set(rows["ill"]) == {"yes"} and rows["patient"].nunique() == 50
-    with pytest.raises(fedgen.FedgenError, match="fixed within a person: ill, born"):
-        model.sample(5, where={"pulse": 70})
 
 
 @pytest.mark.parametrize("rows", ["", "a,1\n", "a,1\n,5\nb,7\n" + "a,2\n" * 2 + "a,3\n" * 50])
@@ -98,6 +96,6 @@ def test_real_sites_count_people(tmp_path):
     assert fedgen.load(folder.path).module.schema.layout.data_columns("") == ["ill", "born"]
 
 
-def test_scores_of_people_are_refused():
+def test_scores_in_each_round_are_refused():
     with pytest.raises(fedgen.FedgenError, match="exact sums"):
-        fedgen.fit([visits(5)], *JOB, "evaluation.generator=true")
+        fedgen.fit([visits(5)], *JOB, "evaluation.every=1")

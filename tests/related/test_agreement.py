@@ -123,7 +123,7 @@ def test_an_order_or_rule_that_does_not_fit_is_refused(override, message):
     [
         (["data=table", "data.order=day"], "Add data.person"),
         (["data=tables", "downstream=mlp"], "No classifier"),
-        (["data=tables", "privacy=dp"], "privacy=dp cannot cover"),
+        (["data=tables", "privacy=dp", "evaluation.every=2"], "privacy=dp cannot cover"),
     ],
 )
 def test_settings_that_people_rule_out(overrides, message):

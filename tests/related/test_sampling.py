@@ -72,8 +72,18 @@ def test_where_takes_the_top_table_and_a_folder_gets_a_file_a_table(run, cli, tm
     assert written["patients"].age.between(60, 70).tolist() == [True] * 5
     assert "'=heparin" in written["drugs"].label.tolist()
     assert "new or empty folder" in cli("sample", run, "-n", 5, "-o", tmp_path / "out")[1]
-    with pytest.raises(fedgen.FedgenError, match="patients has: age, sex"):
-        fedgen.load(run).sample(1, where={"outcome": "died"})
+
+
+def test_where_on_a_child_gives_whole_people_who_have_such_a_row(run):
+    model = fedgen.load(run)
+    tables = model.sample(60, where={"outcome": "died", "stays.weight": slice(80, None)}, seed=0)
+    stays = tables["stays"]
+    fitting = stays[(stays.outcome == "died") & (stays.weight >= 80)]
+    assert sorted(set(fitting.patient_id)) == sorted(tables["patients"].patient_id)
+    assert len(tables["patients"]) == 60 and (stays.outcome == "home").any()
+    assert tables["doses"].stay_id.isin(stays.stay_id).all()
+    with pytest.raises(fedgen.FedgenError, match=r"stays\.outcome"):
+        model.sample(1, where={"stays.outcom": "died"})
 
 
 def test_one_table_gives_whole_people_whose_fixed_columns_stay(cli, tmp_path):

@@ -61,6 +61,7 @@ JOBS = [
     (images, [*PLAIN, "generator.rounds=2", "generator.local_epochs=1", *QUICK_CLASSIFIER]),
     (flat, PRIVATE),
     (flat, [*PRIVATE, *PEOPLE]),
+    (related, PRIVATE),
     (images, PRIVATE),
 ]
 

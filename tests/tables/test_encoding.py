@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fedgen.tables.kinds import NUMBER
 from fedgen.tables.survey.bounds import bounds_of
 from fedgen.tables.survey.sketch import sketch_of
-from fedgen.tables.text.rounding import common_step, roundest_between
+from fedgen.text.rounding import common_step, roundest_between
 
 
 @st.composite

@@ -17,7 +17,7 @@ from fedgen.tables.read import read_table
 from fedgen.tables.read.frame_file import write_frame
 from fedgen.tables.sample.writers import writer_for
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text import clocks
+from fedgen.text import clocks
 from tests.clinics import agree, round_trip
 
 ROWS = 900

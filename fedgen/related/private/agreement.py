@@ -6,25 +6,33 @@ from fedgen.errors import FedgenError
 from fedgen.privacy.budget import CHANGES_SHARE, noise_in_total
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
-from fedgen.related.agreement import declared_rules, with_order
+from fedgen.related.agreement import with_order
+from fedgen.related.declared_rules import place_rules
+from fedgen.related.keys import is_key_header
 from fedgen.related.layout import ROWS, Layout, before, count_of, one_table_layout
-from fedgen.related.private.rows import shared_name
 from fedgen.related.queries.noisy_changes import NoisyChanges
 from fedgen.related.schema import RelatedSchema
-from fedgen.related.shared_layout import TYPING_ERRORS, in_words, with_fixed_columns
+from fedgen.related.shared_layout import (
+    TYPING_ERRORS,
+    in_words,
+    largest_sites_layout,
+    with_fixed_columns,
+)
 from fedgen.tables.agree.agreement import assembled, shared_headers
+from fedgen.tables.agree.declared import declared_specs
 from fedgen.tables.agree.found_rules import FoundRules
 from fedgen.tables.agree.surveys.private import even_column, noise_in_a_bin, private_columns
 from fedgen.tables.columns import Column, NumberColumn
-from fedgen.tables.kinds import DURATION, INTEGER, NUMBER
-from fedgen.tables.read import ColumnSpec
+from fedgen.tables.kinds import CATEGORY, DURATION, INTEGER, NUMBER
+from fedgen.tables.read import ColumnSpec, column_key
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.rules.declared import read_declared, with_headers
 from fedgen.tables.rules.kinds import Rule
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.survey.noisy_bins import declared_bins
-from fedgen.tables.text.headers import find_column
+from fedgen.text.headers import find_column
+from fedgen.text.identifiers import header_marks_identifier
 
 # In deviations of the noise, a count that is taken to be real.
 _SURE = 3
@@ -37,36 +45,60 @@ def agree(federation: Federation) -> RelatedSchema:
     settings = federation.settings
     read_declared(settings)
     headers, names = shared_headers(federation)
-    key = find_column(settings.data.person or "", names, "data.person: the shared table")
-    layout = one_table_layout(key, tuple(name for name in names if name != count_of(ROWS)))
-    sizes = ColumnSpec(kind=INTEGER, min=1, max=settings.privacy.max_rows)
-    surveyed = private_columns(federation, headers, names, None, counts={count_of(ROWS): sizes})
-    layout = with_fixed_columns(federation, layout, _fixed(federation, layout))
+    if settings.data.name == "tables":
+        layout = largest_sites_layout(federation)
+    else:
+        key = find_column(settings.data.person or "", names, "data.person: the shared table")
+        layout = one_table_layout(key, tuple(name for name in names if name != count_of(ROWS)))
+    sizes = ColumnSpec(kind=INTEGER, min=int(layout.is_one_table), max=settings.privacy.max_rows)
+    counts = {layout.qualified(link.parent, count_of(link.table)): sizes for link in layout.links}
+    known = {} if layout.is_one_table else _specs(federation, layout)
+    surveyed = private_columns(federation, headers, names, None, known, counts)
+    if layout.is_one_table:
+        layout = with_fixed_columns(federation, layout, _fixed(federation, layout))
     columns = _by_table(layout, surveyed)
     kinds = {table: {n: c.kind for n, c in named.items()} for table, named in columns.items()}
     layout = with_order(federation, layout.changed(kinds=kinds))
     log.info("%s", " ".join(in_words(layout)))
-    rules = declared_rules(layout, settings.data.rules or ())
+    layout, rules = place_rules(layout, settings.data.rules or ())
+    if any(layout.aggregates.values()):
+        raise FedgenError("Under privacy=dp, data.rules takes no column of a child or a sibling.")
     tables = {name: _table(federation, layout, columns, name, rules[name]) for name in layout.tree}
     return RelatedSchema(layout=layout, tables=tables)
 
 
+def _specs(federation: Federation, layout: Layout) -> dict[str, ColumnSpec]:
+    """`data.columns` holds for the column of that name in every table. A lookup's key is a code."""
+    declared, specs = declared_specs(federation), {}
+    for table in layout.tree:
+        for name in (
+            name for name in layout.data_columns(table) if name not in layout.withheld(table)
+        ):
+            if (spec := declared.get(column_key(name))) is not None:
+                specs[layout.qualified(table, name)] = spec
+            elif is_key_header(name) and not header_marks_identifier(name, 0, 0):
+                specs[layout.qualified(table, name)] = ColumnSpec(kind=CATEGORY)
+    return specs
+
+
 def _by_table(layout: Layout, surveyed: list[Column]) -> TableColumns:
-    by_name = {column.name: column for column in surveyed}
-    return {
-        table: {
-            name: by_name[shared_name(layout, table, name)].model_copy(update={"name": name})
-            for name in (*layout.data_columns(table), *map(count_of, layout.children(table)))
-        }
-        for table in layout.tree
-    }
+    by_name, columns = {column_key(column.name): column for column in surveyed}, {}
+    for table in layout.tree:
+        columns[table] = dict[str, Column]()
+        for name in (*layout.data_columns(table), *map(count_of, layout.children(table))):
+            column = by_name[column_key(layout.qualified(table, name))]
+            update: dict[str, object] = {"name": name}
+            if (form := layout.forms.get(table, {}).get(name)) is not None:  # A key has no gaps.
+                update |= {"form": form.text, "counts": (sum(column.counts), 0)}
+            columns[table][name] = column.model_copy(update=update)
+    return columns
 
 
 def _table(
     federation: Federation, layout: Layout, every: TableColumns, name: str, declared: list[Rule]
 ) -> TableSchema:
     columns, recodings = dict(every[name]), []
-    given = {new: every[table][old] for new, (table, old) in layout.given_columns(name).items()}
+    given = {n: every[table][old] for n, (table, old) in layout.given_columns(name).items()}
     if isinstance(order := columns.get(layout.order.get(name, "")), NumberColumn):
         noise = noise_in_a_bin(federation, sum(map(len, every.values())))
         difference, distance = _distance(order, federation, noise)

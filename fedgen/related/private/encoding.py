@@ -8,12 +8,13 @@ from torch import Tensor
 
 from fedgen.errors import Refusal
 from fedgen.learning.schema import NoisyVotes
-from fedgen.related.joined import Places, cells_at
+from fedgen.related.aggregates import cells_at
+from fedgen.related.joined import Places
 from fedgen.related.layout import Layout, before, count_of
 from fedgen.related.private.rows import PersonRows
 from fedgen.tables.read import cell_by_cell
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 # By table.
 Encoded = tuple[dict[str, Tensor], dict[str, Places], dict[str, np.ndarray]]

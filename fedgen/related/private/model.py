@@ -59,8 +59,13 @@ class RelatedMarginals(FittedToSums, RelatedModel):
     def fit(self, measurements: Sequence[Measurement]) -> None:
         (part, top), *others = self._networks().items()
         top.fit(self._of_part(part, measurements))
-        for _ in range(_FITS):
-            drawn = encoded_sample(self, SYNTHETIC_ROWS)
+        drawn: Tensors = {}
+        for number in range(_FITS):
+            latest = encoded_sample(self, SYNTHETIC_ROWS)
+            # The second fit undoes too much of the first, so the third takes rows of both.
+            drawn = (
+                {n: _mixed(drawn[n], rows) for n, rows in latest.items()} if number > 1 else latest
+            )
             for name, (part, network) in zip(self.schema.layout.tree[1:], others, strict=True):
                 network.fit(self._of_part(part, measurements), drawn[name][:, : network.context])
 
@@ -91,3 +96,7 @@ def encoded_sample(model: RelatedModel, people: int) -> dict[str, Tensor]:
         owners = lineage.hosts(name, layout.top)[shuffled.numpy()]
         chosen[name] = whole[shuffled][first_rows(owners)]
     return chosen
+
+
+def _mixed(first: Tensor, second: Tensor) -> Tensor:
+    return torch.cat([first[::2], second[::2]])

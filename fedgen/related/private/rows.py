@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from fedgen.data.identity import any_row_of_each, people_of
+from fedgen.errors import FedgenError
 from fedgen.related.keys import joined_cells
-from fedgen.related.layout import ROWS, Layout, Link, count_of
+from fedgen.related.layout import ROWS, Layout, Link, count_of, listed_key
 from fedgen.related.people import People
 from fedgen.tables.kinds import CATEGORY, ID, Kind, Spelling
 from fedgen.tables.person.withholding import without_identifiers
@@ -25,13 +26,12 @@ def exactly_joined(tables: dict[str, Table], layout: Layout) -> People:
     """A row without a parent has no owner, since nothing says who else it may belong to."""
     owners = {layout.top: np.arange(len(tables[layout.top]))}
     for link in layout.links:
+        # Two people with one key would share rows, and no noise covers that.
+        if _keys(tables[link.parent], link.parent_columns).dropna().duplicated().any():
+            key = f"{link.parent}.{listed_key(link.parent_columns)}"
+            raise FedgenError(f"{key} is a key, but it repeats. Correct that, or data.keys.")
         owners[link.table] = np.append(owners[link.parent], -1)[_parents(tables, link)]
     return People(tables, layout, owners)
-
-
-def shared_name(layout: Layout, table: str, column: str) -> str:
-    """A column's name among those of all tables."""
-    return column if layout.is_one_table else f"{table}.{column}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class PersonRows(Table):
             chosen, rows = np.flatnonzero(table.is_chosen), np.full(count, -1)
             rows[table.people[chosen]] = chosen
             for column, raw in _columns(layout, tables, name).items():
-                shared, key = shared_name(layout, name, column), column_key(column)
+                shared, key = layout.qualified(name, column), column_key(column)
                 cells[shared] = pd.Series(raw.array.take(rows, allow_fill=True))
                 kinds[shared] = ID if key in table.rows.withheld else CATEGORY
                 if key in table.rows.withheld:
@@ -128,7 +128,7 @@ def _bounded(people: People, max_rows: int) -> dict[str, BoundedTable]:
         is_early = pd.Series(owners).groupby(owners).cumcount().to_numpy() < max_rows
         kept[name] = rows = np.flatnonzero(is_early & (owners >= 0))
         table = people.tables[name].take(rows)
-        keys = {table.column(key): ID for key in layout.keys(name)}
+        keys = {table.column(key): ID for key in (*layout.keys(name), *layout.withheld(name))}
         table = without_identifiers(replace(table, kinds=table.kinds | keys))
         is_chosen = np.isin(np.arange(len(rows)), any_row_of_each(owners[rows]))
         tables[name] = BoundedTable(table, owners[rows], parents[rows], is_chosen)
@@ -137,7 +137,7 @@ def _bounded(people: People, max_rows: int) -> dict[str, BoundedTable]:
 
 def _parents(tables: Mapping[str, Table], link: Link) -> np.ndarray:
     """For each row, the row that its key names, or -1."""
-    named = _keys(tables[link.parent], link.parent_columns).dropna().drop_duplicates()
+    named = _keys(tables[link.parent], link.parent_columns).dropna()
     found = pd.Index(named, dtype=object).get_indexer(_keys(tables[link.table], link.columns))
     return np.append(named.index.to_numpy(np.int64), -1)[found]
 

@@ -10,8 +10,8 @@ from fedgen.related.layout import Layout
 from fedgen.related.people import as_people
 from fedgen.site.site import Site
 from fedgen.tables.kinds import DATE
-from fedgen.tables.text.numbers import as_numbers
 from fedgen.tensors import Tensors, count_tensors
+from fedgen.text.numbers import as_numbers
 
 
 class Intervals(Reply):
@@ -30,11 +30,13 @@ class IntervalCounts(Query[Intervals]):
         dates = {
             table: [
                 name
-                for name, (above, old) in layout.given_columns(table).items()
-                if above == layout.ancestors(table)[0] and layout.kinds[above][old].is_date
+                for name, (above, old) in layout.inherited_columns(table).items()
+                if above == layout.ancestors(table)[0]
+                and old in layout.kinds[above]
+                and layout.kinds[above][old].is_date
             ]
             for table, column in layout.order.items()
-            if layout.kinds[table][column].is_date
+            if layout.kinds[table][column].is_date and layout.has_sequence(table)
         }
         return {table: names for table, names in dates.items() if len(names) > 1}
 

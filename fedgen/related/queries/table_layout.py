@@ -6,6 +6,7 @@ from fedgen.protocol.guards import NoValue
 from fedgen.protocol.messages import Query, Reply
 from fedgen.related.layout import Layout
 from fedgen.related.people import as_people
+from fedgen.related.private.rows import PersonRows
 from fedgen.site.site import Site
 
 
@@ -14,8 +15,12 @@ class OwnLayout(Reply):
 
 
 class TableLayout(Query[OwnLayout]):
+    def ledger_entry(self) -> str:
+        return "columns-layout"
+
     def answer(self, site: Site) -> OwnLayout:
-        return OwnLayout(layout=as_people(site.rows.train).layout)
+        rows = site.rows.train
+        return OwnLayout(layout=(rows if isinstance(rows, PersonRows) else as_people(rows)).layout)
 
 
 QUERY = TableLayout

@@ -52,6 +52,6 @@ def evaluate_people(real: Any, synthetic: Any, holdout: Any, settings: Settings)
         for name in layout.tree
     }
     scores = compare(relations, fake)
-    judged = judge(fake.joined, reviews, scores, relations.people, (summaries[0], fake))
+    judged = judge(fake, reviews, scores, relations, summaries[0])
     judged.add_audit(Audit(untested=None if people.identity.is_known else UNKNOWN_PERSON))
     return Findings(judged.metrics | scores.metrics, judged.sections)

@@ -17,7 +17,7 @@ from fedgen.tables.columns import CategoryColumn
 from fedgen.tables.report.disclosure_verdict import COPIES_FAIL
 from fedgen.tables.report.fidelity_verdict import FAIL, WARN
 from fedgen.tables.scores.primitives import is_surely_more
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 # The chance of a false alarm in one check, and the normal score that goes with it.
 _RISK, _NORMAL_SCORE = 0.001, 3.3
@@ -60,6 +60,11 @@ def _flags(side: Summary, table: str) -> Iterator[tuple[str, pd.Series]]:
         if a not in given or b not in given:
             is_known = ~np.isnan(first + second)
             yield f"{b!r} lies before {a!r}", pd.Series(second < first, people)[is_known]
+    numbers = [name for name in schema.layout.data_columns(table) if rows.kinds[name].is_numeric]
+    for name, total in itertools.product(numbers, schema.layout.totals(table)):
+        first, second = (as_numbers(rows.frame[column]) for column in (name, total))
+        is_equal = pd.Series(np.isclose(first, second, rtol=1e-6, atol=1e-6), people)
+        yield f"{name!r} equals {total!r}", is_equal[~np.isnan(first + second)]
 
 
 def copied_rows(real: Summary, fake: Summary, table: str) -> Iterator[Fault]:

@@ -34,7 +34,7 @@ def score(generator: RelatedModel, evaluator: Evaluator, findings: Findings) -> 
         with about_table(federation, schema.layout, name):
             reviews[name] = Review.of_run(synthetic.table(name), table, federation)
     scores = compare(real, synthetic)
-    judged = judge(synthetic.joined, reviews, scores, real.people)
+    judged = judge(synthetic, reviews, scores, real)
     findings.metrics |= judged.metrics | {f"generator.{k}": v for k, v in scores.metrics.items()}
     findings.sections += judged.sections
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedgen.related.codes.history import unpacked
 from fedgen.related.joined import Joined
 from fedgen.related.schema import RelatedSchema
 from fedgen.tables.columns import Column, NumberColumn
@@ -41,9 +42,16 @@ class Summary:
                 "succession": (later, table_features[later - 1]),
             }
             for relation, (rows, others) in pairs.items():
-                has_enough = len(np.unique(self.joined.people[name][rows])) >= min_count
+                people = len(np.unique(self.joined.people[name][rows]))
+                has_enough = people >= min_count
+                moments[f"people in {relation}:{name}"] = torch.tensor(float(people * has_enough))
                 moments[f"{relation}:{name}"] = _moments(table_features[rows], others) * has_enough
         return moments
+
+    def feature_names(self, name: str) -> list[str]:
+        """The column of each of the table's features."""
+        columns = zip(self.schema.tables[name].columns, self.encoded[name].T[:, :0], strict=True)
+        return [c.name for c, cells in columns for _ in range(_features(c, cells).shape[1])]
 
     def table(self, name: str) -> Table:
         """With its given columns, and in the agreed kinds."""
@@ -52,13 +60,33 @@ class Summary:
         return view.as_kinds({header: view.kinds[header] for header in given} | schema.column_kinds)
 
     def profiles(self) -> Tensor:
-        """For each of the first people, the mean of their rows in each table."""
-        count, means = self.joined.people[self.schema.layout.top].max(initial=-1) + 1, []
+        """For each of the first people, their history in each table.
+
+        That is the mean of their rows, the first, the middle and the last one, and their codes.
+        """
+        layout, parts = self.schema.layout, []
+        count = min(MAX_PROFILES, self.joined.people[layout.top].max(initial=-1) + 1)
         for name, features in self._features.items():
-            people = torch.from_numpy(self.joined.people[name])
-            sums = features.new_zeros(count, features.shape[1]).index_add_(0, people, features)
-            means.append(sums / people.bincount(minlength=count).clamp(min=1)[:, None])
-        return torch.cat(means, dim=1)[:MAX_PROFILES]
+            rows = np.argsort(self.joined.people[name], kind="stable")
+            people = self.joined.people[name][rows]
+            rows, people = rows[people < count], people[people < count]
+            sizes, owners = np.bincount(people, minlength=count), torch.from_numpy(people)
+            sums = features.new_zeros(count, features.shape[1]).index_add_(
+                0, owners, features[rows]
+            )
+            parts.append(sums / torch.from_numpy(sizes).clamp(min=1)[:, None])
+            if name == layout.top or name in layout.singles:
+                continue
+            padded, starts = (
+                torch.nn.functional.pad(features[rows], (0, 0, 0, 1)),
+                sizes.cumsum() - sizes,
+            )
+            for place in (0, sizes // 2, sizes - 1):
+                parts.append(padded[np.where(sizes > 0, starts + place, -1)])
+            if name in self.schema.coded:
+                codes = self.encoded[name][rows, 0].long()
+                parts.append(unpacked(self.schema.code_sets[name].within(codes, people, count)))
+        return torch.cat(parts, dim=1).float()
 
 
 def nearness(people: Tensor, train: Tensor, synthetic: Tensor) -> Tensor:

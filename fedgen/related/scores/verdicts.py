@@ -1,7 +1,7 @@
 """The two verdicts on people, from the checks of a single table and two attacks on whole people.
 
-A table is checked with its ancestors' and its previous row's numbers beside each row. So the
-checks of pairs reach across tables, and from one row to the next.
+A table is checked with each row's context beside it. So the checks of pairs reach across tables,
+and from one row to the next.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,10 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedgen.related.joined import Joined
 from fedgen.related.layout import Layout
+from fedgen.related.queries.relation_sums import Relations
+from fedgen.related.scores.combinations import lost_combinations
 from fedgen.related.scores.row_checks import broken_relations, copied_rows
 from fedgen.related.scores.structure import broken_structure
+from fedgen.related.scores.succession import lost_succession
 from fedgen.related.scores.summary import Summary
 from fedgen.report.page import PageSection
 from fedgen.report.verdict import Fault, Verdict, percent
@@ -29,18 +31,18 @@ _RISK = 0.005
 
 
 def judge(
-    synthetic: Joined,
+    synthetic: Summary,
     reviews: Mapping[str, Review],
     scores: Findings,
-    people: tuple[int, int],
-    sides: tuple[Summary, Summary] | None = None,
+    real: Relations,
+    real_rows: Summary | None = None,
 ) -> Findings:
-    """`people` are the training and the held-out people that the attacks tried.
-
-    `sides` are the real and the synthetic rows, if both are at hand.
-    """
-    layout = synthetic.layout
-    faults, exposed = list(broken_structure(synthetic)), list(_attacks(scores.metrics, *people))
+    """`real_rows` are given if they are at hand."""
+    layout, sides = synthetic.schema.layout, real_rows and (real_rows, synthetic)
+    faults = list(broken_structure(synthetic.joined))
+    for name, fault in lost_succession(real.moments, synthetic):
+        faults += _named([fault], layout, name)
+    exposed = list(_attacks(scores.metrics, *real.people))
     sections: list[PageSection] = []
     for name, review in reviews.items():
         if not len(review.samples):
@@ -48,12 +50,14 @@ def judge(
             continue
         if sides:
             faults += _named(list(broken_relations(*sides, name)), layout, name)
+            combinations = lost_combinations(*sides, name, review.min_count)
+            faults += _named(list(combinations), layout, name)
             exposed += _named(list(copied_rows(*sides, name)), layout, name)
         given, label = layout.given_columns(name).keys(), name or "people"
-        table_faults = _own(fidelity.fidelity_faults(review), layout, name)
+        table_faults = _of_table(fidelity.fidelity_faults(review), layout, name)
         faults += _named(table_faults, layout, name)
         exposed += _named(
-            _own(list(disclosure.dominated_values(review)), layout, name), layout, name
+            _of_table(list(disclosure.dominated_values(review)), layout, name), layout, name
         )
         columns = column_report.column_section(review, table_faults)
         columns = replace(columns, charts=[c for c in columns.charts if c.title not in given])
@@ -67,8 +71,9 @@ def judge(
     untested = next(filter(None, map(fidelity.untested, filled.values())), None)
     tested = (
         "No column, pair of columns or number of rows a parent is much further from the real "
-        "people's than chance explains.\nPairs include a row's numbers and dates with those of its "
-        "ancestors and of the row before it.\nEvery link names a row, and no key repeats."
+        "people's than chance explains.\nPairs include a row's cells with those of its "
+        "ancestors, of earlier tables and of the row before it.\n"
+        "Every link names a row, and no key repeats."
     )
     if any(review.rules for review in reviews.values()):
         tested += "\nThe samples keep every rule."
@@ -82,7 +87,7 @@ def judge(
     return Findings(metrics, [*scores.sections, *sections, threshold_section()])
 
 
-def _own(faults: list[Fault], layout: Layout, table: str) -> list[Fault]:
+def _of_table(faults: list[Fault], layout: Layout, table: str) -> list[Fault]:
     """A given column is judged in its own table."""
     given = layout.given_columns(table).keys()
     return [fault for fault in faults if not fault.columns or fault.columns - given]
@@ -126,7 +131,7 @@ def _disclosure(faults: list[Fault], scores: Mapping[str, float | None], has_row
         "Synthetic people nearly copy real ones no more than chance explains.",
         "Single rows copy one person's no more than chance explains."
         if has_rows
-        else "People were compared by the means of their rows, and not row by row.",
+        else "People were compared by their whole histories, and not row by row.",
         "No column is filled with values that belong mostly to one person.",
         f"An attack could not tell which real people were trained on. Its AUC was {auc:.2f}, "
         "where 0.5 is chance.",

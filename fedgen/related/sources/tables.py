@@ -1,6 +1,6 @@
 """People's rows: a database, a folder with one file a table, or one table with `data.person`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,13 @@ from fedgen.progress import log
 from fedgen.registry import SOURCES
 from fedgen.related.keys import find_links, with_key_forms
 from fedgen.related.people import People, as_two_tables
+from fedgen.related.private.layout import layout_by_headers
 from fedgen.related.private.rows import exactly_joined
 from fedgen.related.staff import without_rare_details
 from fedgen.related.tree import MAX_TABLES, arrange, person_key
 from fedgen.related.unique import with_unique_columns
 from fedgen.tables.person.finding import with_people
+from fedgen.tables.person.private import with_named_identifiers, with_private_people
 from fedgen.tables.read import Table, column_key, read_table, table_files
 from fedgen.tables.read.dictionary import (
     SUFFIX,
@@ -27,7 +29,10 @@ from fedgen.tables.read.dictionary import (
     dictionary_beside,
 )
 from fedgen.tables.read.files import table_name
+from fedgen.tables.read.line_by_line import read_related_table
 from fedgen.tables.sources.table import site_dictionary
+
+Contents = tuple[Mapping[str, Any], Mapping[str, Definition]]
 
 
 class RelatedTables(Source):
@@ -36,15 +41,52 @@ class RelatedTables(Source):
         if data.name != "tables":
             table = self._one_table.load_train()
             return People.of_one_table(table, data.person or "")
-        if data.path is not None and is_database(data.path):
-            from fedgen.databases.reading import read_database
+        from fedgen.databases.reading import read_database
 
-            frames, definitions = read_database(data.path)
-            dictionary = site_dictionary(data.path, self.statement)
-            return read_people(frames, data, dictionary, definitions)
+        sources, definitions = self._contents(read_database)
+        return read_people(sources, data, self._dictionary, definitions)
+
+    def load_leniently(self) -> People:
+        if self.data.name == "tables":
+            people = self.load_train()
+            return self._by_headers(people.tables, people.layout.definitions)
+        table = self._one_table.load_leniently()
+        return People.of_one_table(table, self.data.person or "")
+
+    def load_each_row(self) -> People:
+        data = self.data
+        if data.name != "tables":
+            table = self._one_table.load_each_row()
+            return exactly_joined(*as_two_tables(table, data.person or ""))
+        from fedgen.databases.reading import read_as_stored
+
+        (sources, definitions), dictionary = self._contents(read_as_stored), self._dictionary
+        tables = {
+            name: with_named_identifiers(read_related_table(name, source, data.columns, dictionary))
+            for name, source in sorted(sources.items())
+        }
+        _check_listed_columns(tables, data.columns, dictionary)
+        people = self._by_headers(tables, definitions)
+        person = dictionary.person or data.person or person_key(people.layout)
+        top = with_private_people(
+            people.top, data.model_copy(update={"person": person}), dictionary
+        )
+        return replace(people, tables=people.tables | {people.layout.top: top})
+
+    def _by_headers(
+        self, tables: dict[str, Table], definitions: Mapping[str, Definition]
+    ) -> People:
+        person = self._dictionary.person or self.data.person
+        layout = layout_by_headers(tables, self.data.keys or {}, definitions, person)
+        return exactly_joined({name: tables[name] for name in layout.tree}, layout)
+
+    def _contents(self, read_database: Callable[[Path], Contents]) -> Contents:
+        """Each table as a frame or a path, and what a database declares."""
+        if self.data.path is not None and is_database(self.data.path):
+            return read_database(self.data.path)
         if sites := self._sites():
             raise FedgenError(
-                f"{data.path} holds folders or databases, such as {sites[0].name}. Give "
+                f"{self.data.path} holds folders or databases, such as {sites[0].name}. Give "
                 "partition=files to make each a site, or name one of them."
             )
         if inner := sorted(self._path.glob(f"*{SUFFIX}")):
@@ -52,16 +94,11 @@ class RelatedTables(Source):
                 f"Related tables have one dictionary, {dictionary_beside(self._path)}. "
                 f"Move the entries of {inner[0].name} there."
             )
-        dictionary = site_dictionary(self._path, self.statement)
-        return read_people(table_paths(self._path), data, dictionary)
+        return table_paths(self._path), {}
 
-    def load_leniently(self) -> People:
-        table = self._one_table.load_leniently()
-        return People.of_one_table(table, self.data.person or "")
-
-    def load_each_row(self) -> People:
-        table = self._one_table.load_each_row()
-        return exactly_joined(*as_two_tables(table, self.data.person or ""))
+    @property
+    def _dictionary(self) -> Dictionary:
+        return site_dictionary(self.data.path or self._path, self.statement)
 
     def site_paths(self) -> list[Path]:
         if self.data.name != "tables":
@@ -156,6 +193,13 @@ def read_tables(
         )
         for name, source in sorted(sources.items())
     }
+    _check_listed_columns(tables, columns, dictionary)
+    return tables
+
+
+def _check_listed_columns(
+    tables: Mapping[str, Table], columns: Mapping[str, Any] | None, dictionary: Dictionary | None
+) -> None:
     known = {column_key(name) for table in tables.values() for name in table.kinds}
     if unknown := [name for name in columns or {} if column_key(name) not in known]:
         raise FedgenError(f"data.columns lists {unknown[0]!r}, which is a column of no table.")
@@ -166,7 +210,6 @@ def read_tables(
             f"The dictionary lists {unknown[0]!r}, which fits no table. An absent column needs "
             "its table's name, as in visits.pulse."
         )
-    return tables
 
 
 SOURCE = RelatedTables

@@ -26,6 +26,7 @@ class WorkerEnded(FedgenError):
 
 class Worker:
     def __init__(self) -> None:
+        self._answered_at: float | None = None
         self._start()
 
     def kind_of_data(self, operator: Operator) -> str:
@@ -48,7 +49,7 @@ class Worker:
         self._start()
 
     def _start(self) -> None:
-        self._answered_at: float | None = None
+        self._answered_at = None
         self._calls, far_end = Pipe()
         with far_end:
             self.process = start_child(_serve, far_end, method="spawn")

@@ -1,6 +1,7 @@
 """The one schema agreement: match the sites' headers, then estimate each column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
@@ -18,14 +19,15 @@ from fedgen.tables.kinds import DATE, Kind
 from fedgen.tables.queries.column_headers import ColumnHeaders, Headers
 from fedgen.tables.read.mismatches import listed
 from fedgen.tables.recodings.base import all_kinds, computed_from
+from fedgen.tables.recodings.copy import Copy
 from fedgen.tables.recodings.stored import AnyRecoding
 from fedgen.tables.recodings.tag_set import TagSet
 from fedgen.tables.recodings.within import Within
 from fedgen.tables.rules.declared import read_declared, with_headers
-from fedgen.tables.rules.kinds import Rule
+from fedgen.tables.rules.kinds import Formula, Rule
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.site_table import ColumnSelection
-from fedgen.tables.text.headers import column_key, find_column
+from fedgen.text.headers import column_key, find_column
 
 _PROBLEMS_SHOWN = 10
 
@@ -55,19 +57,26 @@ def agree_table(
     target: str | None = None,
     given: Mapping[str, Column | str] = {},
     within: Within | None = None,
+    totals: Collection[str] = (),
+    copies: Mapping[str, str] = {},
 ) -> TableSchema:
     """Rules may use the `given` columns too, which the model never draws.
 
     Each comes with a column that has the same bins, or with the name of one of `agreed`.
     `within` places one column before the rules, which then take that one as given too.
+    The `totals` among the given columns are known only after the row is drawn.
+    `copies` has the columns that only repeat another, each with that one.
     """
     given_kinds = {
         name: (agreed[like] if isinstance(like, str) else like).kind for name, like in given.items()
     }
     declared = with_headers(declared, [*agreed, *given])
     placed: dict[str, Kind] = {within.column: DATE} if within else {}
-    rules = search_rules(federation, agreed, declared, target, given_kinds | placed)
-    of_rules = [*rules.recodings, *([within] if within else [])]
+    searched = {name: header for name, header in agreed.items() if name not in copies}
+    rules = search_rules(federation, searched, declared, target, given_kinds | placed)
+    rules = _computing_only(rules, totals)
+    repeated = [Copy(column=name, original=original) for name, original in copies.items()]
+    of_rules = [*repeated, *rules.recodings, *([within] if within else [])]
     recodings = with_value_recodings(federation, agreed, of_rules, target)
     columns = {
         column.name: column
@@ -80,6 +89,16 @@ def agree_table(
     )
     check_sites_match(federation, blurred(schema, federation.min_count))
     return rules.added_to(schema, federation.settings.data)
+
+
+def _computing_only(rules: FoundRules, totals: Collection[str]) -> FoundRules:
+    """A total comes too late to anchor or to bound a cell. It can only compute one."""
+
+    def is_early(rule: Rule) -> bool:
+        return not any(name in totals for name in rule.columns)
+
+    found = [rule for rule in rules.found if isinstance(rule, Formula) or is_early(rule)]
+    return replace(rules, found=found, ties=list(filter(is_early, rules.ties)))
 
 
 def assembled(

@@ -10,7 +10,7 @@ import numpy as np
 from fedgen.protocol.federation import Federation
 from fedgen.tables.read import ColumnSpec, column_key, column_specs
 from fedgen.tables.read.files import site_label
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 _EPOCH = datetime(1970, 1, 1)
 

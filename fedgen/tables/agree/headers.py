@@ -9,7 +9,7 @@ from fedgen.tables.kinds import Kind
 from fedgen.tables.queries.column_headers import Headers
 from fedgen.tables.read import column_key
 from fedgen.tables.read.mismatches import Reading, shared_kind
-from fedgen.tables.text.dtype_names import zone_of
+from fedgen.text.dtype_names import zone_of
 
 # One small site that takes a category for an identifier does not decide for the others.
 _ID_SHARE = 0.25

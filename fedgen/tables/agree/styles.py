@@ -8,7 +8,7 @@ from fedgen.protocol.federation import Federation
 from fedgen.tables.agree.headers import Agreed
 from fedgen.tables.columns import CategoryColumn, Column
 from fedgen.tables.queries.value_order import ValueOrder
-from fedgen.tables.text.dtype_names import is_ordered
+from fedgen.text.dtype_names import is_ordered
 
 # Sites vote on each pair of an ordered categorical's values. With more, samples are unordered.
 _MAX_ORDERED = 500

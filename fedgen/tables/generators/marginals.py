@@ -39,8 +39,11 @@ MAX_COLUMNS = 150
 PORTIONS = (0.15, 0.35, 0.5)
 # The most groups of a column in the two rounds of pairs.
 _MAX_GROUPS = (16, 32)
-# Of a round of pairs, what those with the target or a column's past get on top of their part.
-_BONUS = 0.5
+# Of a round of pairs, what those with the target get on top of their part, and those of a cell
+# with the one in the row before.
+_TARGET_BONUS, _ECHO_BONUS = 0.5, 1.0
+# No two inputs of a column share its echo, so that effect needs less holding back.
+_ECHO_PENALTY = 0.2
 # How many pairs are counted again.
 _PAIRS_A_COLUMN = 2
 SYNTHETIC_ROWS = 8192
@@ -83,8 +86,8 @@ class Marginals(FittedToSums, SequentialGenerator):
                 f"generator=marginals takes at most {MAX_COLUMNS} columns, and the table has "
                 f"{width}. Drop some in data.columns, or use generator=autoregressive."
             )
-        # Each column of the context that is paired with one learned column alone, and that one.
-        self.echoes: dict[int, int] = {}
+        # Each column of the context that is paired with one learned column at most, and that one.
+        self.echoes: dict[int, int | None] = {}
         self.sizes = [column.size for column in self.columns]
         widths = (sum(min(size, most) for most in _MAX_GROUPS) for size in self.sizes)
         self.starts = [0, *accumulate(widths)]
@@ -113,12 +116,12 @@ class Marginals(FittedToSums, SequentialGenerator):
             for column, column_shares in zip(self.columns, shares, strict=True)
         ]
         pairs = [pair for pair in pairs if all(groups[position].any() for position in pair)]
-        is_favoured = [
-            self.order[second] == self.schema.target_index or first in self.echoes
-            for first, second in pairs
-        ]
-        bonus = _BONUS * len(pairs) / max(1, sum(is_favoured))
-        return pair_question(groups, pairs, [1 + bonus * favoured for favoured in is_favoured])
+        has_target = [self.order[second] == self.schema.target_index for _, second in pairs]
+        is_echo = [first in self.echoes for first, _ in pairs]
+        portions = np.ones(len(pairs))
+        for bonus, is_favoured in ((_TARGET_BONUS, has_target), (_ECHO_BONUS, is_echo)):
+            portions[is_favoured] += bonus * len(pairs) / max(1, sum(is_favoured))
+        return pair_question(groups, pairs, portions.tolist())
 
     def _is_learned(self, pair: Pair) -> bool:
         first, learned = pair[0], pair[1] - self.context
@@ -194,6 +197,8 @@ class Marginals(FittedToSums, SequentialGenerator):
                     if first < self.context:
                         table = table.with_first_margin(drawn[place[0]].double())
                     counts[place], penalties[place] = table.shares, _penalties(table, rows)
+                    if first in self.echoes:
+                        penalties[place] *= _ECHO_PENALTY
         head.bias = shares.clamp(min=1e-30).log()
         used = penalties.isfinite().any(1)
         if used.any():

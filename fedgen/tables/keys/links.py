@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fedgen.config.settings import Section
-from fedgen.tables.text.identifiers import header_words
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.identifiers import header_words
+from fedgen.text.numbers import as_numbers
 
 MOSTLY = 0.95
 # Fewer links than this show no pattern, and might tell on single rows.

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from pydantic_core import core_schema
 
-from fedgen.tables.text import output
-from fedgen.tables.text.cells import is_text, means_missing, spelled
-from fedgen.tables.text.rounding import NUMBER_STEPS, find_step
+from fedgen.text import output
+from fedgen.text.cells import is_text, means_missing, spelled
+from fedgen.text.rounding import NUMBER_STEPS, find_step
 
 # Gives the value of a text, or None if it cannot read it.
 Reader = Callable[[str], Any]

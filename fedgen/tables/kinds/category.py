@@ -7,8 +7,8 @@ import pyarrow as pa
 from pandas.api import types
 
 from fedgen.tables.kinds.base import Kind, RawColumn, Style
-from fedgen.tables.text import output, tags
-from fedgen.tables.text.dtype_names import categorical
+from fedgen.text import output, tags
+from fedgen.text.dtype_names import categorical
 
 _TRUTHS = {"True": True, "False": False}
 

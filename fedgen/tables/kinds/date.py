@@ -19,13 +19,13 @@ from fedgen.tables.kinds.base import (
     preferring,
 )
 from fedgen.tables.kinds.number import number_or_moment
-from fedgen.tables.text import dates, output
-from fedgen.tables.text.cells import is_text
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.dtype_names import with_plain_zone, zone_of
-from fedgen.tables.text.identifiers import header_marks_identifier, header_words
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.rounding import CLOCK_STEPS
+from fedgen.text import dates, output
+from fedgen.text.cells import is_text
+from fedgen.text.dates import DAY
+from fedgen.text.dtype_names import with_plain_zone, zone_of
+from fedgen.text.identifiers import header_marks_identifier, header_words
+from fedgen.text.numbers import as_numbers
+from fedgen.text.rounding import CLOCK_STEPS
 
 _DATE_HEADER = re.compile(r"\b(date|dob)\b|datum")
 _MOMENT_HEADER = re.compile(r"\b(date|epoch|unix|ts|at|created|updated)\b|time")

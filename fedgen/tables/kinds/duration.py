@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fedgen.tables.kinds.base import OrderedKind, RawColumn, Reader, Style
-from fedgen.tables.text import clocks, output
-from fedgen.tables.text.rounding import CLOCK_STEPS, decimals_of
+from fedgen.text import clocks, output
+from fedgen.text.rounding import CLOCK_STEPS, decimals_of
 
 _MAX_DECIMALS_OF_SECOND = 6
 

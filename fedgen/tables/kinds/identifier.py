@@ -4,9 +4,9 @@ import numpy as np
 
 from fedgen.tables.kinds.base import Kind, RawColumn
 from fedgen.tables.kinds.category import separator_in
-from fedgen.tables.text.cells import as_text, text_cells
-from fedgen.tables.text.identifiers import text_is_identifier
-from fedgen.tables.text.tags import tags_in
+from fedgen.text.cells import as_text, text_cells
+from fedgen.text.identifiers import text_is_identifier
+from fedgen.text.tags import tags_in
 
 
 class Identifier(Kind):

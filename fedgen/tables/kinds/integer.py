@@ -8,7 +8,7 @@ from pandas.api import types
 
 from fedgen.tables.kinds.base import Kind, OrderedKind, RawColumn, Style
 from fedgen.tables.kinds.number import NUMBER, Number, lies_on
-from fedgen.tables.text import output
+from fedgen.text import output
 
 
 class Integer(Number):

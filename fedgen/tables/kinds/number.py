@@ -24,15 +24,15 @@ from fedgen.tables.kinds.base import (
     preferring,
 )
 from fedgen.tables.kinds.identifier import ID
-from fedgen.tables.text import numbers, output
-from fedgen.tables.text.cells import is_text
-from fedgen.tables.text.identifiers import (
+from fedgen.text import numbers, output
+from fedgen.text.cells import is_text
+from fedgen.text.identifiers import (
     header_marks_code,
     header_marks_diagnosis,
     header_marks_identifier,
     integers_are_identifiers,
 )
-from fedgen.tables.text.rounding import NUMBER_STEPS, written_out
+from fedgen.text.rounding import NUMBER_STEPS, written_out
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,6})(\.[0-9]+)?")
 _LONG_AND_NOT_ROUND = re.compile(r"[0-9]{4,}[1-9]")

@@ -7,10 +7,10 @@ import pandas as pd
 
 from fedgen.tables.kinds.base import Kind, RawColumn, ReadAll
 from fedgen.tables.kinds.duration import DURATION, Duration, holds_clocks, is_clock
-from fedgen.tables.text import clocks
-from fedgen.tables.text.cells import is_text
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.identifiers import header_marks_code, header_marks_identifier
+from fedgen.text import clocks
+from fedgen.text.cells import is_text
+from fedgen.text.dates import DAY
+from fedgen.text.identifiers import header_marks_code, header_marks_identifier
 
 _MIN_TIMES, _MIN_HOURS = 30, 6
 

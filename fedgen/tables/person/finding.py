@@ -14,8 +14,8 @@ from fedgen.tables.person.signature import signature
 from fedgen.tables.person.signs import FEW_VALUES, ONE_PERSONS_SHARE, Repeats
 from fedgen.tables.read.dictionary import Dictionary
 from fedgen.tables.read.table import Table
-from fedgen.tables.text.headers import column_key
-from fedgen.tables.text.identifiers import (
+from fedgen.text.headers import column_key
+from fedgen.text.identifiers import (
     are_personal,
     header_names_event,
     header_names_others,

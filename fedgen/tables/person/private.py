@@ -11,8 +11,8 @@ from fedgen.tables.kinds import ID
 from fedgen.tables.person.finding import numbered, stated_person
 from fedgen.tables.read.dictionary import Dictionary
 from fedgen.tables.read.table import Table
-from fedgen.tables.text.cells import as_text, by_row
-from fedgen.tables.text.identifiers import (
+from fedgen.text.cells import as_text, by_row
+from fedgen.text.identifiers import (
     header_marks_identifier,
     header_names_others,
     header_names_person,
@@ -21,21 +21,15 @@ from fedgen.tables.text.identifiers import (
 
 
 def with_private_people(table: Table, data: DataSettings, dictionary: Dictionary) -> Table:
-    assert table.cells is not None
     person, keys = stated_person(table, data, dictionary), None
     if person is None and not dictionary.one_row_per_person:
         person = next(filter(header_names_person, table.kinds), None)
         keys = _personal_cells(table)
     if person is not None:
         keys = table.key_cells(person)
-    kinds = dict(table.kinds)
-    for name, kind in table.kinds.items():
-        declared = table.cells.spec(name).kind
-        is_identifier = (declared and declared.is_identifier) or (
-            not declared and header_marks_identifier(name, 0, 0)
-        )
-        if is_identifier or (name == person and not kind.is_dropped):
-            kinds[name] = ID
+    kinds = with_named_identifiers(table).kinds
+    if person is not None and not kinds[person].is_dropped:
+        kinds[person] = ID
     is_known = bool(person) or dictionary.one_row_per_person or data.one_row_per_person
     return replace(
         table,
@@ -43,6 +37,17 @@ def with_private_people(table: Table, data: DataSettings, dictionary: Dictionary
         people=None if keys is None else numbered(keys),
         identity=Identity(is_known=is_known, column=person),
     )
+
+
+def with_named_identifiers(table: Table) -> Table:
+    """Those that are declared, or that their headers give away."""
+    assert table.cells is not None
+    kinds = dict(table.kinds)
+    for name in kinds:
+        declared = table.cells.spec(name).kind
+        if declared.is_identifier if declared else header_marks_identifier(name, 0, 0):
+            kinds[name] = ID
+    return replace(table, kinds=kinds)
 
 
 def check_person_is_covered(exact: Table, private: Table) -> None:

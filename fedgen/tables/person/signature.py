@@ -8,7 +8,7 @@ import hashlib
 import numpy as np
 import pandas as pd
 
-from fedgen.tables.text.cells import spelled
+from fedgen.text.cells import spelled
 
 # Too few to name a site's values, even for one who can list all that are possible.
 BITS = 256

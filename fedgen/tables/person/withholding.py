@@ -9,8 +9,8 @@ from fedgen.errors import FedgenError
 from fedgen.tables.kinds import CATEGORY, ID, Kind
 from fedgen.tables.read.files import site_label
 from fedgen.tables.read.table import Table, Withheld
-from fedgen.tables.text.cells import WITHHELD, text_cells
-from fedgen.tables.text.headers import column_key
+from fedgen.text.cells import WITHHELD, text_cells
+from fedgen.text.headers import column_key
 
 
 def without_identifiers(table: Table) -> Table:

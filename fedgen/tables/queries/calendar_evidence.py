@@ -10,8 +10,8 @@ from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
 from fedgen.tables.recodings.calendar import PARTS, Part, codes_of
 from fedgen.tables.site_table import ColumnSelection
-from fedgen.tables.text.dates import DAY
 from fedgen.tensors import Tensors, count_tensors
+from fedgen.text.dates import DAY
 
 # Dates are compared with an even spread within ranges that are a little wider than their bins.
 _MAX_RANGES, _ROWS_PER_RANGE = 20, 30

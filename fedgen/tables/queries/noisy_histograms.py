@@ -15,9 +15,9 @@ from fedgen.site.site import Site
 from fedgen.tables.kinds import CATEGORY, Kind, Spelling
 from fedgen.tables.read import Table, cell_by_cell, column_key
 from fedgen.tables.site_table import table_of
-from fedgen.tables.text.identifiers import is_personal
-from fedgen.tables.text.numbers import as_numbers
 from fedgen.tensors import Tensors
+from fedgen.text.identifiers import is_personal
+from fedgen.text.numbers import as_numbers
 
 Pass = Literal["kinds", "coarse", "fine"]
 # For each pass, the share of the budget for its histograms, and that for its new categories.

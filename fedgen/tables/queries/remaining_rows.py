@@ -13,8 +13,8 @@ from fedgen.tables.site_table import ColumnSelection
 from fedgen.tables.survey.bounds import bounds_of
 from fedgen.tables.survey.histogram import count_cells
 from fedgen.tables.survey.sketch import Sketch, sketch_of
-from fedgen.tables.text.spellings import respelled
 from fedgen.tensors import Tensors, count_tensors
+from fedgen.text.spellings import respelled
 
 
 class AgreedSoFar(Section):

@@ -14,8 +14,8 @@ from fedgen.tables.queries.frequent_values import step_of
 from fedgen.tables.site_table import ColumnSelection, SiteColumn
 from fedgen.tables.survey.codes import MAX_CODES, may_hold_codes
 from fedgen.tables.survey.histogram import coarse_edges, count_cells
-from fedgen.tables.text.spellings import canonical
 from fedgen.tensors import Tensors, count_tensors
+from fedgen.text.spellings import canonical
 
 _MANY_ROWS, _NEARLY_ALL = 100, 0.9
 

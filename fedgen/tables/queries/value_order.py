@@ -11,9 +11,9 @@ from fedgen.site.site import Site
 from fedgen.tables.kinds import CATEGORY
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.site_table import table_of
-from fedgen.tables.text.spellings import canonical
-from fedgen.tables.text.tags import tags_in
 from fedgen.tensors import Tensors, count_tensors
+from fedgen.text.spellings import canonical
+from fedgen.text.tags import tags_in
 
 
 class Votes(Reply):

@@ -4,7 +4,7 @@ from fedgen.tables.read.files import table_files
 from fedgen.tables.read.reading import read_table
 from fedgen.tables.read.specs import ColumnSpec, column_specs
 from fedgen.tables.read.table import Table
-from fedgen.tables.text.headers import column_key
+from fedgen.text.headers import column_key
 
 __all__ = [
     "ColumnSpec",

@@ -25,15 +25,15 @@ from fedgen.tables.kinds.base import Reader
 from fedgen.tables.read import Table
 from fedgen.tables.read.parsing import TYPED, Cells
 from fedgen.tables.read.specs import ColumnSpec
-from fedgen.tables.text import dates, numbers
-from fedgen.tables.text.cells import (
+from fedgen.text import dates, numbers
+from fedgen.text.cells import (
     as_text,
     by_row,
     is_sheet_error,
     is_text,
     means_missing,
 )
-from fedgen.tables.text.spellings import canonical
+from fedgen.text.spellings import canonical
 
 _ORDERED = [kind for kind in all_kinds() if isinstance(kind, OrderedKind)]
 # What a cell can vote for: a kind, and the coarsest step that the cell lies on.

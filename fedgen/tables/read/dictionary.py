@@ -12,7 +12,7 @@ from fedgen.errors import FedgenError
 from fedgen.tables.read.expressions import columns_in
 from fedgen.tables.read.files import table_name
 from fedgen.tables.read.specs import ColumnSpec, column_specs
-from fedgen.tables.text.headers import column_key, tidy
+from fedgen.text.headers import column_key, tidy
 
 SUFFIX = ".site.yaml"
 _NULLS = ("", "null", "~")

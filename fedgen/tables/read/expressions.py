@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedgen.tables.text.dates import DAY
+from fedgen.text.dates import DAY
 
 # By name, a column's cells as float64. Dates are in seconds since 1970.
 Numbers = Callable[[str], np.ndarray]

@@ -17,8 +17,8 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.read.files import FORMATS, check_workbook_size, format_of
 from fedgen.tables.read.header import Row
-from fedgen.tables.text.cells import spelled
-from fedgen.tables.text.headers import check_width
+from fedgen.text.cells import spelled
+from fedgen.text.headers import check_width
 
 # In this order, after a byte-order mark. Statistical detectors misread tables, which hold few
 # words, and could read one category differently at two sites.

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from fedgen.errors import FedgenError
-from fedgen.tables.text.cells import as_text, from_values, spelled
-from fedgen.tables.text.dtype_names import ATTRIBUTE, category_levels, dtype_name
+from fedgen.text.cells import as_text, from_values, spelled
+from fedgen.text.dtype_names import ATTRIBUTE, category_levels, dtype_name
 
 
 def write_frame(frame: pd.DataFrame, path: Path, label: str) -> None:

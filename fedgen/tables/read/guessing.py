@@ -5,8 +5,8 @@ import pandas as pd
 from fedgen.progress import log
 from fedgen.tables.kinds import Kind, all_kinds
 from fedgen.tables.read.parsing import Cells
-from fedgen.tables.text.cells import is_sheet_error
-from fedgen.tables.text.headers import column_key
+from fedgen.text.cells import is_sheet_error
+from fedgen.text.headers import column_key
 
 _MANY_ERRORS = 0.1
 

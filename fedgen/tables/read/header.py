@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgen.errors import FedgenError
-from fedgen.tables.text.cells import means_missing
-from fedgen.tables.text.dates import is_date
-from fedgen.tables.text.identifiers import is_personal
-from fedgen.tables.text.numbers import is_number
+from fedgen.text.cells import means_missing
+from fedgen.text.dates import is_date
+from fedgen.text.identifiers import is_personal
+from fedgen.text.numbers import is_number
 
 _YEAR = re.compile(r"(19|20)\d\d")
 

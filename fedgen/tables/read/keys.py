@@ -11,10 +11,10 @@ from fedgen.tables.keys.forms import Form
 from fedgen.tables.keys.links import Rise, find_rise, names_rows
 from fedgen.tables.kinds import ID
 from fedgen.tables.read.table import Table
-from fedgen.tables.text.cells import spelled
-from fedgen.tables.text.headers import column_key
-from fedgen.tables.text.identifiers import header_words
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.cells import spelled
+from fedgen.text.headers import column_key
+from fedgen.text.identifiers import header_words
+from fedgen.text.numbers import as_numbers
 
 _KEY_HEADER = re.compile(r".*(id|key)")
 _PLAIN_WORD = re.compile(r".*\b(\w*(paid|acid|lipid|oid|fluid|valid)|liquid|solid|bid|mid|grid)")

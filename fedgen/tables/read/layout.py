@@ -13,10 +13,10 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.read.header import Row, check_is_header, extent, filled_count, header_position
 from fedgen.tables.read.summary_rows import summary_rows
-from fedgen.tables.text.cells import text_cells
-from fedgen.tables.text.dates import is_date
-from fedgen.tables.text.headers import check_width
-from fedgen.tables.text.numbers import is_number
+from fedgen.text.cells import text_cells
+from fedgen.text.dates import is_date
+from fedgen.text.headers import check_width
+from fedgen.text.numbers import is_number
 
 _SAMPLE = 200
 _CHUNK = 250

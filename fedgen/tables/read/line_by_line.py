@@ -30,11 +30,11 @@ from fedgen.tables.read.reading import column_name, reading_errors
 from fedgen.tables.read.summary_rows import says_it_is_summary
 from fedgen.tables.read.table import Table
 from fedgen.tables.read.translation import translated
-from fedgen.tables.text.cells import as_text, from_values, spelled, text_cells
-from fedgen.tables.text.dates import is_date
-from fedgen.tables.text.headers import check_width, column_key, find_column
-from fedgen.tables.text.identifiers import is_personal
-from fedgen.tables.text.numbers import is_number
+from fedgen.text.cells import as_text, from_values, spelled, text_cells
+from fedgen.text.dates import is_date
+from fedgen.text.headers import check_width, column_key, find_column
+from fedgen.text.identifiers import is_personal
+from fedgen.text.numbers import is_number
 
 _DELIMITERS = "\t;|,"
 _TITLE_LINES = 50
@@ -53,28 +53,53 @@ def read_site_table(
 ) -> Table:
     """A file, or a folder of files with the same columns. `cell_by_cell` reads the values."""
     dictionary = dictionary or Dictionary()
+    specs = dictionary.specs_over(columns)
+    declared = [name for name in columns or {} if not specs[column_key(name)].is_dropped]
+    named = [name for name in declared if not dictionary.changes(name)]
+    files = [_read_file(file, named) for file in (table_files(path) if path.is_dir() else [path])]
+    table = _as_table(files, str(path), columns, dictionary)
+    for name in declared:
+        find_column(name, table.kinds, f"data.columns does not fit: {path}")
+    return table
+
+
+def read_related_table(
+    name: str,
+    source: Path | pd.DataFrame,
+    columns: Mapping[str, Any] | None,
+    dictionary: Dictionary,
+) -> Table:
+    """One of a site's related tables. `columns` and the `dictionary` may list other tables'."""
+    if isinstance(source, Path):
+        texts, delimiter = _read_file(source, [])
+    else:
+        texts, delimiter = {str(header): _as_text(cells) for header, cells in source.items()}, TYPED
+    origin = f"the table {name}"
+    return _as_table([(texts, delimiter)], origin, columns, dictionary.for_table(name, texts))
+
+
+def _as_table(
+    files: list[tuple[dict[str, np.ndarray], str]],
+    origin: str,
+    columns: Mapping[str, Any] | None,
+    dictionary: Dictionary,
+) -> Table:
     if dictionary.absent:
         raise Refusal(
             f"Under privacy=dp every site needs every column, and {min(dictionary.absent)!r} is "
             "absent at this one. Take it out of the dictionary, and give it `kind: drop`."
         )
-    specs = dictionary.specs_over(columns)
-    declared = [name for name in columns or {} if not specs[column_key(name)].is_dropped]
-    named = [name for name in declared if not dictionary.changes(name)]
-    files = [_read_file(file, named) for file in (table_files(path) if path.is_dir() else [path])]
     names = list(files[0][0])
     text = {}
     for name in names:
-        parts = [frame[find_column(name, frame, f"A file in {path}")] for frame, _ in files]
+        parts = [frame[find_column(name, frame, f"A file in {origin}")] for frame, _ in files]
         codes, distinct = pd.factorize(np.concatenate(parts))
         text[name] = text_cells(codes, distinct)
     frame = pd.DataFrame(text)
     delimiters = {delimiter for _, delimiter in files}
     delimiter = TYPED if TYPED in delimiters else min(delimiters)
-    cells = Cells(frame, str(path), specs, np.arange(len(frame)), delimiter)
+    cells = Cells(frame, origin, dictionary.specs_over(columns), np.arange(len(frame)), delimiter)
     cells = translated(cells, dictionary, cell_by_cell.read_column)
-    for name in declared:
-        find_column(name, cells.frame, f"data.columns does not fit: {path}")
     kinds: dict[str, Kind] = {
         name: DROP if cells.spec(name).is_dropped else CATEGORY for name in cells.frame
     }

@@ -10,8 +10,8 @@ from fedgen.config.settings import Section
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.tables.kinds import CATEGORY, DATE, DURATION, EMPTY, ID, INTEGER, NUMBER, Kind
-from fedgen.tables.text import clocks, dates
-from fedgen.tables.text.numbers import NUMBER_OR_CODE, is_number, limit_of
+from fedgen.text import clocks, dates
+from fedgen.text.numbers import NUMBER_OR_CODE, is_number, limit_of
 
 _FEW_VALUES = 30
 # With so many rows, values that mostly differ are no category, and ones that repeat no identifier.

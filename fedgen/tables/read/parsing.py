@@ -15,17 +15,17 @@ from fedgen.tables.kinds import Kind, OrderedKind, RawColumn
 from fedgen.tables.kinds.base import Reader
 from fedgen.tables.kinds.category import separator_in
 from fedgen.tables.read.specs import ColumnSpec
-from fedgen.tables.text import dates, numbers
-from fedgen.tables.text.cells import (
+from fedgen.text import dates, numbers
+from fedgen.text.cells import (
     as_text,
     by_row,
     is_sheet_error,
     is_text,
     means_missing,
 )
-from fedgen.tables.text.dtype_names import categorical
-from fedgen.tables.text.headers import MAX_CATEGORIES, column_key
-from fedgen.tables.text.spellings import unified
+from fedgen.text.dtype_names import categorical
+from fedgen.text.headers import MAX_CATEGORIES, column_key
+from fedgen.text.spellings import unified
 
 _SAMPLE, _UNIT_SAMPLE = 2_000, 50
 # The `delimiter` of a file that stores numbers as such.

@@ -26,11 +26,11 @@ from fedgen.tables.read.specs import ColumnSpec
 from fedgen.tables.read.table import Table, stack
 from fedgen.tables.read.translation import translated
 from fedgen.tables.read.typed_files import READERS
-from fedgen.tables.text import dtype_names
-from fedgen.tables.text.cells import from_values, unescaped
-from fedgen.tables.text.headers import check_width, column_key, find_column, tidy
-from fedgen.tables.text.identifiers import may_be_codes
-from fedgen.tables.text.spellings import own_spellings
+from fedgen.text import dtype_names
+from fedgen.text.cells import from_values, unescaped
+from fedgen.text.headers import check_width, column_key, find_column, tidy
+from fedgen.text.identifiers import may_be_codes
+from fedgen.text.spellings import own_spellings
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Specs = Mapping[str, ColumnSpec]

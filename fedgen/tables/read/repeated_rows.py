@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedgen.data.repeats import check_stand_once
 from fedgen.tables.read.table import Table
-from fedgen.tables.text.headers import column_key
+from fedgen.text.headers import column_key
 
 # In a table of few values single rows repeat anyway, but so many in a row do not.
 _RUN = 16

@@ -9,7 +9,7 @@ from pydantic import ValidationInfo, field_validator, model_validator
 from fedgen.config.settings import Section, parse
 from fedgen.errors import FedgenError
 from fedgen.tables.kinds import NUMBER, Kind, OrderedKind
-from fedgen.tables.text.headers import column_key, tidy
+from fedgen.text.headers import column_key, tidy
 
 
 class ColumnSpec(Section):

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from fedgen.tables.text import numbers
-from fedgen.tables.text.cells import by_row
+from fedgen.text import numbers
+from fedgen.text.cells import by_row
 
 _TOTAL = (
     r"(grand |sub-?|sous-)?(totals?|totaal|totale)|total g[eé]n[eé]ral|sum"
@@ -102,7 +102,7 @@ class _Sheet:
         if len(records):
             is_apart = ~np.isin(self._gaps, self._gaps[records])
             is_apart[records[-1] :] |= not has_label[: records[-1]].any()
-            for row in np.flatnonzero(has_label & is_apart):
+            for row in np.flatnonzero(has_label & is_apart).tolist():
                 found[row] = says_it_is_summary(self._texts_of(row))
         return found
 

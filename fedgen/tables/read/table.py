@@ -13,8 +13,8 @@ from fedgen.errors import FedgenError
 from fedgen.tables.kinds import Kind
 from fedgen.tables.read.mismatches import Reading, shared_kind
 from fedgen.tables.read.parsing import Cells
-from fedgen.tables.text.cells import as_text, by_row, from_values, means_missing, spelled
-from fedgen.tables.text.headers import column_key, find_column
+from fedgen.text.cells import as_text, by_row, from_values, means_missing, spelled
+from fedgen.text.headers import column_key, find_column
 
 # A column of numbers or dates with more values than this is grouped into tenths.
 _MAX_STRATA = 200

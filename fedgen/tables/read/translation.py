@@ -13,10 +13,10 @@ from fedgen.tables.read.dictionary import Dictionary, Entry
 from fedgen.tables.read.expressions import evaluate
 from fedgen.tables.read.parsing import Cells
 from fedgen.tables.read.specs import ColumnSpec
-from fedgen.tables.text.cells import as_text, from_values, text_cells
-from fedgen.tables.text.headers import column_key, find_column
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.spellings import canonical
+from fedgen.text.cells import as_text, from_values, text_cells
+from fedgen.text.headers import column_key, find_column
+from fedgen.text.numbers import as_numbers
+from fedgen.text.spellings import canonical
 
 # Reads a column of the cells as a kind, or without one as whatever it holds.
 ReadColumn = Callable[[Cells, str, Kind | None], pd.Series]

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from fedgen.tables.read.statistics_times import with_times
-from fedgen.tables.text.cells import spelled
-from fedgen.tables.text.dtype_names import ATTRIBUTE
-from fedgen.tables.text.headers import check_width
+from fedgen.text.cells import spelled
+from fedgen.text.dtype_names import ATTRIBUTE
+from fedgen.text.headers import check_width
 
 _MIN_LABELLED = 0.9
 _XPORT_CARD = 80

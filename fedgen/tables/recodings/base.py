@@ -12,7 +12,7 @@ from fedgen.errors import FedgenError
 from fedgen.tables.columns import Column
 from fedgen.tables.kinds import Kind
 from fedgen.tables.read import Table, column_key
-from fedgen.tables.text.cells import frame_of
+from fedgen.text.cells import frame_of
 
 # By column name, an array or a Series with a cell for each row.
 NewCells = dict[str, Any]

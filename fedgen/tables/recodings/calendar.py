@@ -10,9 +10,9 @@ from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.kinds import CATEGORY, TIME, Kind
 from fedgen.tables.read import Table
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.dates import DAY
+from fedgen.text.numbers import as_numbers
+from fedgen.text.rounding import on_grid
 
 Part = Literal["month", "weekday", "day of month", "time of day"]
 LABELS: dict[Part, tuple[str, ...]] = {

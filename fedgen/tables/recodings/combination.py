@@ -14,7 +14,7 @@ from fedgen.tables.recodings.base import NewCells, Recoding
 from fedgen.tables.rules.kinds import Dependency
 from fedgen.tables.rules.language import parse_dependency
 from fedgen.tables.rules.terms import term_cells
-from fedgen.tables.text.spellings import respelled
+from fedgen.text.spellings import respelled
 
 
 class Combination(Recoding):

@@ -9,8 +9,8 @@ from fedgen.tables.kinds import CATEGORY, DURATION, NUMBER, Kind
 from fedgen.tables.read import Table
 from fedgen.tables.recodings.base import NewCells, Recoding
 from fedgen.tables.rules.special import own_codes, without
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.dates import DAY
+from fedgen.text.numbers import as_numbers
 
 BELOW, ABOVE = "below", "above"
 # Rounding to these decimals removes the error of subtracting two floats.

@@ -11,9 +11,9 @@ from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.kinds import INTEGER, Kind
 from fedgen.tables.read import Table
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.text.cells import LARGEST_EXACT
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.output import MAX_INTEGER
+from fedgen.text.cells import LARGEST_EXACT
+from fedgen.text.numbers import as_numbers
+from fedgen.text.output import MAX_INTEGER
 
 # Far more than a float64 can be off by, for any int64.
 _MODULUS = 10_000

@@ -11,11 +11,11 @@ from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.kinds import CATEGORY, Kind
 from fedgen.tables.read import Table
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.text.dates import offset_of
-from fedgen.tables.text.dtype_names import zone_of
-from fedgen.tables.text.numbers import READERS, as_numbers, limit_of
-from fedgen.tables.text.output import localized
-from fedgen.tables.text.rounding import written_out
+from fedgen.text.dates import offset_of
+from fedgen.text.dtype_names import zone_of
+from fedgen.text.numbers import READERS, as_numbers, limit_of
+from fedgen.text.output import localized
+from fedgen.text.rounding import written_out
 
 _NO_MARK = "none"
 

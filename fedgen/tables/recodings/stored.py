@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fedgen.tables.recodings.calendar import Calendar
 from fedgen.tables.recodings.combination import Combination
+from fedgen.tables.recodings.copy import Copy
 from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.recodings.last_digits import LastDigits
 from fedgen.tables.recodings.marks import Marks
@@ -13,6 +14,6 @@ from fedgen.tables.recodings.tag_set import TagSet
 from fedgen.tables.recodings.within import Within
 
 AnyRecoding = Annotated[
-    Calendar | Combination | Difference | LastDigits | Marks | TagSet | Within,
+    Calendar | Combination | Copy | Difference | LastDigits | Marks | TagSet | Within,
     Field(discriminator="kind"),
 ]

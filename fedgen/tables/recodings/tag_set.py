@@ -13,7 +13,7 @@ from fedgen.tables.columns import CategoryColumn, Column
 from fedgen.tables.kinds import CATEGORY, Kind
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.text.tags import tags_in
+from fedgen.text.tags import tags_in
 
 _NO_OTHER = "(none)"
 

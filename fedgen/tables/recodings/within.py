@@ -10,8 +10,8 @@ from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.kinds import CATEGORY, NUMBER, Kind
 from fedgen.tables.read import Table
 from fedgen.tables.recodings.base import NewCells, Recoding
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.numbers import as_numbers
+from fedgen.text.rounding import on_grid
 
 _EARLY, _INSIDE, _LATE = "early", "inside", "late"
 _HOUR = 3600.0

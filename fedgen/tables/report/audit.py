@@ -13,8 +13,8 @@ from fedgen.tables.queries.exposure import Exposure
 from fedgen.tables.read import Table, column_key
 from fedgen.tables.report.disclosure_verdict import copy_faults
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text.identifiers import is_personal
 from fedgen.tensors import Tensors
+from fedgen.text.identifiers import is_personal
 
 _SAMPLES = 2_000
 _CLEAN = "The model file holds no identifier, and no category that too few people have."

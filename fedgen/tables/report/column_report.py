@@ -14,8 +14,8 @@ from fedgen.tables.report.review import Review
 from fedgen.tables.scores import gaps
 from fedgen.tables.scores.grid import Axis
 from fedgen.tables.scores.histograms import cells_of
-from fedgen.tables.text.cells import spelled
-from fedgen.tables.text.spellings import respelled
+from fedgen.text.cells import spelled
+from fedgen.text.spellings import respelled
 
 _MAX_LEVELS, _MAX_MAPPED, _WORST_PAIRS = 8, 20, 5
 _SAMPLE_ROWS, _CELL_LENGTH = 3, 40

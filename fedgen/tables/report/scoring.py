@@ -1,15 +1,19 @@
 """Scores of a table generator."""
 
+from itertools import combinations
 from typing import cast
 
 from fedgen.compute import seeded
 from fedgen.data.source import source_of
 from fedgen.learning.model import Generator
+from fedgen.privacy.budget import is_checked
 from fedgen.scoring.evaluator import Evaluator
 from fedgen.scoring.findings import Findings
 from fedgen.tables.read import Table, read_table
 from fedgen.tables.report import by_site
 from fedgen.tables.report import sections as report
+from fedgen.tables.report.fidelity_verdict import fidelity_faults
+from fedgen.tables.report.private_verdict import SAMPLES, DrawnTable, private_verdict
 from fedgen.tables.report.review import Review
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.scores.closeness import is_copy
@@ -19,7 +23,7 @@ from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_f
 
 # What can be said with a test set and without the training rows.
 _AGAINST_TEST = ("shape", "trend", "detection", "target", "resemblance")
-_PRIVATE = (
+NO_PRIVATE_SCORES = (
     "Under privacy=dp the sites return no scores. What protects their rows is the run's epsilon."
 )
 
@@ -45,9 +49,13 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
         scores,
         prefix="generator.",
         is_copy=None if split is None else is_copy(tables),
-        why_no_audit=_PRIVATE if is_private and split is None else None,
+        why_no_audit=NO_PRIVATE_SCORES if is_private and split is None else None,
     )
     findings.metrics |= judged.metrics
+    if is_checked(evaluator.settings):
+        drawn = {"": _drawn_table(generator, evaluator)}
+        verdict = private_verdict(drawn, evaluator.federation, fidelity_faults(review))
+        findings.metrics |= verdict.metrics("fidelity")
     findings.sections += [*judged.sections, *sections]
 
 
@@ -56,6 +64,16 @@ def score_round(generator: Generator, evaluator: Evaluator) -> dict[str, float]:
         return {}
     scores = table_scores(_compare(_draw(generator, evaluator), evaluator), RESEMBLANCE)
     return {key: value for key, value in scores.items() if isinstance(value, float)}
+
+
+def _drawn_table(generator: Generator, evaluator: Evaluator) -> DrawnTable:
+    schema = cast(TableSchema, evaluator.schema)
+    with seeded(evaluator.settings.seed, "scores", "check"):
+        rows = generator.draw(SAMPLES).features
+    names = {i: repr(c.name) for i, c in enumerate(schema.columns) if c.kind.is_modelled}
+    pairs = list(combinations(names, 2))
+    with_target = [pair for pair in pairs if schema.target_index in pair]
+    return DrawnTable(rows, schema.columns, names, pairs, with_target)
 
 
 def _draw(generator: Generator, evaluator: Evaluator) -> Table:

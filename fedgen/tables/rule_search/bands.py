@@ -13,7 +13,7 @@ from fedgen.tables.rule_search.evidence import MIN_VARIED_ROWS
 from fedgen.tables.rules.kinds import Dependency
 from fedgen.tables.rules.kinds.dependency import MAX_CUTS
 from fedgen.tables.rules.terms import Term, term_cells
-from fedgen.tables.text.rounding import roundest_between
+from fedgen.text.rounding import roundest_between
 
 _MAX_ROWS, _PROBE_ROWS = 10_000, 200
 # A number with fewer values than this for each band is better served by a lookup table.

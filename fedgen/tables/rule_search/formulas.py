@@ -12,7 +12,7 @@ from fedgen.tables.rule_search.evidence import MIN_VARIED_ROWS, holds
 from fedgen.tables.rule_search.fitted import multiples, products, sums
 from fedgen.tables.rules.kinds import Formula
 from fedgen.tables.rules.measures import Measures
-from fedgen.tables.text.dates import DAY
+from fedgen.text.dates import DAY
 
 _MAX_ROWS, _PROBE_ROWS = 2000, 64
 _MAX_PER_COLUMN, _MAX_DATES = 3, 12

@@ -12,7 +12,7 @@ from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.rule_search.evidence import FAR_MORE, TOLERANCE, beats_chance, holds
 from fedgen.tables.rules.kinds import Order, Tie
 from fedgen.tables.rules.kinds.base import family
-from fedgen.tables.text.dates import DAY
+from fedgen.text.dates import DAY
 
 # A wide table is searched on fewer rows, so that the work stays near this many comparisons.
 _COMPARISONS, _MIN_ROWS = 4_000_000, 300

@@ -8,7 +8,7 @@ from fedgen.tables.kinds import Kind
 from fedgen.tables.rules.kinds import Dependency, Formula, Rule
 from fedgen.tables.rules.language import parse_rules
 from fedgen.tables.rules.plan import RulePlan
-from fedgen.tables.text.headers import find_column
+from fedgen.text.headers import find_column
 
 
 def rule_error(rule: Rule, problem: str) -> FedgenError:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedgen.tables.kinds import Kind
 from fedgen.tables.rules.special import own_codes, without
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 # Enough for numbers that were once float32.
 _RELATIVE_ERROR = 2e-7

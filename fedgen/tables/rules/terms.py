@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fedgen.tables.read.expressions import evaluate, quoted
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from fedgen.tables.recodings.difference import Difference
 from fedgen.tables.recodings.marks import Marks
 from fedgen.tables.sample.misfit import check_fits_model
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text.cells import from_values, means_missing, spelled
-from fedgen.tables.text.headers import tidy
+from fedgen.text.cells import from_values, means_missing, spelled
+from fedgen.text.headers import tidy
 
 
 def fill_frame(model: TableGenerator, frame: pd.DataFrame, seed: int) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """`fedgen fill`: a file with its gaps filled, written as the file was."""
 
 import codecs
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ from fedgen.tables.read.files import TEXT
 from fedgen.tables.read.frame_file import storable
 from fedgen.tables.sample.fill import fill_frame
 from fedgen.tables.sample.writers import _escape_formula, _fits_a_sheet, writer_for
-from fedgen.tables.text import numbers
-from fedgen.tables.text.cells import as_text, is_text, spelled
-from fedgen.tables.text.imitation import Habits, habits_of, writer_like
+from fedgen.text import numbers
+from fedgen.text.cells import as_text, is_text, spelled
+from fedgen.text.imitation import Habits, habits_of, writer_like
 
 _EXAMPLES = 200
 
@@ -80,7 +81,7 @@ def _as_written(table: Table, name: str, filled: pd.Series, habits: Habits) -> p
     if table.kinds[name].is_empty:
         is_given[:] = False
     is_drawn = ~is_given & filled.notna()
-    write = spelled
+    write: Callable[[Any], str] = spelled
     if table.kinds[name].is_ordered or table.kinds[name].is_empty:
         write = writer_like(_examples(table, name), habits)
     return texts.mask(is_drawn, filled[is_drawn].astype(object).map(write))

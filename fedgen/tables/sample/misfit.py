@@ -6,7 +6,7 @@ import pandas as pd
 from fedgen.errors import FedgenError
 from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.survey.mismatch import mismatch
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 # Fewer cells may all be unusual by chance.
 _ENOUGH_CELLS = 5

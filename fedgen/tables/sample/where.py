@@ -19,13 +19,13 @@ from fedgen.tables.models.conditions import Condition
 from fedgen.tables.recodings.calendar import Calendar
 from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text import clocks
-from fedgen.tables.text.cells import spelled
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.headers import find_column, tidy
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.rounding import on_grid
-from fedgen.tables.text.spellings import other_spellings
+from fedgen.text import clocks
+from fedgen.text.cells import spelled
+from fedgen.text.dates import DAY
+from fedgen.text.headers import find_column, tidy
+from fedgen.text.numbers import as_numbers
+from fedgen.text.rounding import on_grid
+from fedgen.text.spellings import other_spellings
 
 
 class Span(NamedTuple):

@@ -17,9 +17,9 @@ from fedgen.errors import FedgenError
 from fedgen.files import atomic_path
 from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema import TableSchema
-from fedgen.tables.text.cells import from_values
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.dtype_names import zone_of
+from fedgen.text.cells import from_values
+from fedgen.text.dates import DAY
+from fedgen.text.dtype_names import zone_of
 
 Frames = Iterable[pd.DataFrame]
 Writer = Callable[[Path, TableSchema, Frames], None]

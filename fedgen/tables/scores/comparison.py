@@ -13,7 +13,7 @@ from fedgen.errors import FedgenError
 from fedgen.tables.kinds import Kind
 from fedgen.tables.read import Table, read_table
 from fedgen.tables.read.reading import Source
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 NO_HOLDOUT = "It needs a holdout: real rows that the generator did not train on."
 

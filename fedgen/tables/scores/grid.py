@@ -15,8 +15,8 @@ from pydantic import Field
 from fedgen.config.settings import Section
 from fedgen.tables.kinds import CATEGORY, Kind, OrderedKind
 from fedgen.tables.read import Table
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.spellings import respelled
+from fedgen.text.numbers import as_numbers
+from fedgen.text.spellings import respelled
 
 _MAX_QUANTILES, _MAX_BARS, _MAX_GROUPS = 50, 30, 6
 # The columns whose pairs are counted, and the pairs of all sites together.

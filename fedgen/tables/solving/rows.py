@@ -13,7 +13,7 @@ from fedgen.tables.recodings.base import NewCells
 from fedgen.tables.rules.rulebook import Limits
 from fedgen.tables.rules.special import agreed_codes, without
 from fedgen.tables.rules.terms import Term
-from fedgen.tables.text.numbers import as_numbers
+from fedgen.text.numbers import as_numbers
 
 # What a column of placeholders holds in a filled cell, until the rows are numbered.
 PRESENT = "present"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedgen.tables.survey.sketch import WIDTH_WEIGHT, Sketch
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 # A spike is a single value with a bin of its own.
 _MAX_SPIKES = 200

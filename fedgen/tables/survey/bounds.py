@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedgen.tables.text.rounding import roundest_between
+from fedgen.text.rounding import roundest_between
 
 
 def bounds_of(numbers: np.ndarray, step: float, min_count: int) -> tuple[float, float] | None:

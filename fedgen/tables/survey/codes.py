@@ -6,7 +6,7 @@ import numpy as np
 
 from fedgen.tables.kinds import Kind
 from fedgen.tables.survey.sketch import Sketch
-from fedgen.tables.text.identifiers import header_marks_code
+from fedgen.text.identifiers import header_marks_code
 
 # The most codes of one column that a site names.
 MAX_CODES = 10_000

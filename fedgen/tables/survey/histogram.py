@@ -7,7 +7,7 @@ import numpy as np
 
 from fedgen.tables.kinds import Kind
 from fedgen.tables.survey.sketch import Sketch
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 _POWERS_OF_FOUR = 4.0 ** np.arange(-20, 65)
 # A cell is split while it holds more than this share of the rows.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedgen.tables.columns import CategoryColumn, NumberColumn
 from fedgen.tables.person.signs import FEW_VALUES
-from fedgen.tables.text.numbers import as_numbers, is_number
+from fedgen.text.numbers import as_numbers, is_number
 
 # `codes` are written in another way. `shifted` numbers, or other `values`, may be real.
 Mismatch = Literal["scale", "codes", "shifted", "values"]
@@ -31,6 +31,8 @@ _SIGNS_OF_A_UNIT = (
 _POINTS_PER_BIN = 8
 # A code is in use from this share of the rows. Another coding keeps the shares about as they are.
 IN_USE, _MAX_SHARES_GAP = 0.02, 0.2
+# A site lacks a few rare codes by chance, but not codes that would fill so many of its rows.
+_SURELY_LACKED = 15
 
 
 def mismatch(cells: pd.Series, column: CategoryColumn | NumberColumn) -> Mismatch | None:
@@ -42,18 +44,21 @@ def mismatch(cells: pd.Series, column: CategoryColumn | NumberColumn) -> Mismatc
         return None
     shares = here / here.sum(), elsewhere / elsewhere.sum()
     if isinstance(column, CategoryColumn):
-        return _other_codes(np.array(column.values), *shares)
+        return _other_codes(np.array(column.values), *shares, here.sum())
     if column.kind.is_moment:
         return None
     if column.lows == column.highs and column.missing <= FEW_VALUES:
-        return _other_codes(np.array(column.lows).astype(str), *shares)
+        return _other_codes(np.array(column.lows).astype(str), *shares, here.sum())
     return "scale" if _is_on_other_scale(as_numbers(cells), column, elsewhere) else None
 
 
-def _other_codes(values: np.ndarray, here: np.ndarray, elsewhere: np.ndarray) -> Mismatch | None:
+def _other_codes(
+    values: np.ndarray, here: np.ndarray, elsewhere: np.ndarray, rows: int
+) -> Mismatch | None:
+    """`here` and `elsewhere` are shares, and `rows` are this site's."""
     is_here, is_elsewhere = here >= IN_USE, elsewhere >= IN_USE
     is_foreign = is_elsewhere & (here == 0)
-    if is_here.sum() < 2 or not is_foreign.any():
+    if is_here.sum() < 2 or elsewhere[is_foreign].sum() < min(_MOST, _SURELY_LACKED / rows):
         return None
     if elsewhere[is_foreign].sum() >= _MOST:
         ours, theirs = values[is_here], values[is_foreign]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedgen.tables.kinds import OrderedKind
 from fedgen.tables.survey.bins import LIKELY
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 # About how many bins a column gets where rows are plentiful.
 _BINS = 64

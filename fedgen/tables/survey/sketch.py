@@ -7,7 +7,7 @@ from pydantic import PositiveInt, model_validator
 
 from fedgen.config.settings import Section
 from fedgen.tables.survey.bounds import rows_equal_to
-from fedgen.tables.text.rounding import roundest_between
+from fedgen.text.rounding import roundest_between
 
 _MAX_GROUPS = 128
 # Cuts follow the share of rows, and to this extent the distance, so that tails are not one group.

@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from fedgen.tables.survey.sketch import Sketch
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 # A column needs this many times `min_count` values. With fewer, its tails show too little.
 _MIN_GROUPS = 200

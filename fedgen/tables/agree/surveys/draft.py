@@ -21,9 +21,9 @@ from fedgen.tables.survey.bins import Bin, choose_spikes, gaps, make_bins
 from fedgen.tables.survey.codes import lie_among, look_like_codes
 from fedgen.tables.survey.sketch import Sketch
 from fedgen.tables.survey.tails import with_tails
-from fedgen.tables.text.identifiers import header_marks_code
-from fedgen.tables.text.rounding import common_step, on_grid
-from fedgen.tables.text.spellings import other_spellings, shared_spellings
+from fedgen.text.identifiers import header_marks_code
+from fedgen.text.rounding import common_step, on_grid
+from fedgen.text.spellings import other_spellings, shared_spellings
 
 MAX_CATEGORIES = 10_000
 # A numeric target whose few frequent values cover this share of the rows has those as classes.

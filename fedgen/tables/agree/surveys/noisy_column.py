@@ -21,7 +21,7 @@ from fedgen.tables.read import ColumnSpec
 from fedgen.tables.read.cell_by_cell import BALLOT
 from fedgen.tables.survey.noisy_bins import confirmed, occupied, public_bins, split, value_ranges
 from fedgen.tables.survey.sketch import Sketch
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 # A count of this many deviations of its noise is taken to be real.
 _SURE = 3

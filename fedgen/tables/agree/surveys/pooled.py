@@ -19,7 +19,7 @@ from fedgen.tables.site_table import ColumnSelection
 from fedgen.tables.survey.bins import MAX_NUMBERS
 from fedgen.tables.survey.fingerprints import read_table
 from fedgen.tables.survey.histogram import Histogram, coarse_edges
-from fedgen.tables.text.rounding import common_step, on_grid
+from fedgen.text.rounding import common_step, on_grid
 
 # The numbers that all sites together put forward as frequent, and the fewest for one column.
 _ALL_NUMBERS, _MIN_NUMBERS = 150_000, 30

@@ -35,8 +35,9 @@ def private_columns(
     settings = federation.settings
     rows = sum(client.rows for client in federation.clients)
     withheld = (name for header in headers.values() for name in header.identifiers)
-    specs = declared_specs(federation) | {column_key(n): ColumnSpec(kind=ID) for n in withheld}
+    specs = declared_specs(federation)
     specs |= {column_key(name): spec for name, spec in {**known, **counts}.items()}
+    specs |= {column_key(name): ColumnSpec(kind=ID) for name in withheld}
     by_name = {name: specs.get(column_key(name)) for name in names}
     found = {
         name: _declared_column(name, spec, rows, noise_in_a_bin(federation, len(names)))

@@ -10,7 +10,7 @@ from fedgen.tables.person.signs import FEW_VALUES
 from fedgen.tables.queries.frequent_values import ColumnValues, FrequentValues
 from fedgen.tables.queries.remaining_rows import RemainingRows
 from fedgen.tables.site_table import ColumnSelection
-from fedgen.tables.text.spellings import canonical
+from fedgen.text.spellings import canonical
 
 
 class SiteBySiteSurvey(Survey):

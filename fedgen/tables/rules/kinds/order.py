@@ -12,7 +12,7 @@ from fedgen.tables.kinds import Kind
 from fedgen.tables.read.expressions import quoted
 from fedgen.tables.rules.kinds.base import PairRule, RuleCounts, RuleText
 from fedgen.tables.rules.measures import CountedRows, Measures
-from fedgen.tables.text.dates import DAY
+from fedgen.text.dates import DAY
 
 
 @dataclass(frozen=True)

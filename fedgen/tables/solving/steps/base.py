@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedgen.tables.solving.rows import DrawnRows
-from fedgen.tables.text.dates import DAY
+from fedgen.text.dates import DAY
 
 _HOUR = 3600.0
 _MAX_HOURS, _MAX_DAYS = 23, 366

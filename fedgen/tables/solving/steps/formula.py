@@ -10,7 +10,7 @@ from fedgen.tables.rules.kinds import Formula
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows
 from fedgen.tables.solving.steps.base import Step, nearest_moments
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 # One round of the secant method solves a sum or a product. A divisor takes more.
 _SECANT_ROUNDS = 8

@@ -13,7 +13,7 @@ from fedgen.tables.recodings.combination import Combination
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows, as_floats
 from fedgen.tables.solving.steps.base import Step, nearest_moments
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.rounding import on_grid
 
 _QUANTILES = 10_000
 # An empty key has no entry if the rows too rare to be listed exceed this share of its own.

@@ -9,8 +9,8 @@ import numpy as np
 from fedgen.tables.rules.kinds import Order
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.dates import DAY
+from fedgen.text.rounding import on_grid
 
 _UP, _DOWN = 1, -1
 

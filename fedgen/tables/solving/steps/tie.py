@@ -9,9 +9,9 @@ from fedgen.tables.recodings.difference import BELOW, Difference
 from fedgen.tables.rules.terms import Term
 from fedgen.tables.solving.rows import DrawnRows
 from fedgen.tables.solving.steps.base import Step
-from fedgen.tables.text.dates import DAY
-from fedgen.tables.text.numbers import as_numbers
-from fedgen.tables.text.rounding import on_grid
+from fedgen.text.dates import DAY
+from fedgen.text.numbers import as_numbers
+from fedgen.text.rounding import on_grid
 
 # The distance in days from which a date may move to the part of the calendar that was drawn for it.
 _DAYS_FOR = {"time of day": 1, "weekday": 14, "day of month": 60, "month": 730}

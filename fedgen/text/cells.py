@@ -14,7 +14,7 @@ import pandas as pd
 from pandas.api import types
 
 from fedgen.errors import FedgenError
-from fedgen.tables.text.headers import tidy
+from fedgen.text.headers import tidy
 
 # These stand for a missing number or date. In a column of categories they are values.
 _NO_VALUE = re.compile(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from dateutil.parser import parserinfo
 
-from fedgen.tables.text.cells import means_missing
+from fedgen.text.cells import means_missing
 
 DAY = 86_400.0  # seconds
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from fedgen.tables.text import numbers
-from fedgen.tables.text.cells import spelled
+from fedgen.text import numbers
+from fedgen.text.cells import spelled
 
 _AROUND_DIGITS = re.compile(r"([^\d+-]*)[-+]?[\d.,' ]*\d(\D*)")
 _DAYS = [

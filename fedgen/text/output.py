@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from fedgen.tables.text.dtype_names import with_plain_zone
+from fedgen.text.dtype_names import with_plain_zone
 
 ARROW_DECIMAL = re.compile(r"decimal128\((\d+), (\d+)\)\[pyarrow\]")
 # What this pandas gives to text: object, or from version 3 on `str`.

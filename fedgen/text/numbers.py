@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fedgen.tables.text.cells import exact_numbers, means_missing
+from fedgen.text.cells import exact_numbers, means_missing
 
 Number = int | float
 

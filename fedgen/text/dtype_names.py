@@ -6,7 +6,7 @@ from datetime import timedelta, timezone
 import pandas as pd
 import pyarrow as pa
 
-from fedgen.tables.text.cells import as_text, from_values
+from fedgen.text.cells import as_text, from_values
 
 # Where a file that `fit` wrote keeps the dtypes and levels of the DataFrame that it stands for.
 ATTRIBUTE = "fedgen.dtypes"

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from fedgen.tables.text.dates import DAY
+from fedgen.text.dates import DAY
 
 # Coarsest first. A step of 0 stands for numbers that lie on no grid.
 NUMBER_STEPS = tuple(float(f"{m}e{e}") for e in range(3, -11, -1) for m in (5, 2.5, 2, 1))

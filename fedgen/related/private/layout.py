@@ -1,0 +1,150 @@
+"""How a private site's tables hang together, by `data.keys`, a database's constraints and headers.
+
+No row has a say, so the layout can leave the site without noise.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from fedgen.databases.definition import Definition
+from fedgen.errors import FedgenError
+from fedgen.progress import log
+from fedgen.related.keys import is_key_header, is_named_after, kept_columns, stated_links
+from fedgen.related.layout import Layout, Link, SideLink, Unique
+from fedgen.related.tree import (
+    all_ancestors,
+    header_of,
+    is_table_of_people,
+    often_named,
+    without_circles,
+)
+from fedgen.tables.keys.forms import Form
+from fedgen.tables.read import Table, column_key
+from fedgen.text.headers import find_column
+
+
+def layout_by_headers(
+    tables: Mapping[str, Table],
+    declared: Mapping[str, str | None],
+    definitions: Mapping[str, Definition],
+    person: str | None,
+) -> Layout:
+    stated, links = stated_links(tables, declared, definitions)
+    settled = {(table, columns[-1]) for table, columns in stated}
+    settled |= {(link.table, link.column) for link in links}
+    settled |= {(link.parent, link.parent_column) for link in links if not link.leading}
+    for link in _guessed({name: header_of(table) for name, table in tables.items()}):
+        is_declared = bool(definitions.get(link.table, Definition()).foreign_keys)
+        if (link.table, link.column) not in settled and not is_declared:
+            links.append(link)
+    links = without_circles(links, often_named(links))
+    ancestors = all_ancestors(tables, [link for link in links if link.table != link.parent])
+    top = _top(tables, links, ancestors, person)
+    tree = [top, *(name for name, above in ancestors.items() if top in above)]
+    _tell_of_others(sorted(tables.keys() - tree), links, tree, has_constraints=bool(definitions))
+    headers = {name: header_of(tables[name]) for name in tree}
+    layout = Layout(top=top, headers=headers, links=(), definitions=dict(definitions))
+    for name in tree:
+        layout = _with_table(layout, [k for k in links if k.table == name and k.parent in tree])
+    return _with_own_keys(tables, layout)
+
+
+def _guessed(headers: Mapping[str, tuple[str, ...]]) -> Iterator[Link]:
+    """A key belongs to the table that it is named after, or else to the one with fewest keys."""
+    keys = {
+        name: {column_key(c): c for c in header if is_key_header(c)}
+        for name, header in headers.items()
+    }
+    for name, of_table in keys.items():
+        for key, column in of_table.items():
+            holders = [other for other in keys if key in keys[other]]
+            fewest = min(len(keys[other]) for other in holders)
+            owners = [other for other in holders if is_named_after(column, other)]
+            owners = owners or [other for other in holders if len(keys[other]) == fewest]
+            by_id = [
+                o for o in keys if "id" in keys[o] and key != "id" and is_named_after(column, o)
+            ]
+            if len(by_id) == 1 and by_id != [name]:
+                yield Link(
+                    table=name, column=column, parent=by_id[0], parent_column=keys[by_id[0]]["id"]
+                )
+            elif len(owners) == 1 and owners != [name] and key != "id":
+                yield Link(
+                    table=name, column=column, parent=owners[0], parent_column=keys[owners[0]][key]
+                )
+
+
+def _top(
+    tables: Mapping[str, Table],
+    links: list[Link],
+    ancestors: Mapping[str, set[str]],
+    person: str | None,
+) -> str:
+    """The highest table that has the person, or whose key names one, or else the highest of all."""
+
+    def is_of_people(name: str) -> bool:
+        if person is not None:
+            return column_key(person) in map(column_key, tables[name].kinds)
+        keys = [column_key(link.parent_column) for link in links if link.parent == name]
+        return is_table_of_people(name, keys)
+
+    below = {name: sum(name in above for above in ancestors.values()) for name in tables}
+    top = max(list(filter(is_of_people, tables)) or tables, key=below.__getitem__)
+    if person is not None:
+        find_column(person, tables[top].kinds, f"The person is {person}, but the top table {top}")
+    return top
+
+
+def _tell_of_others(
+    others: list[str], links: list[Link], tree: list[str], *, has_constraints: bool
+) -> None:
+    apart = [name for name in others if all(link.parent != name for link in links)]
+    if len(tree) < 2 or (apart and not has_constraints):
+        name = (apart or others)[0]
+        raise FedgenError(
+            f"Under privacy=dp only headers can show keys, and none joins {name} to {tree[0]}. "
+            f"Give one, as in data.keys={{{name}.COLUMN: {tree[0]}.COLUMN}}."
+        )
+    if others:
+        log.warning(
+            "Under privacy=dp, samples have only the people's own tables, and not: %s.",
+            ", ".join(others),
+        )
+
+
+def _with_table(layout: Layout, links: list[Link]) -> Layout:
+    """Its parent is the lowest table that it names."""
+    upward = [link for link in links if link.table != link.parent]
+    if upward:
+        direct = max(upward, key=lambda link: len(layout.ancestors(link.parent)))
+        higher = [link for link in upward if link.parent in layout.ancestors(direct.parent)]
+        layout = layout.changed(links=(*layout.links, direct), repeated=(*layout.repeated, *higher))
+    side = []
+    for link in (link for link in links if link not in (*layout.links, *layout.repeated)):
+        shared = (a for a in layout.ancestors(link.table) if a in layout.ancestors(link.parent))
+        side.append(SideLink(**dict(link), scope=next(shared, None)))
+    return layout.changed(side=(*layout.side, *side))
+
+
+def _with_own_keys(tables: Mapping[str, Table], layout: Layout) -> Layout:
+    """A table's own key is withheld. Samples number their keys, unless a database wants text."""
+    identifiers, forms = {}, {}
+    for name in layout.tree:
+        definition, columns = layout.definition(name), layout.data_columns(name)
+        keys = [c for c in columns if is_key_header(c) and is_named_after(c, name)]
+        keys += [c for c in columns if column_key(c) == "id"]
+        if len(primary := kept_columns(tables[name], definition.primary_key)) == 1:
+            keys += [column for column in primary if column in columns]
+        if not columns and not layout.children(name):
+            raise FedgenError(f"The table {name} has only keys, so leave it out under privacy=dp.")
+        identifiers[name] = tuple(dict.fromkeys(keys))
+        made = {*keys, *(layout.keys(name) - layout.foreign_keys(name))}
+        forms[name] = {column: _form(definition, column) for column in sorted(made)}
+    unique = [Unique(table=name, columns=(c,)) for name in identifiers for c in identifiers[name]]
+    return layout.changed(identifiers=identifiers, forms=forms, unique=tuple(unique))
+
+
+def _form(definition: Definition, column: str) -> Form:
+    field = definition.fields.get(column)
+    if field is None or not field.is_text:
+        return Form(shape="integer", width=9).within(field.room if field else None)
+    return Form(shape="uuid") if field.type == "uuid" else Form().within(field.room)
