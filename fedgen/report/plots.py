@@ -46,7 +46,7 @@ def curves(
 ) -> bytes:
     """Each frame has a row a round and a column a trial. The band is one standard deviation."""
     longest = max(map(len, trials))
-    columns = max(1, min(4, 56 // (longest + 6)))
+    columns = max(1, min(5, 66 // (longest + 6)))
     height = 3.0 + 0.2 * -(-len(trials) // columns)
     with plot(file := io.BytesIO(), max(4.8, 0.075 * longest + 0.8), height, form) as axes:
         lines = {}

@@ -3,6 +3,8 @@
 They lie on `meta`, since PyTorch's backward pass on fake `cuda` tensors asks for a real GPU.
 """
 
+import copy
+
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -61,6 +63,25 @@ def test_a_rule_works_on_the_device_and_its_strategy_on_the_cpu(fake, name):
             total = RoundTotal(number, on_device(sent, "cpu"), on_device(extra, "cpu"))
             state, memory = strategy.step(state, total), on_device(rule.memory, "cpu")
         assert all(tensor.is_cpu for tensor in (state.weights | state.memory).values())
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["downstream=exquisitenet", "generator=conv_cvae", "generator=acgan", "generator=diffusion"],
+)
+def test_a_model_makes_its_tensors_on_its_own_device(fake, choice):
+    spec = ModelSpec.of(compose([choice]).stage(choice.partition("=")[0]))
+    built = spec.model_copy(update={"class_experts": False}).build(SCHEMA)
+    with fake:
+        moved = {id(buffer): buffer.to("meta") for buffer in built.buffers()}
+        moved |= {id(p): torch.nn.Parameter(p.detach().to("meta")) for p in built.parameters()}
+        model = copy.deepcopy(built, moved).train()
+        batch = examples().batch(torch.arange(4), model.device)
+        for objective in model.objectives():
+            gradients = torch.autograd.grad(
+                objective.loss(batch).mean(), objective.parameters, materialize_grads=True
+            )
+            assert {gradient.device.type for gradient in gradients} == {"meta"}
 
 
 def test_a_batch_reaches_a_gpu_without_a_wait(monkeypatch):
