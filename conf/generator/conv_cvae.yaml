@@ -10,5 +10,3 @@ model:
   kl_weight: 0.5
   prior_components: 40
   reconstruction: cross_entropy
-  grain: true
-  variety: true

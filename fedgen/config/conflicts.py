@@ -28,6 +28,9 @@ def _check_models(tree: Tree, typed_keys: Set[str]) -> None:
     generator, downstream = tree["generator"]["name"], tree["downstream"]["name"]
     if generator == "marginals" and tree["privacy"]["name"] != "dp":
         raise FedgenError("generator=marginals is fitted to noisy counts, so it needs privacy=dp.")
+    for option in ("grain", "variety"):
+        if generator in ("vae", "cvae", "conv_cvae") and tree["generator"]["model"].get(option):
+            raise FedgenError(f"New models have no generator.model.{option}. Leave the key out.")
     if generator == downstream == "none":
         raise FedgenError("generator=none and downstream=none leave nothing to train.")
     if downstream == "none":

@@ -11,16 +11,14 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from fedgen.config.settings import Section
-from fedgen.images.models.grain import Grain
 from fedgen.images.models.latent_prior import STEPS, LatentPrior
-from fedgen.images.models.variety import Variety
+from fedgen.images.models.retired import Grain, Variety
 from fedgen.learning.examples import Batch, Examples
 from fedgen.learning.model import ImageGenerator, Objective, intensities
 from fedgen.tensors import Tensors, prefixed, under
 
 # Bounds the memory that one class takes at a site. Past it, every n-th image counts.
 _MAX_ROWS_IN_SUMS = 20_000
-_SAMPLES_FOR_VARIETY = 256
 
 
 class Autoencoder(ImageGenerator):
@@ -30,6 +28,7 @@ class Autoencoder(ImageGenerator):
         kl_weight: NonNegativeFloat
         prior_components: NonNegativeInt
         reconstruction: Literal["cross_entropy", "squared"] = "cross_entropy"
+        # True only in the files of earlier releases.
         grain: bool = False
         variety: bool = False
 
@@ -101,8 +100,8 @@ class Autoencoder(ImageGenerator):
                 batches = [
                     self._reconstructed(batch) for batch in of_condition.in_order(self.device)
                 ]
-                codes, decoded, residuals = map(torch.cat, zip(*batches, strict=True))
-                sums = self._prior(condition).sums(codes, decoded, residuals, step, min_count)
+                codes, residuals = map(torch.cat, zip(*batches, strict=True))
+                sums = self._prior(condition).sums(codes, residuals, step, min_count)
                 totals |= prefixed(f"{condition}.", sums)
         return totals
 
@@ -110,8 +109,6 @@ class Autoencoder(ImageGenerator):
     def refit(self, totals: Tensors, step: int) -> None:
         for condition in range(self.conditions):
             self._prior(condition).refit(under(f"{condition}.", totals), step)
-            if self.variety and step == STEPS - 1:
-                self.variety.refit(condition, self._from_prior(condition, _SAMPLES_FOR_VARIETY))
 
     def _from_prior(self, condition: int, count: int) -> Tensor:
         conditions = torch.full((count,), condition, device=self.device)
@@ -119,12 +116,11 @@ class Autoencoder(ImageGenerator):
             count, partial(self._mean_image, conditions=conditions)
         )
 
-    def _reconstructed(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The images' codes, what the decoder makes of those, and what it leaves out."""
+    def _reconstructed(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The images' codes, and what the decoder leaves out."""
         images, conditions = intensities(batch.features), self._conditions(batch.labels)
         codes = self.encode(images, conditions).chunk(2, dim=1)[0]
-        decoded = self._mean_image(codes, conditions)
-        return codes, decoded, images.flatten(1) - decoded
+        return codes, images.flatten(1) - self._mean_image(codes, conditions)
 
     def _mean_image(self, codes: Tensor, conditions: Tensor) -> Tensor:
         return self.decode(codes, conditions).sigmoid()

@@ -2,8 +2,7 @@
 
 An image x has a code z and a residual r = x - decode(z). The vector v = [z, r Q] joins the code
 with the residual's main directions Q. The prior is a mixture of low-rank Gaussians over v, so a
-sample decode(z) + (r Q) Q^T gets back the detail that the decoder blurs. With a `Grain`, samples
-also vary in contrast, and get the finer detail that Q leaves out.
+sample decode(z) + (r Q) Q^T gets back the detail that the decoder blurs.
 
 It is fitted from sums alone. Step 0 places the components, the next steps are k-means on z, each
 with a power iteration for Q, and the last step takes each component's mean and covariance.
@@ -16,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedgen.images.models.grain import Grain
+from fedgen.images.models.retired import Grain
 from fedgen.tensors import Tensors
 
 STEPS = 5
@@ -24,8 +23,6 @@ _DIRECTIONS = 176
 _RANK = 64
 # A component gets about this many rows from a typical site, so that no sum describes a few images.
 _ROWS_PER_SITE = 50
-# Photographs vary more in contrast than a Gaussian's draws. This is the deviation of its logarithm.
-_CONTRAST_SPREAD = 0.25
 
 
 class LatentPrior(nn.Module):
@@ -59,12 +56,9 @@ class LatentPrior(nn.Module):
         else:
             shapes = {"count": (components,), "sum": (components, size)}
             shapes["outer"] = (components, size, size)
-        of_grain = self.grain.zero_sums() if self.grain and step == STEPS - 1 else {}
-        return {name: torch.zeros(shape) for name, shape in shapes.items()} | of_grain
+        return {name: torch.zeros(shape) for name, shape in shapes.items()}
 
-    def sums(
-        self, codes: Tensor, decoded: Tensor, residuals: Tensor, step: int, min_count: int
-    ) -> Tensors:
+    def sums(self, codes: Tensor, residuals: Tensor, step: int, min_count: int) -> Tensors:
         if step == 0:
             count = torch.tensor(float(len(codes)))
             moments = torch.stack([codes.sum(0), codes.square().sum(0)])
@@ -81,11 +75,7 @@ class LatentPrior(nn.Module):
             return {"count": members.sum(1), "sum": members @ codes, "power": power}
         joint = torch.cat([codes, projected], 1)
         outer = torch.stack([joint[is_member].T @ joint[is_member] for is_member in members.bool()])
-        sums = {"count": members.sum(1), "sum": members @ joint, "outer": outer}
-        if self.grain:
-            detail = projected @ self.basis.T
-            sums |= self.grain.sums(decoded + detail, residuals - detail)
-        return sums
+        return {"count": members.sum(1), "sum": members @ joint, "outer": outer}
 
     def refit(self, totals: Tensors, step: int) -> None:
         count = totals["count"]
@@ -103,8 +93,6 @@ class LatentPrior(nn.Module):
         variances, axes = torch.linalg.eigh(covariance - means[:, :, None] * means[:, None, :])
         factors = (axes * variances.clamp(min=0).sqrt()[:, None, :]).mT[:, -_RANK:]
         self.weights, self.means, self.factors = count[used], means, factors.contiguous()
-        if self.grain:
-            self.grain.refit(totals)
 
     def _place(self, totals: Tensors) -> None:
         typical_site = float(totals["count_squared"] / totals["count"])
@@ -124,7 +112,7 @@ class LatentPrior(nn.Module):
         joint = self.means[chosen]
         noise = torch.randn(count, self.factors.shape[1], device=device)
         if self.grain:
-            noise *= (_CONTRAST_SPREAD * (torch.randn_like(noise[:, :1]) - _CONTRAST_SPREAD)).exp()
+            noise = self.grain.with_contrast(noise)
         for component, factor in enumerate(self.factors):
             is_chosen = chosen == component
             joint[is_chosen] += noise[is_chosen] @ factor

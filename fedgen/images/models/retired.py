@@ -1,7 +1,6 @@
-"""Makes a class's samples differ as photographs do: in pose, and in where their detail lies.
+"""Changes to a VAE's samples that only the model files of earlier releases have.
 
-A Gaussian's draw blends many images, so each has its class's average texture all over. A classifier
-that is trained on such samples relies on that texture, which a single photograph does not have.
+No new model gets them, since a classifier gained no more from them than seeds differ.
 """
 
 import torch
@@ -10,18 +9,51 @@ from torch import Tensor, nn
 
 from fedgen.images.models.convolutions import Shape
 
+_AXES = (1, 2, 3)
+# Grain grows with this power of an image's busyness.
+_CONTRAST = 1.5
+# The deviation of the logarithm of a sample's contrast.
+_CONTRAST_SPREAD = 0.25
 # Detail is what an image of this many pixels a side cannot hold.
 _COARSE_SIDE = 8
 # The detail's gain is drawn at this many points a side, with this deviation of its logarithm.
 _GAIN_POINTS, _GAIN_SPREAD = 5, 0.5
 # The deviation of each entry of the affine map, which turns a sample by about four degrees.
 _POSE_SPREAD = 0.1
-# A class is left alone if its mean has this share of the detail, since its outlines are then fixed.
-_ALIGNED_SHARE = 0.15
+
+
+class Grain(nn.Module):
+    """Noise with a fitted spectrum, where an image is busy. Images are (N, C * H * W)."""
+
+    amplitudes: Tensor  # of each frequency, at a busyness of 1
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.register_buffer("amplitudes", torch.zeros(shape))
+
+    def with_contrast(self, noise: Tensor) -> Tensor:
+        """Scales each row of the prior's draws."""
+        logarithms = _CONTRAST_SPREAD * (torch.randn_like(noise[:, :1]) - _CONTRAST_SPREAD)
+        return noise * logarithms.exp()
+
+    def added_to(self, smooth: Tensor) -> Tensor:
+        white = torch.fft.fftn(torch.randn_like(smooth).view(-1, *self.shape), dim=_AXES)
+        noise = torch.fft.ifftn(white * self.amplitudes, dim=_AXES).real
+        return smooth + (noise * self._busyness(smooth).sqrt()).flatten(1)
+
+    def _busyness(self, flat: Tensor) -> Tensor:
+        """How much the pixels around each one differ, in percent of the range. (N, 1, H, W)."""
+        images = 100 * flat.view(-1, *self.shape)
+        return _blurred((images - _blurred(images)).square().mean(1, keepdim=True)) ** _CONTRAST
+
+
+def _blurred(images: Tensor) -> Tensor:
+    return F.avg_pool2d(images, 3, stride=1, padding=1, count_include_pad=False)
 
 
 class Variety(nn.Module):
-    """Images are (N, C * H * W)."""
+    """Uneven detail, and a small change of pose. Images are (N, C * H * W)."""
 
     strengths: Tensor  # for each condition, from 0 if it is aligned to 1
 
@@ -29,11 +61,6 @@ class Variety(nn.Module):
         super().__init__()
         self.shape = shape
         self.register_buffer("strengths", torch.zeros(conditions))
-
-    def refit(self, condition: int, samples: Tensor) -> None:
-        detail = _detail(samples.view(-1, *self.shape))
-        share = detail.mean(0).square().mean() / detail.square().mean()
-        self.strengths[condition] = (1 - share / _ALIGNED_SHARE).nan_to_num(0).clamp(min=0)
 
     def varied(self, samples: Tensor, condition: int) -> Tensor:
         if not (strength := float(self.strengths[condition])):
