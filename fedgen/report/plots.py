@@ -25,6 +25,7 @@ _STYLE: Any = {
 }
 _MARKERS = "os^vDPX*"
 _MAX_TICKS = 25
+_MAX_LEGEND_COLUMNS = 4
 # From `png` or `pdf` to the file.
 Drawing = Callable[[str], bytes]
 
@@ -45,10 +46,8 @@ def curves(
     title: str, trials: Mapping[str, pd.DataFrame], x_label: str, y_label: str, form: str = "png"
 ) -> bytes:
     """Each frame has a row a round and a column a trial. The band is one standard deviation."""
-    longest = max(map(len, trials))
-    columns = max(1, min(5, 66 // (longest + 6)))
-    height = 3.0 + 0.2 * -(-len(trials) // columns)
-    with plot(file := io.BytesIO(), max(4.8, 0.075 * longest + 0.8), height, form) as axes:
+    width = max(4.8, 0.075 * max(map(len, trials)) + 0.8)
+    with plot(file := io.BytesIO(), width, form=form) as axes:
         lines = {}
         for number, (label, values) in enumerate(trials.items()):
             if values.empty:
@@ -65,10 +64,21 @@ def curves(
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(alpha=0.25)
         if len(trials) > 1:
-            axes.figure.legend(
-                lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False
-            )
+            _add_legend(axes.figure, lines)
     return file.getvalue()
+
+
+def _add_legend(figure: Any, lines: Mapping[str, Any]) -> None:
+    """Below the plot, in as many columns as fit."""
+    for columns in range(min(len(lines), _MAX_LEGEND_COLUMNS), 0, -1):
+        legend = figure.legend(
+            lines.values(), lines, loc="outside lower center", ncols=columns, frameon=False
+        )
+        box = legend.get_window_extent()
+        if box.width <= figure.bbox.width or columns == 1:
+            figure.set_figheight(figure.get_figheight() + box.height / figure.dpi)
+            return
+        legend.remove()
 
 
 def bars(title: str, means: pd.Series, deviations: pd.Series, form: str = "png") -> bytes:
