@@ -107,7 +107,7 @@ def _without_summaries(table: FoundTable, origin: str) -> FoundTable:
     if not is_summary.any():
         return table
     log.warning(
-        "%s: left out %d rows that sum up the rows above them. The first is in line %d.",
+        "%s: left out %d rows that sum up other rows. The first is in line %d.",
         *(origin, is_summary.sum(), table.lines[is_summary][0]),
     )
     kept = (column[~is_summary].reset_index(drop=True) for column in table.columns)

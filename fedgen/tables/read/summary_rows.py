@@ -1,17 +1,18 @@
-"""Finds the rows that sum up the rows above them, whatever their label.
+"""Finds the rows that sum up the rows above or below them, whatever their label.
 
 Evidence counts by how unlikely it is by chance, in bits. So 1, 2, 3 has no total.
 """
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from fedgen.text import numbers
 from fedgen.text.cells import by_row
+from fedgen.text.dates import is_date
 
 _TOTAL = (
     r"(grand |sub-?|sous-)?(totals?|totaal|totale)|total g[eé]n[eé]ral|sum"
@@ -47,11 +48,26 @@ def summary_rows(columns: Sequence[pd.Series]) -> np.ndarray:
     """Returns whether each row is a subtotal, a total, a mean or the like."""
     sheet = _Sheet(columns)
     bits = sheet.evidence()
-    is_summary = sheet.labelled_summaries()
+    is_summary = sheet.labelled_summaries(bits) | _shown_by_numbers(sheet, bits)
+    # A pivot table has each subtotal above its rows, and the total of all at its end.
+    upwards = np.flatnonzero(~is_summary)[::-1]
+    if len(upwards) and (is_above := _sums(sheet.of_rows(upwards))).any():
+        is_summary[upwards] = is_above
+        records = np.flatnonzero(~is_summary)
+        is_summary[records] = _sums(sheet.of_rows(records))
+    return is_summary
+
+
+def _sums(sheet: "_Sheet") -> np.ndarray:
+    bits = sheet.evidence()
+    return _shown_by_numbers(sheet, np.where(sheet.is_sum, bits, np.nan))
+
+
+def _shown_by_numbers(sheet: "_Sheet", bits: np.ndarray) -> np.ndarray:
+    is_summary = bits >= _BITS_IN_ALL
     is_clear = bits >= _BITS_A_ROW
     if sheet.is_sum[is_clear].sum() > 1 and bits[is_clear & sheet.is_sum].sum() >= _BITS_IN_ALL:
         is_summary |= is_clear & sheet.is_sum
-    is_summary |= bits >= _BITS_IN_ALL
     for marks in sheet.marks:
         is_summary |= _marked_as_summaries(marks, bits)
     return is_summary
@@ -71,13 +87,16 @@ def _marked_as_summaries(marks: np.ndarray, bits: np.ndarray) -> np.ndarray:
 
 
 class _Sheet:
-    def __init__(self, columns: Sequence[pd.Series]) -> None:
+    def __init__(self, columns: Sequence[pd.Series], parsed: np.ndarray | None = None) -> None:
         self._columns, self._rows = columns, len(columns[0])
-        is_numeric = [_holds_numbers(column) for column in columns]
+        is_numeric = [_holds(numbers.is_number, column) for column in columns]
         numeric = [c for c, is_one in zip(columns, is_numeric, strict=True) if is_one]
         texts = [c for c, is_one in zip(columns, is_numeric, strict=True) if not is_one]
-        values = [_numbers_of(column) for column in numeric[:_MAX_COLUMNS]]
-        self._numbers = np.array(values).reshape(len(values), self._rows).T
+        if parsed is None:
+            values = [_numbers_of(column) for column in numeric[:_MAX_COLUMNS]]
+            parsed = np.array(values).reshape(len(values), self._rows).T
+        self._numbers = parsed
+        self._dates = [column for column in texts[:_MAX_COLUMNS] if _holds(is_date, column)]
         self._sums_above = np.nancumsum(self._numbers, 0) - np.nan_to_num(self._numbers)
         self._labels = [c.cat.codes.to_numpy(np.intp) + 1 for c in texts[:_MAX_COLUMNS]]
         self._run_starts = list(map(_run_starts, self._labels[:2]))
@@ -87,7 +106,11 @@ class _Sheet:
         # Whether a row that `evidence` has matched holds a sum.
         self.is_sum = np.zeros(self._rows, bool)
 
-    def labelled_summaries(self) -> np.ndarray:
+    def of_rows(self, rows: np.ndarray) -> "_Sheet":
+        columns = [column.take(rows).reset_index(drop=True) for column in self._columns]
+        return _Sheet(columns, self._numbers[rows])
+
+    def labelled_summaries(self, bits: np.ndarray) -> np.ndarray:
         """A word such as Total may be a category, but then other rows look like its rows."""
         has_label = np.zeros(self._rows, bool)
         for column in self._columns[:2]:
@@ -103,7 +126,10 @@ class _Sheet:
             is_apart = ~np.isin(self._gaps, self._gaps[records])
             is_apart[records[-1] :] |= not has_label[: records[-1]].any()
             for row in np.flatnonzero(has_label & is_apart).tolist():
-                found[row] = says_it_is_summary(self._texts_of(row))
+                texts = self._texts_of(row)
+                # Among the records, SD or Sum may be a state or a name.
+                is_borne_out = row > records[-1] or bits[row] >= 0 or _names_a_total(texts)
+                found[row] = is_borne_out and says_it_is_summary(texts)
         return found
 
     def evidence(self) -> np.ndarray:
@@ -116,15 +142,21 @@ class _Sheet:
             blocks = self._blocks(row, starts, is_record)
             found, is_sum = max((self._match(row, block) for block in blocks), default=(-1, False))
             # Many a record has the least or the usual value of each column.
-            if found >= _BITS_A_ROW or (found >= 0 and is_odd[row]):
+            is_match = found >= _BITS_A_ROW or (found >= 0 and is_odd[row])
+            if is_match and not self._has_own_date(row):
                 bits[row], self.is_sum[row], is_record[row] = found, is_sum, False
                 starts.append(row + 1)
-            misses = 0 if found >= 2 * _BITS_A_ROW else misses + 1
+            misses = 0 if bits[row] >= 2 * _BITS_A_ROW else misses + 1
             if misses == _MAX_MISSES:
                 is_tried = is_last
             if misses > 2 * _MAX_MISSES:
                 row = max(row, self._rows - _FOOTER_ROWS - 1)
         return bits
+
+    def _has_own_date(self, row: int) -> bool:
+        """A payment may equal the charges above it, but a summary has no date but its group's."""
+        pairs = ((column[row], column[row - 1]) for column in self._dates)
+        return any(pd.notna(cell) and cell != above and is_date(cell) for cell, above in pairs)
 
     def _odd_rows(self) -> np.ndarray:
         """Rows that lack cells which most have, or stand alone in a column that is sorted."""
@@ -179,6 +211,10 @@ class _Sheet:
         return ["" if pd.isna(column[row]) else column[row] for column in self._columns]
 
 
+def _names_a_total(texts: Sequence[str]) -> bool:
+    return any(word in text.lower() for text in texts for word in ("total", "summe", "gesamt"))
+
+
 def _bits_of_sum(cell: float, values: np.ndarray) -> float | None:
     terms, error, unit = np.count_nonzero(values), abs(cell - values.sum()), _unit(cell)
     if error > min(unit, 1) / 2:
@@ -186,9 +222,16 @@ def _bits_of_sum(cell: float, values: np.ndarray) -> float | None:
         unit = min(1, unit, *map(_unit, values[:_MIN_TERMS])) * (1 + 2 * math.sqrt(terms))
         if 2 * error > unit or terms < _MIN_TERMS or abs(cell) <= abs(values).max():
             return None
-    if terms < _MIN_TERMS or (values == cell).any():
+    if terms < _MIN_TERMS or _doubles(np.append(values, cell)):
         return 0
-    return math.log2(max(1, abs(cell) / unit * (terms - 2)))
+    # One large value among small ones is nearly their sum, and a record may be near that value.
+    distance = min(abs(cell), abs(values - cell).min())
+    return math.log2(max(1, distance / unit * (terms - 2)))
+
+
+def _doubles(values: np.ndarray) -> bool:
+    """In a series of doses or dilutions, each value is nearly the sum of those before it."""
+    return bool(np.allclose(values[-2:], 2 * values[-3:-1], rtol=0.01))
 
 
 def _bits_of_statistic(cell: float, values: np.ndarray) -> float | None:
@@ -197,13 +240,16 @@ def _bits_of_statistic(cell: float, values: np.ndarray) -> float | None:
     unit, ordered = _unit(cell), np.sort(values)
     statistics = [len(values), ordered[0], ordered[-1], np.median(ordered), values.mean()]
     statistics += [values.std(), values.std(ddof=1)]
-    if min(abs(cell - statistic) for statistic in statistics) > 0.5001 * min(unit, 1):
+    rounding = 0.5001 * min(unit, 1)
+    if min(abs(cell - statistic) for statistic in statistics) > rounding:
         return None
     # A record may well hold the least or the median of a column, so only new values count.
-    if len(values) < _MIN_TERMS or (values == cell).any():
+    if len(values) < _MIN_TERMS or abs(values - cell).min() <= rounding:
         return 0
     spread = ordered[len(values) * 3 // 4] - ordered[len(values) // 4]
-    return math.log2(max(1, spread / unit))
+    # Nor is a record likely to be the first with one more decimal.
+    is_finer = unit < 1 and np.allclose(values, values.round(round(-math.log10(unit)) - 1), 0)
+    return math.log2(max(1, spread / unit) * (len(values) if is_finer else 1))
 
 
 def _unit(number: float) -> float:
@@ -224,10 +270,10 @@ def _gap_patterns(columns: Sequence[pd.Series]) -> np.ndarray:
     return pd.factorize(pd.util.hash_pandas_object(gaps, index=False))[0]
 
 
-def _holds_numbers(column: pd.Series) -> bool:
+def _holds(fits: Callable[[str], bool], column: pd.Series) -> bool:
     texts = column.cat.categories
     sample = texts[:: max(1, len(texts) // _SAMPLE)]
-    return 2 * sum(map(numbers.is_number, sample)) > len(sample)
+    return 2 * sum(map(fits, sample)) > len(sample)
 
 
 def _numbers_of(column: pd.Series) -> np.ndarray:

@@ -142,3 +142,49 @@ def test_a_private_site_leaves_out_what_one_row_shows_to_be_a_summary(tmp_path):
     summaries = "Subtotal,,133\nA Subtotal,,133\nZwischensumme,,9\n,Total,279\nMean,,69.75\nSD,,8\n"
     (path := tmp_path / "rows.csv").write_text(f"ward,sex,pulse\n{summaries}{kept}")
     assert read_site_table(path, None).frame["pulse"].tolist() == ["61", "72", "80", "66"]
+
+
+@pytest.mark.parametrize("label", ["Grand Total", "Yhteensä"])
+def test_a_pivot_table_has_its_subtotals_above_their_rows(tmp_path, label):
+    frame, parts = records(), []
+    for ward, group in frame.groupby("ward"):
+        parts += [summary(group, {"ward": ward}, "sum"), group]
+    total = summary(frame, {"ward": label}, "sum")
+    for report in ([*parts, total], [total, frame]):
+        assert_reads_as(saved(pd.concat(report)[frame.columns], tmp_path), frame)
+
+
+def test_a_mean_of_one_column_is_no_record(tmp_path):
+    frame = records()
+    mean = summary(frame[["pulse"]], {"ward": "Average"}, "mean").round(1)
+    assert_reads_as(saved(pd.concat([frame, mean]), tmp_path), frame)
+
+
+def test_a_payment_of_the_charges_above_it_is_a_record(tmp_path):
+    charges = records()[["ward", "cost"]].assign(ward=np.repeat(list("ABCDEF"), 10), entry="charge")
+    ledger = with_rows_below_groups(
+        charges, lambda rows: [summary(rows, {"ward": rows.ward.iloc[0], "entry": "paid"}, "sum")]
+    )
+    ledger["day"] = pd.date_range("2024-01-01", periods=len(ledger))
+    assert len(read_table(saved(ledger, tmp_path))) == len(ledger)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_doses_that_double_are_records(tmp_path, step):
+    assert (
+        len(read_table(saved(pd.DataFrame({"dose": 2 ** np.arange(20)[::step]}), tmp_path))) == 20
+    )
+
+
+@pytest.mark.parametrize("word", ["SD", "Sum", "Median"])
+def test_a_record_with_a_gap_may_be_named_like_a_summary(tmp_path, word):
+    frame = records()
+    frame.loc[30, ["ward", "sex"]] = [word, None]
+    assert_reads_as(saved(frame, tmp_path), frame)
+
+
+@pytest.mark.parametrize(
+    "amounts", [[1.5, 1, 262144, -1, 262145], [1e6, 2e6, 0.6, 9e6, 1]], ids=str
+)
+def test_a_record_that_is_near_another_sums_up_nothing(tmp_path, amounts):
+    assert len(read_table(saved(pd.DataFrame({"amount": amounts}), tmp_path))) == len(amounts)
