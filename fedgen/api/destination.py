@@ -37,6 +37,8 @@ def check_destination(output: Path, model: Path) -> None:
 
 def _data_paths(folder: Path) -> list[Path]:
     with suppress(FedgenError, OSError):
-        data = RunFolder(folder).settings().data
-        return [path.resolve() for path in (data.path, data.test_path) if path is not None]
+        run = RunFolder(folder)
+        data = run.settings().data
+        paths = (data.path, data.test_path, *run.given_files())
+        return [path.resolve() for path in paths if path is not None]
     return []

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedgen.api.sites import ImageSite, PathLike, RelatedSite, TableSite, as_list, staged
+from fedgen.api.sites import (
+    ImageSite,
+    PathLike,
+    RelatedSite,
+    TableSite,
+    as_list,
+    files_among,
+    staged,
+)
 from fedgen.errors import FedgenError
 from fedgen.registry import passing
 
@@ -53,6 +61,8 @@ def run(
 
         with calling(callback):
             folder = start(settings)
+    if files := files_among(sites) + files_among(test):
+        folder.record_given_files(files)
     return RunResult(folder.path, folder.metrics())
 
 

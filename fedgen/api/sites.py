@@ -36,6 +36,18 @@ def as_list(sites: Any) -> list[Any]:
     return list(sites) if is_list else [sites]
 
 
+def files_among(sites: Any) -> list[Path]:
+    """Of one site or a list. A database's URL may hold a password, and is no file."""
+    from fedgen.images.read.arrays import is_pair
+
+    if isinstance(sites, str | os.PathLike):
+        return [as_path(sites).resolve()] if as_path(sites).exists() else []
+    parts = list(sites.values()) if isinstance(sites, Mapping) else sites
+    if not isinstance(parts, list | tuple) or is_pair(parts):
+        return []
+    return [path for part in parts for path in files_among(part)]
+
+
 def _partitions(partitioner: Any) -> list[Any]:
     """Of a partitioner or a `FederatedDataset` of flwr-datasets."""
     if hasattr(partitioner, "partitioners"):

@@ -120,6 +120,13 @@ class RunFolder:
     def record_sites(self, sites: list[dict[str, Any]]) -> None:
         self._record(sites=sites)
 
+    def given_files(self) -> list[Path]:
+        """What Python's `sites=` named. The settings name only copies of them."""
+        return list(map(Path, self._read_identity().get("given_files", [])))
+
+    def record_given_files(self, paths: list[Path]) -> None:
+        self._record(given_files=list(map(str, paths)))
+
     def _record(self, **fields: Any) -> None:
         write_atomically(self._identity, json.dumps(self._read_identity() | fields))
 

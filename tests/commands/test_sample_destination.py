@@ -21,6 +21,13 @@ def test_samples_replace_earlier_ones_but_no_real_data(cli, tmp_path):
         assert cli("sample", run, "-n", 5, "-o", tmp_path / "out.csv")[0] == 0
 
 
+def test_samples_replace_no_file_that_python_was_given(cli, tmp_path):
+    hospital(40, 1)["patients"].to_csv(site := tmp_path / "north.csv", index=False)
+    fedgen.fit([site], f"output_dir={tmp_path / 'run'}", *QUICK)
+    code, said = cli("sample", tmp_path / "run", "-n", 5, "-o", site)
+    assert code == 1 and "real data" in " ".join(said.split())
+
+
 def test_related_samples_go_to_any_folder_without_their_files(cli, tmp_path, monkeypatch):
     tables = hospital(40, 1)
     fedgen.fit([tables], *QUICK).save(tmp_path / "model.safetensors")
