@@ -12,12 +12,24 @@ from fedgen.text.cells import spelled
 _AROUND_DIGITS = re.compile(r"([^\d+-]*)[-+]?[\d.,' ]*\d(\D*)")
 _DAYS = [
     mark.join(parts)
-    for mark in "./-"
+    for mark in (".", "/", "-", "")
     for year in ("%Y", "%y")
     for parts in (("%d", "%m", year), ("%m", "%d", year), (year, "%m", "%d"))
 ]
-_WORDED_DAYS = ["%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
-_TIMES = ["", " %H:%M", " %H:%M:%S", "T%H:%M", "T%H:%M:%S", " %I:%M %p"]
+_WORDED_DAYS = [
+    pattern.format(month=month, year=year)
+    for pattern in (
+        "%d {month} {year}",
+        "%d-{month}-{year}",
+        "%d{month}{year}",
+        "{month} %d, {year}",
+    )
+    for month in ("%b", "%B")
+    for year in ("%Y", "%y")
+]
+_CLOCKS = ["%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%SZ"]
+_TIMES = ["", *(mark + clock for mark in (" ", "T", ", ", ":") for clock in _CLOCKS)]
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _FIRST_ZERO = re.compile(r"\b0(?=\d)")
 
 
@@ -44,18 +56,29 @@ def writer_like(given: Examples, habits: Habits) -> Callable[[Any], str]:
     amounts = (text for text, value in given.items() if isinstance(value, int | float))
     units = {found.groups() for text in amounts if (found := _AROUND_DIGITS.fullmatch(text))}
     before, after = units.pop() if len(units) == 1 else ("", "")
+    decimals = _fixed_decimals(given, point)
+    is_upper = all(map(str.isupper, given))
 
     def write(value: Any) -> str:
         text = spelled(value)
-        if isinstance(value, datetime) and pattern:
-            return value.strftime("".join(pattern))
+        if pattern and _ISO_DAY.match(text):  # Among dates with a zone, it comes as text.
+            text = datetime.fromisoformat(text).strftime("".join(pattern))
+            return text.upper() if is_upper else text
         if isinstance(value, datetime) and habits.day and not given:
             return text.replace(value.date().isoformat(), value.strftime(habits.day))
         if isinstance(value, int | float):
+            if decimals and round(value, decimals) == value:
+                text = f"{value:.{decimals}f}"
             return before + text.replace(".", point) + after
         return text
 
     return write
+
+
+def _fixed_decimals(given: Examples, point: str) -> int:
+    """Returns 2 for a column such as 10.40 and 3.00, and 0 where the cells differ in this."""
+    counts = {len(re.sub(r"\D", "", text.partition(point)[2])) for text in given}
+    return counts.pop() if len(counts) == 1 else 0
 
 
 def _has_decimal_commas(given: Examples) -> bool | None:
@@ -80,4 +103,4 @@ def _date_pattern(given: Examples) -> tuple[str, str] | None:
 
 
 def _unpadded(text: str) -> str:
-    return _FIRST_ZERO.sub("", text)
+    return _FIRST_ZERO.sub("", text).lower()

@@ -6,6 +6,7 @@ import itertools
 import re
 import warnings
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from fedgen.progress import log
 from fedgen.tables.read.files import FORMATS, check_workbook_size, format_of
 from fedgen.tables.read.header import Row
 from fedgen.text.cells import spelled
-from fedgen.text.headers import check_width
+from fedgen.text.headers import check_width, column_key
 
 # In this order, after a byte-order mark. Statistical detectors misread tables, which hold few
 # words, and could read one category differently at two sites.
@@ -28,6 +29,7 @@ _DELIMITERS = [",", ";", "\t", "|"]
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 60, 30_000
 _LONG_RUN = re.compile(r'([^,;\t|"\r\n]{40})[^,;\t|"\r\n]+')
 _MERGED = re.compile(rb'mergeCell\s+ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_FORMATTED_ROWS = 1000
 LONGEST_CELL = 2**24
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]')
 
@@ -183,3 +185,22 @@ def _cell_text(cell: Any) -> str:
         return str(value).zfill(len(cell.number_format))
     # Excel shows 15 digits, and hides the rounding errors beyond them.
     return spelled(float(f"{value:.15g}") if isinstance(value, float) else value)
+
+
+def number_formats(content: bytes) -> dict[str, str]:
+    """How a workbook shows the numbers and dates below a name, by that name's `column_key`."""
+    import openpyxl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    formats: dict[str, str] = {}
+    for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+        sheet.reset_dimensions()
+        names = defaultdict[int, list[str]](list)
+        for cell in itertools.chain.from_iterable(sheet.iter_rows(max_row=_FORMATTED_ROWS)):
+            if isinstance(cell.value, str):
+                names[cell.column].append(column_key(cell.value))
+            elif cell.value is not None:
+                formats = dict.fromkeys(names.pop(cell.column, ()), cell.number_format) | formats
+    return formats

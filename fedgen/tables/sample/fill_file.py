@@ -11,7 +11,7 @@ from fedgen.files import atomic_path
 from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.models.base import TableGenerator
 from fedgen.tables.read import Table, column_key, read_table
-from fedgen.tables.read.files import TEXT
+from fedgen.tables.read.files import TEXT, WORKBOOK
 from fedgen.tables.read.frame_file import storable
 from fedgen.tables.sample.fill import fill_frame
 from fedgen.tables.sample.writers import _escape_formula, _fits_a_sheet, writer_for
@@ -39,7 +39,12 @@ def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> N
             if suffix == ".csv" or not _may_be_typed(table, name, columns.get(column_key(name))):
                 filled[name] = _as_written(table, name, filled[name], habits)
     with atomic_path(output) as scratch:
-        _write(filled, scratch, suffix, delimiter, _encoding_after(source))
+        if suffix == ".csv":
+            _write_csv(filled, scratch, delimiter, _encoding_after(source))
+        elif suffix == ".parquet":
+            _write_parquet(filled, scratch)
+        else:
+            _write_workbook(filled, scratch, _number_formats(source))
 
 
 def _texts(table: Table, name: str) -> pd.Series:
@@ -111,20 +116,31 @@ def _csv_text(cell: Any) -> str:
     return text if numbers.is_number(text) else _escape_formula(text)
 
 
-def _write(frame: pd.DataFrame, path: Path, suffix: str, delimiter: str, encoding: str) -> None:
-    if suffix == ".parquet":
-        frame.apply(
-            lambda column: storable(column) if column.dtype == object else column
-        ).to_parquet(path)
-    elif suffix == ".csv":
-        texts = frame.astype(object).map(_csv_text, "ignore")
-        texts.rename(columns=_escape_formula).to_csv(
-            path, sep=delimiter, index=False, lineterminator="\n", encoding=encoding
-        )
-    else:
-        with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
-            cells = frame.astype(object).map(lambda c: c if _fits_a_sheet(c) else str(c), "ignore")
-            cells.to_excel(book, sheet_name="filled", index=False)
-            for row in book.sheets["filled"]:
-                for cell in (cell for cell in row if isinstance(cell.value, str)):
+def _number_formats(source: Path) -> dict[str, str]:
+    """A workbook's 3% is 0.03 with a format, and its 1.10 is 1.1 with another."""
+    from fedgen.tables.read import formats  # Its libraries would slow the start of sampling.
+
+    return formats.number_formats(source.read_bytes()) if source.suffix.lower() in WORKBOOK else {}
+
+
+def _write_csv(frame: pd.DataFrame, path: Path, delimiter: str, encoding: str) -> None:
+    texts = frame.astype(object).map(_csv_text, "ignore").rename(columns=_escape_formula)
+    texts.to_csv(path, sep=delimiter, index=False, lineterminator="\n", encoding=encoding)
+
+
+def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    stored = frame.apply(lambda column: storable(column) if column.dtype == object else column)
+    stored.to_parquet(path)
+
+
+def _write_workbook(frame: pd.DataFrame, path: Path, number_formats: dict[str, str]) -> None:
+    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+        cells = frame.astype(object).map(lambda c: c if _fits_a_sheet(c) else str(c), "ignore")
+        cells.to_excel(book, sheet_name="filled", index=False)
+        for name, column in zip(frame.columns, book.sheets["filled"].columns, strict=True):
+            number_format = number_formats.get(column_key(name), "General")
+            for cell in column:
+                if isinstance(cell.value, str):
                     cell.data_type = "s"  # Or openpyxl takes "=1+1" for a formula.
+                elif number_format != "General":
+                    cell.number_format = number_format

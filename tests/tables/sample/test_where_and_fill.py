@@ -199,7 +199,7 @@ def test_a_german_file_is_filled_in_german(model, tmp_path):
         filled_file(model, tmp_path, "\n".join(given), "csv").read_text().splitlines()
     )
     assert [header, kept] == given[:2]
-    assert re.fullmatch(r"F;1\d\d(,\d)?;\d\d\.01\.2024 \d\d:\d\d;1\.234,00", filled)
+    assert re.fullmatch(r"F;1\d\d,\d0;\d\d\.01\.2024 \d\d:\d\d;1\.234,00", filled)
 
 
 def test_an_empty_column_is_filled_as_the_others_are_written(model, tmp_path):
@@ -245,3 +245,34 @@ def test_fill_refuses_other_codes_and_units(model, name, change):
     assert model.fill(rows, seed=0)["ratio"].notna().all()
     with pytest.raises(FedgenError, match=f"The column '{name}'"):
         model.fill(rows.assign(**{name: change(rows[name])}))
+
+
+@pytest.mark.parametrize("given", [{"height": [1.6, 1.85, 1.7]}, {"sex": [1, 2, 1]}], ids=str)
+def test_fill_refuses_a_few_rows_if_all_are_in_other_codes_or_units(model, given):
+    with pytest.raises(FedgenError, match=f"The column '{min(given)}'"):
+        model.fill(pd.DataFrame(given).assign(age=None))
+
+
+@pytest.mark.parametrize(
+    ("given", "drawn"),
+    [
+        ("01/13/2024 03:52:07 PM", r"01/\d\d/2024 [\d:]{8} [AP]M"),
+        ("13JAN2024:15:52:07", r"\d\dJAN2024:[\d:]{8}"),
+        ("20240113", r"202401\d\d"),
+        ("2024-01-13T15:52:07Z", r"2024-01-\d\dT[\d:]{8}Z"),
+    ],
+)
+def test_drawn_dates_are_written_as_the_given_ones(model, tmp_path, given, drawn):
+    path = filled_file(model, tmp_path, f"sex,seen\nM,{given}\nF,\n", "csv")
+    assert re.fullmatch(f"F,{drawn}", path.read_text().splitlines()[2])
+
+
+def test_a_workbook_shows_its_numbers_as_it_did(model, tmp_path):
+    rows = pd.DataFrame({"height": [180.5, None], "share": [0.03, 0.05]})
+    with pd.ExcelWriter(source := tmp_path / "in.xlsx") as book:
+        rows.to_excel(book, index=False)
+        for cell, shown in zip(book.sheets["Sheet1"][2], ["0.00", "0%"], strict=True):
+            cell.number_format = shown
+    model._write_filled(source, output := tmp_path / "out.xlsx", 0)
+    cells = [(cell.value, cell.number_format) for cell in load_workbook(output).active[2]]
+    assert cells == [(180.5, "0.00"), (0.03, "0%")]
