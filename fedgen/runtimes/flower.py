@@ -239,12 +239,14 @@ def _quick_grid() -> type:
         def send_and_receive(
             self, messages: Iterable[Message], *, timeout: float | None = None
         ) -> Iterable[Message]:
-            waiting, replies = set(self.push_messages(messages)), list[Message]()
+            waiting, announced = set(self.push_messages(messages)), list[tuple[Any, Any]]()
             started = time.monotonic()
             while waiting and (timeout is None or time.monotonic() < started + timeout):
-                replies += self.pull_messages(waiting)
-                waiting -= {reply.metadata.reply_to_message_id for reply in replies}
-            return replies
+                announced += self._announced(waiting)
+                waiting -= {head.metadata.reply_to_message_id for head, _ in announced}
+            # Pieces come last. During a slow upload another site could leave and come back unseen,
+            # and would seem to be working on the message that it has lost.
+            return [self._reply(head, tree) for head, tree in announced]
 
         def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
             messages = list(messages)
@@ -255,9 +257,13 @@ def _quick_grid() -> type:
             return self._runtime_client.PushMessages(request).message_ids
 
         def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+            return [self._reply(head, tree) for head, tree in self._announced(message_ids)]
+
+        def _announced(self, message_ids: Iterable[str]) -> Iterable[tuple[Any, Any]]:
+            """Each new reply's head, and the list of its pieces."""
             request = PullAppMessagesRequest(message_ids=message_ids)
             pulled = self._runtime_client.PullMessages(request)
-            return list(map(self._reply, pulled.messages_list, pulled.message_object_trees))
+            return zip(pulled.messages_list, pulled.message_object_trees, strict=True)
 
         def _reply(self, head: Any, tree: Any) -> Message:
             if head.content.items:

@@ -63,19 +63,34 @@ def link(tmp_path_factory):
         yield SimpleNamespace(grid=grid, node=node, process=psutil.Process(superlink.pid))
 
 
-def exchange(link, content):
-    """The site sends back what it gets."""
+@pytest.fixture
+def paths(monkeypatch):
+    """Of all requests that the grid and the node make."""
+    paths, call = [], ProtobufClient._unary_unary
+
+    def record(client, **request):
+        paths.append(request["path"])
+        return call(client, **request)
+
+    monkeypatch.setattr(ProtobufClient, "_unary_unary", record)
+    return paths
+
+
+def exchange(link, *contents):
+    """The site sends back what it gets. Returns the first reply."""
 
     def answer():
         while not link.node.answer_next(lambda message: Message(message.content, reply_to=message)):
             pass
 
-    with ThreadPoolExecutor() as pool:
-        pool.submit(answer)
-        message = Message(content, *link.grid.get_node_ids(), "query")
-        (reply,) = link.grid.send_and_receive([message], timeout=600)
-    assert reply.metadata.reply_to_message_id == message.metadata.message_id
-    return reply
+    with ThreadPoolExecutor(1) as pool:
+        for _ in contents:
+            pool.submit(answer)
+        messages = [Message(content, *link.grid.get_node_ids(), "query") for content in contents]
+        replies = link.grid.send_and_receive(messages, timeout=600)
+    answered = [reply.metadata.reply_to_message_id for reply in replies]
+    assert sorted(answered) == sorted(message.metadata.message_id for message in messages)
+    return replies[0]
 
 
 def small():
@@ -87,14 +102,7 @@ def large(seed):
     return RecordDict({"tensors": ArrayRecord({"safetensors": Array(weights)})})
 
 
-def test_after_the_first_a_small_message_and_its_reply_take_no_pieces(link, monkeypatch):
-    paths, call = [], ProtobufClient._unary_unary
-
-    def record(client, **request):
-        paths.append(request["path"])
-        return call(client, **request)
-
-    monkeypatch.setattr(ProtobufClient, "_unary_unary", record)
+def test_after_the_first_a_small_message_and_its_reply_take_no_pieces(link, paths):
     assert exchange(link, small()).content["fields"] == small()["fields"]
     assert "/v1/fleet/pull-object" in paths  # As a site of an earlier release needs it.
     paths.clear()
@@ -109,6 +117,11 @@ def test_the_superlink_listens_on_the_gates_two_ports_alone(link):
 def test_a_large_message_arrives_in_pieces(link):
     arrays = (content["tensors"] for content in (large(0), exchange(link, large(0)).content))
     assert np.array_equal(*(record["safetensors"].numpy() for record in arrays))
+
+
+def test_no_upload_keeps_the_coordinator_from_watching_the_other_sites(link, paths):
+    exchange(link, large(2), large(3))
+    assert "/v1/runtime/pull-messages" not in paths[paths.index("/v1/runtime/pull-object") :]
 
 
 def test_an_upload_that_breaks_off_is_given_up(link, monkeypatch):
