@@ -51,7 +51,7 @@ def configure(parser: ArgumentParser) -> None:
         type=as_path,
         required=True,
         metavar="FILE_OR_FOLDER",
-        help="a table, or a folder of images",
+        help="a table, a folder of tables or of images, or a database",
     )
     site.add_argument(
         "--dictionary",

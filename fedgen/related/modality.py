@@ -32,7 +32,11 @@ class Related(Modality):
         return (private if federation.settings.is_private else agreement).agree(federation)
 
     def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
+        from fedgen.related.private.layout import check_keys_are_kept
+
         find_modality("tables").check_at_site(settings, operator)
+        if operator.max_epsilon is not None and settings.data.name == "tables":
+            check_keys_are_kept(settings.data.columns)
 
     def check_site_files(self, settings: "Settings", paths: list[Path]) -> None:
         find_modality("tables").check_site_files(settings, paths)

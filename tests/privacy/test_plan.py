@@ -1,16 +1,21 @@
 """What a site's budget holds against: a coordinator that departs from the run's plan."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pyreadstat
 import pytest
+from hospital import hospital, write_site
 from messages import query_of, round_of, with_query
 from real_sites import RealSites
 
 import fedgen
 from fedgen.config.settings import PrivacySettings
+from fedgen.coordinator.pipeline import run_pipeline
 from fedgen.coordinator.transport import GridTransport
 from fedgen.errors import FedgenError
 from fedgen.privacy.accountant import Release
@@ -18,6 +23,7 @@ from fedgen.privacy.descent import PrivateDescent
 from fedgen.privacy.ledger import Ledger
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.messages import Client
+from fedgen.runs.folder import RunFolder
 from fedgen.site.queries.hello import Hello
 from fedgen.tables.read import typed_files
 from fedgen.tables.read.line_by_line import read_site_table
@@ -58,6 +64,53 @@ def test_under_a_cap_only_the_site_names_the_person(tmp_path):
     with pytest.raises(FedgenError, match="cannot overrule"):
         greet(sites, "data.person=ward")
     assert greet(sites, "data.person=age")
+
+
+def serve_related(sites, people, **flags):
+    """The first site has a database, and the others folders."""
+    for seed, name in enumerate(sites.names):
+        tables = hospital(people, seed)
+        tables = {"patients": tables["patients"], "stays": tables["stays"].iloc[:, [0, 1, -1]]}
+        if seed:
+            write_site(path := sites.data / name, tables)
+        else:
+            with closing(sqlite3.connect(path := sites.data / f"{name}.db")) as connection:
+                for table, rows in tables.items():
+                    rows.to_sql(table, connection, index=False)
+        sites.flags[name] = {"data-kind": "tables", "data-path": str(path), **flags}
+
+
+@pytest.mark.parametrize(
+    ("person", "override", "why"),
+    [
+        (None, "seed=0", "needs --person"),
+        ("patient_id", "data.person=age", "differs in data.person"),
+        ("patient_id", "data.keys={stays.patient_id: patients.patient_id}", "not from data.keys"),
+        ("patient_id", "data.columns={stay_id: {kind: drop}}", "cannot drop 'stay_id'"),
+        ("patient_id", "privacy.max_rows=3", "differs in privacy.max_rows"),
+    ],
+)
+def test_under_a_cap_only_the_site_joins_related_tables(tmp_path, person, override, why):
+    sites = RealSites(tmp_path, {"north": 1})
+    serve_related(sites, 20, **{"max-epsilon": 5.0, "person": "patient_id"})
+    assert greet(sites, "data=tables")
+    sites.flags["north"]["person"] = person
+    with pytest.raises(FedgenError, match=why):
+        greet(sites, "data=tables", override)
+
+
+@pytest.mark.slow
+def test_a_run_on_related_tables_is_charged_to_the_cap(tmp_path):
+    sites = RealSites(tmp_path, dict.fromkeys("abc", 1))
+    serve_related(sites, 300, **{"max-epsilon": 9.0, "person": "patient_id", "allow-plain": False})
+    job = ["data=tables", "privacy=dp", "privacy.epsilon=8", "evaluation.generator=false"]
+    settings = sites.settings(*job, folder="first")
+    (run := RunFolder(settings.output_dir)).start(settings, requested=settings)
+    run_pipeline(sites.grid, run)
+    assert 7.5 < run.metrics()["privacy.epsilon_spent"] <= 8
+    assert set(fedgen.load(run.path).sample(20)) == {"patients", "stays"}
+    with pytest.raises(FedgenError, match="--max-epsilon"):
+        greet(sites, "data=tables", "privacy.epsilon=8")
 
 
 @pytest.mark.slow

@@ -252,10 +252,13 @@ def test_no_two_holdouts_differ_by_a_few_rows(tmp_path):
         (4, ["aggregation=secure", "generator.fraction=0.5"], "generator.fraction=0.5"),
     ],
 )
-def test_the_default_adapts_and_a_conflict_is_refused(tmp_path, sites, overrides, outcome):
+def test_the_default_adapts_and_a_conflict_is_refused(tmp_path, caplog, sites, overrides, outcome):
     federation = RealSites(tmp_path, dict.fromkeys("abcd"[:sites], 1))
     if outcome in ("plain", "secure"):
-        assert federation.settings(*overrides).aggregation == outcome
+        with caplog.at_level("INFO", "fedgen"):
+            assert federation.settings(*overrides).aggregation == outcome
+        is_unasked = outcome == "plain" and "aggregation=plain" not in overrides
+        assert ("This run has aggregation=plain" in caplog.text) == is_unasked
     else:
         with pytest.raises(fedgen.FedgenError, match=outcome):
             federation.settings(*overrides)

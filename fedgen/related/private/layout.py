@@ -4,9 +4,10 @@ No row has a say, so the layout can leave the site without noise.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from fedgen.databases.definition import Definition
-from fedgen.errors import FedgenError
+from fedgen.errors import FedgenError, Refusal
 from fedgen.progress import log
 from fedgen.related.keys import is_key_header, is_named_after, kept_columns, stated_links
 from fedgen.related.layout import Layout, Link, SideLink, Unique
@@ -18,7 +19,7 @@ from fedgen.related.tree import (
     without_circles,
 )
 from fedgen.tables.keys.forms import Form
-from fedgen.tables.read import Table, column_key
+from fedgen.tables.read import Table, column_key, column_specs
 from fedgen.text.headers import find_column
 
 
@@ -46,6 +47,17 @@ def layout_by_headers(
     for name in tree:
         layout = _with_table(layout, [k for k in links if k.table == name and k.parent in tree])
     return _with_own_keys(tables, layout)
+
+
+def check_keys_are_kept(columns: Mapping[str, Any] | None) -> None:
+    """Without a key the tables would join by others, which may give a row to the wrong person."""
+    specs = column_specs(columns)
+    for name in columns or {}:
+        if is_key_header(name) and specs[column_key(name)].is_dropped:
+            raise Refusal(
+                f"This site has --max-epsilon, so a run cannot drop {name!r}, which may be a key. "
+                "The site's dictionary can."
+            )
 
 
 def _guessed(headers: Mapping[str, tuple[str, ...]]) -> Iterator[Link]:
