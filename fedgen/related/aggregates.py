@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from fedgen.related.layout import Aggregate, Layout
+from fedgen.related.layout import Aggregate, Layout, first
 from fedgen.tables.kinds import Kind
 from fedgen.text.numbers import as_numbers
 
 _TRUE = ("true", "t", "yes", "y", "1")
 # Rounding to these decimals removes the error of adding floats.
 _DECIMALS = 9
+
+# A table's cells, and for each row of some table one of its rows, or -1.
+Rows = tuple[pd.DataFrame, np.ndarray]
 
 
 def earlier_tables(layout: Layout, table: str) -> list[str]:
@@ -79,13 +82,14 @@ def _is_true(cells: pd.Series) -> np.ndarray:
 
 
 def inherited_cells(
-    layout: Layout, name: str, sources: Mapping[str, tuple[pd.DataFrame, np.ndarray]]
+    layout: Layout, name: str, sources: Mapping[str, Rows], firsts: Rows
 ) -> dict[str, pd.Series]:
-    """`sources` has each ancestor with a row of it for each row, and under `name` those before."""
-    return {
-        given: cells_at(sources[source][0][column], sources[source][1])
-        for given, (source, column) in layout.inherited_columns(name).items()
-    }
+    """`sources` has each ancestor's rows, and under `name` the rows before."""
+    cells = {}
+    for given, (source, column) in layout.inherited_columns(name).items():
+        frame, rows = firsts if given == first(column) else sources[source]
+        cells[given] = cells_at(frame[column], rows)
+    return cells
 
 
 def with_aggregates(

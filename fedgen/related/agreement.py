@@ -13,6 +13,7 @@ from fedgen.related.codes.choice import with_code_columns
 from fedgen.related.declared_rules import place_rules
 from fedgen.related.layout import ROWS, Layout, before
 from fedgen.related.queries.interval_counts import IntervalCounts
+from fedgen.related.queries.schedule_counts import ScheduleCounts
 from fedgen.related.queries.unequal_dates import UnequalDates
 from fedgen.related.recount import with_row_counts
 from fedgen.related.schema import RelatedSchema
@@ -26,6 +27,7 @@ from fedgen.tables.recodings.within import Within
 from fedgen.tables.rule_search.evidence import MIN_ROWS
 from fedgen.tables.rules.kinds import Dependency
 from fedgen.tables.schema import TableSchema
+from fedgen.tables.scores.primitives import is_surely_more
 from fedgen.text.headers import find_column
 
 # The share of a table's rows from which an interval of their parent is said to hold them.
@@ -33,6 +35,8 @@ _MOSTLY = 0.5
 # A shorter interval wins if it holds this share of the fullest one's rows. One whose ends are
 # often empty does not.
 _NEARLY_AS_MANY = 0.9
+# The chance of seeing a schedule where both distances are equally steady. Most are far from that.
+_RISK = 0.05
 
 
 def agree(federation: Federation) -> RelatedSchema:
@@ -45,7 +49,7 @@ def agree(federation: Federation) -> RelatedSchema:
     }
     layout = with_order(federation, layout.changed(kinds=kinds))
     log.info("%s", " ".join(in_words(layout)))
-    layout = _with_copies(federation, layout)
+    layout = _with_schedules(federation, _with_copies(federation, layout))
     usual = {name: tuple(usual_aggregates(layout, name)) for name in layout.tree}
     layout, rules = place_rules(
         layout.changed(aggregates=usual), federation.settings.data.rules or ()
@@ -146,6 +150,16 @@ def _with_copies(federation: Federation, layout: Layout) -> Layout:
             if not unequal and equal >= MIN_ROWS and not is_needed:
                 copies.setdefault(table, {}).setdefault(name, original)
     return layout.changed(copies=copies)
+
+
+def _with_schedules(federation: Federation, layout: Layout) -> Layout:
+    """If planned visits were drawn as gaps, one late visit would delay all that follow."""
+    query = ScheduleCounts(layout=layout)
+    if not query.tables:
+        return layout
+    counts = federation.total(query, query.zero(), everyone=True).sum.counts
+    planned = (name for name in query.tables if is_surely_more(*counts[name].tolist(), 1, _RISK))
+    return layout.changed(schedules=tuple(planned))
 
 
 def _intervals(federation: Federation, layout: Layout) -> dict[str, Within]:

@@ -6,10 +6,10 @@ from typing import Any
 
 from fedgen.errors import FedgenError
 from fedgen.related.aggregates import earlier_tables
-from fedgen.related.layout import Aggregate, Layout, before
+from fedgen.related.layout import Aggregate, Layout, before, first
 from fedgen.tables.read import column_key
 from fedgen.tables.read.expressions import quoted, with_names
-from fedgen.tables.rules.kinds import Dependency, Formula, Order, Rule
+from fedgen.tables.rules.kinds import Dependency, Formula, Order, Rule, Tie
 from fedgen.tables.rules.language import parse_rules
 from fedgen.tables.rules.terms import Term
 
@@ -37,6 +37,8 @@ def place_rules(layout: Layout, declared: Sequence[str]) -> tuple[Layout, dict[s
             )
     for name in filter(layout.has_sequence, layout.tree):
         rules[name].append(Order(before(layout.order[name]), layout.order[name], False))
+    for name in layout.schedules:
+        rules[name].append(Tie(first(layout.order[name]), layout.order[name]))
     return layout, rules
 
 

@@ -51,6 +51,11 @@ class Places(NamedTuple):
         """The row before each, or -1 for a parent's first."""
         return np.where(self.before > 0, np.arange(len(self.before)) - 1, -1)
 
+    @property
+    def first(self) -> np.ndarray:
+        """The first row of each row's parent, or -1 for that row itself."""
+        return np.where(self.before > 0, np.arange(len(self.before)) - self.before, -1)
+
 
 class Strays(NamedTuple):
     # Rows with a key that names no row, or disagrees with another of their keys.
@@ -74,7 +79,8 @@ class Joined:
         self._own: dict[str, Table] = {}
         self._view: dict[str, Table] = {}
         self._agreed: dict[str, pd.DataFrame] = {}
-        self._order: dict[str, np.ndarray] = {}
+        # By table, the numbers or dates in which its rows follow one another.
+        self.order: dict[str, np.ndarray] = {}
         for link in layout.links:
             self._join(link)
         self._lineage = Lineage(
@@ -107,7 +113,7 @@ class Joined:
         rows = {above: self._lineage.named(name, above) for above in layout.ancestors(name)}
         rows[name] = self.places[name].previous
         sources = {source: (whole(source), taken) for source, taken in rows.items()}
-        cells = inherited_cells(layout, name, sources)
+        cells = inherited_cells(layout, name, sources, (sources[name][0], self.places[name].first))
         cells |= {total: sources[name][0][total] for total in layout.totals(name)}
         return with_columns(self.data_table(name), cells, layout.given_kinds(name))
 
@@ -125,7 +131,7 @@ class Joined:
 
     def is_surely_followed(self, name: str) -> np.ndarray:
         """Whether the row's parent has a later one. A tie, or an empty cell, leaves that open."""
-        order = pd.Series(self._order[name])
+        order = pd.Series(self.order[name])
         return (order < order.groupby(self.places[name].parents).transform("max")).to_numpy()
 
     def changes(self, name: str) -> np.ndarray:
@@ -169,7 +175,7 @@ class Joined:
                 "such as one an hour."
             )
         self._rows[name], self.places[name] = rows, Places.of(parents[rows])
-        self.people[name], self._order[name] = self.people[link.parent][parents[rows]], order[rows]
+        self.people[name], self.order[name] = self.people[link.parent][parents[rows]], order[rows]
         loose = np.count_nonzero(self._in_files.lacking[name][rows])
         self.strays[name] = Strays(self._dangling(name), int(loose), len(table) - len(rows))
 

@@ -124,6 +124,8 @@ class Layout(Section):
     copies: dict[str, dict[str, str]] = {}
     # The tables that have at most one row for each parent.
     singles: tuple[str, ...] = ()
+    # The tables whose rows keep their distance to the parent's first row, as planned visits do.
+    schedules: tuple[str, ...] = ()
     # By table, what its rows are given of earlier tables beside it, and of their own children.
     aggregates: dict[str, tuple[Aggregate, ...]] = {}
     # The lookups whose entries a model lists and does not learn, with their columns' dtypes, and
@@ -207,7 +209,7 @@ class Layout(Section):
         return self.inherited_columns(table) | totals
 
     def inherited_columns(self, table: str) -> dict[str, tuple[str, str]]:
-        """Its ancestors' cells, what their earlier tables hold, and the row before it."""
+        """Its ancestors' cells, what their earlier tables hold, and its parent's earlier rows."""
         given = {
             self.qualified(above, name): (above, name)
             for above in reversed(self.ancestors(table))
@@ -217,6 +219,8 @@ class Layout(Section):
             given[name] = self.ancestors(aggregate.table)[0], name
         if self.has_sequence(table):
             given |= {before(name): (table, name) for name in self.modelled_columns(table)}
+        if table in self.schedules:
+            given[first(self.order[table])] = table, self.order[table]
         return given
 
     def beside(self, table: str) -> dict[str, Aggregate]:
@@ -275,6 +279,11 @@ def listed_key(columns: tuple[str, ...]) -> str:
 def before(column: str) -> str:
     """The same column in the previous row of the same parent."""
     return f"{column} [before]"
+
+
+def first(column: str) -> str:
+    """The same column in the first row of the same parent. That row itself has it empty."""
+    return f"{column} [first]"
 
 
 def count_of(child: str) -> str:

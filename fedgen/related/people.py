@@ -15,6 +15,7 @@ from fedgen.related.keys import with_key_forms
 from fedgen.related.layout import PEOPLE, ROWS, Layout, one_table_layout
 from fedgen.related.lineage import Lineage
 from fedgen.related.tree import header_of
+from fedgen.related.unique import with_unique_columns
 from fedgen.related.vocabulary import VOCABULARIES, entries_table
 from fedgen.tables.person.withholding import with_site_column
 from fedgen.tables.read import Table
@@ -45,7 +46,7 @@ class People:
         tables, layout = as_two_tables(table, person)
         if not len(tables[PEOPLE]):
             raise FedgenError(f"data.person={person}: that column is empty in {table.origin}.")
-        return cls.of(tables, with_key_forms(tables, layout))
+        return cls.of(tables, with_key_forms(tables, with_unique_columns(tables, layout)))
 
     def __len__(self) -> int:
         return len(self.tables[self.layout.top])

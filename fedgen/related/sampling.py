@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fedgen.related.aggregates import inherited_cells, with_aggregates
+from fedgen.related.aggregates import Rows, inherited_cells, with_aggregates
 from fedgen.related.context import Past
 from fedgen.related.joined import Places
 from fedgen.related.layout import LACKING, MAX_CHILDREN, Aggregate, Layout, count_of
@@ -52,10 +52,6 @@ class SamplingStep(NamedTuple):
         cells = pd.concat([self.cells, others.cells]).take(order).reset_index(drop=True)
         features = torch.cat([self.features, others.features])[order]
         return SamplingStep(features, cells, np.concatenate([self.is_lost, others.is_lost])[order])
-
-
-# A table's cells, and some of its rows.
-Rows = tuple[pd.DataFrame, np.ndarray]
 
 
 def lineage_of(layout: Layout, drawn: Mapping[str, Drawn]) -> Lineage:
@@ -135,6 +131,8 @@ class _TableSampler:
             )
             for above in layout.ancestors(name)
         }
+        # The first rows, once they are drawn, and each parent's.
+        self._firsts: Rows = _no_rows(self._schema), np.full(len(self._sizes), -1)
         self._early, self._codes = self._planned_rows(drawn)
 
     def _planned_rows(self, drawn: Mapping[str, Drawn]) -> tuple[Tensor, Tensor]:
@@ -168,6 +166,8 @@ class _TableSampler:
             planned = starts[parents] + place
             given = torch.cat([context.of(self._early[planned], past), self._codes[planned]], dim=1)
             features, cells, is_lost = self._distinct_rows(given, parents, (cells, previous), place)
+            if place == 0:
+                self._firsts = cells, pd.Index(parents).get_indexer(np.arange(len(sizes)))
             yield parents[~is_lost], features[torch.from_numpy(~is_lost)], cells[~is_lost]
             is_last = (sizes[parents] == place + 1) | is_lost
             is_last |= _is_ending(self._model, self._name, features)
@@ -196,7 +196,8 @@ class _TableSampler:
         lacking, sources = _drawn_lacking(schema, features), {name: earlier}
         for distance, (above, (frame, rows)) in enumerate(self._above.items()):
             sources[above] = frame, np.where(lacking > distance, -1, rows[parents])
-        drafted = schema.drafted(features, given=inherited_cells(layout, name, sources))
+        firsts = self._firsts[0], self._firsts[1][parents]
+        drafted = schema.drafted(features, given=inherited_cells(layout, name, sources, firsts))
         cells, is_broken = self._solver.settle(drafted, f"{self._seed}-{place}")
         cells = cells.assign(**dict.fromkeys(self._seen.counters, place + 1.0))
         # Later rows go on from what the rules made of the drawn cells.

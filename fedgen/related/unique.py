@@ -8,6 +8,8 @@ import pandas as pd
 from fedgen.related.keys import kept_columns, key_cells, repeats_in
 from fedgen.related.layout import Layout, Unique
 from fedgen.tables.read import Table
+from fedgen.text.dates import DAY
+from fedgen.text.numbers import as_numbers
 
 # Rows are unique by design if chance would have made so many pairs of them equal.
 _EXPECTED_REPEATS = 10
@@ -50,11 +52,20 @@ def _likely(table: Table, layout: Layout, name: str) -> Iterator[tuple[str, ...]
         if kind.is_identifier and _ENOUGH_ROWS <= cells.count() == cells.nunique():
             yield (column,)
         elif link is not None and parents is not None and (kind.is_modelled or column in codes):
-            sizes = parents[cells.notna()].value_counts()
-            chance = (cells.value_counts(normalize=True) ** 2).sum()
-            expected = (sizes * (sizes - 1) / 2).sum() * chance
+            expected = _expected_repeats(cells, parents, kind.is_date)
             if expected >= _EXPECTED_REPEATS and not repeats_in(table, (*link.columns, column)):
                 yield (*link.columns, column)
+
+
+def _expected_repeats(cells: pd.Series, parents: pd.Series, is_date: bool) -> float:
+    """How many pairs of one parent's rows would be equal by chance."""
+    sizes = parents[cells.notna()].value_counts()
+    chance = (cells.value_counts(normalize=True) ** 2).sum()
+    if is_date and np.nansum(as_numbers(cells) % DAY) == 0:
+        # One parent's days lie much closer together than all parents' do.
+        days = pd.Series(as_numbers(cells) / DAY).groupby(parents.to_numpy())
+        chance = 1 / (1 + days.max() - days.min())
+    return float((sizes * (sizes - 1) / 2 * chance).sum())
 
 
 def miscounted(table: Table, columns: Sequence[str]) -> int:

@@ -36,7 +36,9 @@ class IntervalCounts(Query[Intervals]):
                 and layout.kinds[above][old].is_date
             ]
             for table, column in layout.order.items()
-            if layout.kinds[table][column].is_date and layout.has_sequence(table)
+            if layout.kinds[table][column].is_date
+            and layout.has_sequence(table)
+            and table not in layout.schedules
         }
         return {table: names for table, names in dates.items() if len(names) > 1}
 

@@ -60,6 +60,10 @@ def _flags(side: Summary, table: str) -> Iterator[tuple[str, pd.Series]]:
         if a not in given or b not in given:
             is_known = ~np.isnan(first + second)
             yield f"{b!r} lies before {a!r}", pd.Series(second < first, people)[is_known]
+    for copy, original in schema.layout.copies.get(table, {}).items():
+        if {copy, original} <= dates.keys():
+            is_equal = pd.Series(dates[copy] == dates[original], people)
+            yield f"{copy!r} equals {original!r}", is_equal[~np.isnan(dates[original])]
     numbers = [name for name in schema.layout.data_columns(table) if rows.kinds[name].is_numeric]
     for name, total in itertools.product(numbers, schema.layout.totals(table)):
         first, second = (as_numbers(rows.frame[column]) for column in (name, total))

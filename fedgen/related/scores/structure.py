@@ -31,8 +31,7 @@ def _counts(joined: Joined) -> Iterator[tuple[int, str]]:
     yield orphans(joined), "have no parent"
     named = (Unique(table=link.parent, columns=link.parent_columns) for link in layout.all_links)
     for unique in {(u.table, frozenset(u.columns)): u for u in (*named, *layout.unique)}.values():
-        if not layout.is_one_table:
-            yield repeats_in(tables[unique.table], unique.columns), f"repeat a value of {unique}"
+        yield repeats_in(tables[unique.table], unique.columns), f"repeat a value of {unique}"
     for link in (*layout.side, *layout.lookups):
         if str(link) not in layout.incomplete:
             key = f"{link.table}.{listed_key(link.columns)}"
