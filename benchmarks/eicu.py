@@ -1,8 +1,8 @@
-"""Whether a synthetic stay makes sense across the tables of eICU, as docs/results-people.md gives it.
+"""Whether a synthetic stay makes sense across eICU's tables, as in docs/results-people.md.
 
 python benchmarks/eicu.py FOLDER MODEL_FILE [KEY=VALUE ...] [--sites 5] [--seed 0]
 
-FOLDER has the CSV files of the eICU demo. Its hospitals are dealt to sites, and nothing is declared.
+FOLDER has the eICU demo's CSV files. Its hospitals are dealt to sites, and nothing is declared.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""An attack on whole private runs. It bounds their epsilon from below, as in docs/results.md.
+"""An attack on whole private runs, which bounds their epsilon from below: docs/results-privacy.md.
 
 python benchmarks/privacy_audit.py [KEY=VALUE ...] [--runs N] [--no-noise] [--rows N] [--related]
 

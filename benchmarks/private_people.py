@@ -1,4 +1,4 @@
-"""Whole people under differential privacy, as docs/results-people.md gives them.
+"""Whole people under differential privacy, as docs/results-privacy.md gives them.
 
 python benchmarks/private_people.py baseball|diabetes130 [KEY=VALUE ...] [--runs 1]
 
@@ -56,8 +56,9 @@ def main(name, overrides, runs):
         rows = samples[child] if len(tables) > 1 else samples
         kept = succession(rows, person).reindex(real.index).fillna(0)
         print(pd.DataFrame({"real": real, "samples": kept}).round(2).T.to_string())
+        sizes = len(rows) / len(people), len(tables[child]) / len(people)
         print(
-            f"rows a person {len(rows) / len(people):.2f}, real {len(tables[child]) / len(people):.2f};",
+            f"rows a person {sizes[0]:.2f}, real {sizes[1]:.2f};",
             f"succession {kept.mean():.2f}, real {real.mean():.2f}; {seconds:.0f} CPU s",
             flush=True,
         )

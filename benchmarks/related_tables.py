@@ -1,4 +1,4 @@
-"""The figures of docs/people.md.
+"""The figures of docs/results-people.md.
 
 python benchmarks/related_tables.py FOLDER [KEY=VALUE ...] [--sites 10] [--by COLUMN] [--times 1]
     [--share "TABLE: CONDITION" ...] [--argn MINUTES]

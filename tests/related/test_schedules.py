@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import fedgen
 
 PLAN = np.array([0, 14, 42, 84, 168])
+DELAYS = np.random.default_rng(0).integers(-3, 4, (300, len(PLAN))) * (PLAN > 0)
 QUICK = ["generator.rounds=2", "evaluation.generator=false"]
 
 
@@ -17,18 +17,16 @@ def visits(days):
     return pd.DataFrame({"who": np.arange(len(days)).repeat(days.shape[1]), "seen": dates})
 
 
-def days_since_first(rows):
-    return (rows.seen - rows.groupby("who").seen.transform("min")).dt.days
+def test_a_late_visit_does_not_delay_the_next():
+    model = fedgen.fit([visits(PLAN + DELAYS)], "data.person=who", "generator.rounds=40")
+    rows = model.sample(300, seed=0)
+    days = (rows.seen - rows.groupby("who").seen.transform("min")).dt.days
+    assert (abs(days - PLAN[rows.groupby("who").cumcount()]) <= 3).mean() > 0.9
 
 
-@pytest.mark.parametrize("is_planned", [True, False])
-def test_a_delay_is_made_up_only_where_real_ones_are(is_planned):
-    delays = np.random.default_rng(0).integers(-3, 4, (300, len(PLAN))) * (PLAN > 0)
-    real = visits(PLAN + (delays if is_planned else delays.cumsum(axis=1)))
-    model = fedgen.fit([real], "data.person=who", *QUICK)
-    assert bool(model.module.schema.layout.schedules) == is_planned
-    if is_planned:
-        assert days_since_first(model.sample(300, seed=0)).max() <= PLAN[-1] + 3
+def test_delays_that_add_up_are_no_schedule():
+    model = fedgen.fit([visits(PLAN + DELAYS.cumsum(axis=1))], "data.person=who", *QUICK)
+    assert model.module.schema.layout.schedules == ()
 
 
 def test_no_two_rounds_of_a_stay_fall_on_one_day():
