@@ -37,7 +37,7 @@ EXPECTED = pd.DataFrame(
         "age": [34, 51, None, 29],
         "cost": [1234.5, 20.75, -3.5, 15000],
     }
-).astype({"visit": "datetime64[us]"})
+).astype({"region": object, "zip": object, "visit": "datetime64[us]"})
 LINES = CLEAN.splitlines()
 SAVED = {
     "clean": CLEAN.encode(),
