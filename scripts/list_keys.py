@@ -19,10 +19,9 @@ INTRODUCTION = """\
 <!-- Written by scripts/docs from fedgen/config/settings.py and conf/. Change those, not this. -->
 # Reference of keys
 
-Set a key as `KEY=VALUE`, as [configuration](configuration.md) explains. The defaults shown are
-those of a run on `digits` and of one on your own table. Other data, other models and `privacy=dp`
-bring their own, and a run's `config.yaml` shows what it used. An empty default means that the key
-is unset.
+Set a key as `KEY=VALUE`, as [configuration](configuration.md) explains. The defaults are those for
+`digits` and, where they differ, for your own table. Other data, other models and `privacy=dp` bring
+their own. A `downstream` key without a meaning has that of the generator's.
 """
 TABLE_RUN = ["data=table", "data.path=sites", "data.target=outcome"]
 # These have the value of this machine, or of the example above.
@@ -85,7 +84,9 @@ def row(key: str, meaning: str, runs: list[dict[str, Any]]) -> str:
         meaning += " One of " + ", ".join(f"`{choice}`" for choice in choices) + "."
     elif rest == "name":
         key = f"{group}.name"
-    return f"| `{key}` | {' | '.join(map(shown, values))} | {meaning} |"
+    images, tables = map(shown, values)
+    default = images if images == tables else f"{images or 'unset'}, tables {tables or 'unset'}"
+    return f"| `{key}` | {default} | {meaning.strip()} |"
 
 
 def options_in(path: Path) -> dict[str, Any]:
@@ -109,12 +110,15 @@ def page() -> Iterator[str]:
         private = compose([*TABLE_RUN, "privacy=dp"]).privacy.model_dump(mode="json")
         run["privacy"] = private | {"name": "none"}
     groups: dict[str, list[str]] = {"The run": []}
-    for key, meaning in keys(Settings):
+    meanings = dict(keys(Settings))
+    for key, meaning in meanings.items():
+        if key.startswith("downstream.") and key.replace("downstream", "generator", 1) in meanings:
+            meaning = ""
         group = key.partition(".")[0] if "." in key else "The run"
         groups.setdefault(group, []).append(row(key, meaning, runs))
     yield INTRODUCTION.rstrip()
     for group, rows in groups.items():
-        yield f"\n## {group}\n\n| Key | Images | Tables | Meaning |\n|---|---|---|---|"
+        yield f"\n## {group}\n\n| Key | Default | Meaning |\n|---|---|---|"
         yield from rows
         if group in ROLES:
             yield from model_options(group)
