@@ -1,6 +1,6 @@
 """Adult on a coordinator and three sites, each in a network namespace of its own.
 
-A site is killed in the middle of a round, another's link is cut, and the coordinator is killed
+A site is killed while it uploads, another's link is cut, and the coordinator is killed
 and started again. The script fails unless the run ends with every round, and both sites back.
 
 Run: python benchmarks/deployment_faults.py NEW_FOLDER [KEY=VALUE ...] [--faults ...] [--simulate]
@@ -78,6 +78,7 @@ class Trial:
 
     def wait_for_return(self, name: str) -> None:
         self.wait(lambda: self.has_missed(name))
+        self.note(f"the coordinator has missed {name}")
         done = len(self.rounds())
         self.wait(lambda: any(name not in line["missed"] for line in self.rounds()[done:]))
         self.note(f"{name} has taken part again")
@@ -93,8 +94,14 @@ class Trial:
 
 def kill_site(trial: Trial) -> None:
     trial.wait(lambda: len(trial.rounds()) >= 2)
-    trial.sites["east"].kill()
-    trial.note("killed east in a round, and started it again")
+    east = trial.sites["east"]
+    with east.slowed("1mbit"):
+        # A site logs a reply before it sends it.
+        before = east.log.read_text().count("Sent generator round")
+        trial.wait(lambda: east.log.read_text().count("Sent generator round") > before)
+        time.sleep(1)
+        east.kill()
+    trial.note("killed east in an upload, and started it again")
     trial.start_site("east")
     trial.wait_for_return("east")
 
@@ -112,14 +119,14 @@ def cut_link(trial: Trial) -> None:
 def kill_coordinator(trial: Trial) -> None:
     trial.wait(lambda: len(trial.rounds()) >= 2)
     trial.coordinator.kill()
-    finished = trial.rounds()
+    finished = trial.rounds()[:-1]  # The last may have had no checkpoint yet.
     trial.note("killed the coordinator and its SuperLink")
     assert trial.user.process.wait() == 1
     trial.start_coordinator()
     trial.user.start(*FEDGEN, "resume", trial.run)
-    trial.wait(lambda: len(trial.rounds()) > len(finished))
+    trial.wait(lambda: len(trial.rounds()) > len(finished) + 1)
     assert trial.rounds()[: len(finished)] == finished
-    trial.note("`fedgen resume` has added a round, and repeated none")
+    trial.note("`fedgen resume` has added a round, and kept the earlier ones")
 
 
 FAULTS = {"site": kill_site, "link": cut_link, "coordinator": kill_coordinator}

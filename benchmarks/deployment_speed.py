@@ -79,6 +79,13 @@ def megabytes(command: subprocess.Popen) -> float:
     return sum(process.memory_full_info().pss for process in family(command)) / 1e6
 
 
+def resident(command: subprocess.Popen) -> float:
+    """As on a machine of its own: it shares pages only among its own processes."""
+    largest_first = sorted(family(command), key=lambda process: -process.memory_info().rss)
+    largest, *others = (process.memory_full_info() for process in largest_first)
+    return (largest.rss + sum(other.uss for other in others)) / 1e6
+
+
 def cpu_seconds(command: subprocess.Popen) -> float:
     return sum(sum(process.cpu_times()[:4]) for process in family(command))
 
@@ -100,7 +107,9 @@ def watch(run: subprocess.Popen, folder: Path, parties: list[subprocess.Popen]) 
         time.sleep(0.1)
     if run.returncode:
         sys.exit(f"The run failed. See {folder}/run.log.")
-    print(f"A site held {max(most, megabytes(parties[1])):.0f} MB.")
+    most, coordinator = max(most, megabytes(parties[1])), megabytes(parties[0])
+    print(f"A site held {most:.0f} MB, and the idle coordinator {coordinator:.0f} MB.")
+    print(f"On a machine of its own, a site would hold {resident(parties[1]):.0f} MB.")
     print_cpu("the run", before, list(map(cpu_seconds, parties)))
     first, last = sorted(by_round)[1], max(by_round)
     if last > first:
@@ -149,7 +158,8 @@ def summarise(run: Path) -> None:
     rounds = map(json.loads, (run / "history.jsonl").read_text().splitlines())
     median = statistics.median(line["seconds"] for line in rounds if line["round"])
     seconds, exchanges = metrics["run.seconds"], metrics["run.exchanges"]
-    print(f"{run.name}: {seconds} s, {exchanges} exchanges, {median:.2f} s a round", flush=True)
+    print(f"{run.name}: {seconds} s, {exchanges} exchanges, {median:.2f} s a round")
+    print(f"The machine's load is {os.getloadavg()[0]:.1f}.", flush=True)
 
 
 def main() -> None:

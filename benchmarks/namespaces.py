@@ -1,4 +1,4 @@
-"""Machines made of Linux network namespaces, joined by a bridge. Needs `unshare` and `ip`.
+"""Machines made of Linux network namespaces, joined by a bridge. Needs `unshare`, `ip` and `tc`.
 
 All of it lives in a user namespace of its own, so it needs no root and leaves the host's
 network alone.
@@ -8,7 +8,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 HUB = "10.77.0.1"
@@ -52,6 +53,15 @@ class Machine:
         _ip(f"address add 10.77.0.{number + 2}/24 dev eth0", self._enter)
         _ip("link set eth0 up", self._enter)
         _ip("link set lo up", self._enter)
+
+    @contextmanager
+    def slowed(self, rate: str) -> Iterator[None]:
+        """Limits what the machine sends."""
+        queue = [*self._enter, "tc", "qdisc"]
+        limit = f"add dev eth0 root tbf rate {rate} burst 16kb latency 1s"
+        subprocess.run([*queue, *limit.split()], check=True)
+        yield
+        subprocess.run([*queue, "del", "dev", "eth0", "root"], check=True)
 
     def start(self, *command: object) -> None:
         with self.log.open("a") as log:

@@ -111,6 +111,7 @@ def federation(tmp_path_factory):
         federation.start("coordinator", "coordinator")
         for name in SITES:
             flags = ["--require-secure"] if name == "west" else ["--allow-plain"]
+            flags.append("--allow-analyses")
             federation.start(name, "site", "--data", data / f"{name}.csv", *flags)
         wait_until(federation.have_joined)
         yield federation
@@ -182,6 +183,15 @@ def test_a_changed_app_leaves_no_trace_at_a_site_and_gets_only_noise(
         # The top bytes of small numbers would all be 0 or 255.
         for octets in update.view(np.uint8).reshape(-1, 8).T:
             assert chisquare(np.bincount(octets, minlength=256)).pvalue > 1e-9
+
+
+def test_an_analysis_gives_the_table_of_a_simulation(federation, cli):
+    text, data = "linear: age ~ ward", federation.root / "data"
+    code, printed = cli("analyze", text, *federation.run[1:])
+    assert code == 0, printed
+    simulated = cli("analyze", text, "data=table", f"data.path={data}", "partition=files")
+    (line,) = [line for line in simulated[1].splitlines() if "ward[T.b]" in line]
+    assert line in printed
 
 
 def test_a_failed_run_exits_non_zero_with_the_sites_reason(federation, cli, tmp_path):
