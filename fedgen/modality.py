@@ -4,6 +4,7 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from fedgen.errors import FedgenError
@@ -66,9 +67,20 @@ class Modality(ABC):
 
 
 def find_modality(name: str) -> Modality:
+    """For what a stored model needs, which is the same whether or not its run was private."""
+    return _module(name).MODALITY
+
+
+def modality_for(settings: "Settings") -> Modality:
+    """The steps of a run. Here alone it is decided whether they are the private ones."""
+    module = _module(settings.data.modality)
+    return module.PRIVATE_MODALITY if settings.is_private else module.MODALITY
+
+
+def _module(name: str) -> ModuleType:
     if name not in MODALITIES:
         raise FedgenError(f"Unknown kind of data {name!r}. There are: {', '.join(MODALITIES)}.")
-    return importlib.import_module(f"fedgen.{name}.modality").MODALITY
+    return importlib.import_module(f"fedgen.{name}.modality")
 
 
 def schema_from_json(stored: Mapping[str, Any]) -> "Schema":

@@ -180,5 +180,10 @@ GROUPS = MODELS | {"data": SOURCES, "partition": PARTITIONERS}
 QUERIES = Registry(
     "query",
     "QUERY",
-    ("fedgen.site.queries", "fedgen.analysis.queries", *_of_each_modality("queries")),
+    (
+        "fedgen.site.queries",
+        "fedgen.analysis.queries",
+        *_of_each_modality("queries"),
+        "fedgen.tables.score_queries",
+    ),
 )

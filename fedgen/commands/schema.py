@@ -85,7 +85,7 @@ def execute(args: Namespace) -> None:
 
     from fedgen.coordinator.preflight import with_aggregation
     from fedgen.data.source import source_of
-    from fedgen.modality import find_modality
+    from fedgen.modality import modality_for
     from fedgen.tables.agree.template import template
     from fedgen.tables.agree.transcript import describe_columns
 
@@ -95,7 +95,7 @@ def execute(args: Namespace) -> None:
         _draft_dictionaries(settings, paths)
         return
     settings = with_aggregation(settings.changed("partition", name="files", num_clients=len(paths)))
-    modality = find_modality(data.modality)
+    modality = modality_for(settings)
     modality.check_site_files(settings, paths)
     tables, sites, federation = _opened(settings, paths)
     try:
@@ -152,7 +152,7 @@ def _with_rules_of_a_run(
     settings: "Settings", paths: Sequence[Path], shown_tables: "dict[Any, TableSchema]"
 ) -> "dict[Any, TableSchema]":
     """A run deals the rows to its clients and holds some out, which may tip a close candidate."""
-    from fedgen.modality import find_modality
+    from fedgen.modality import modality_for
     from fedgen.progress import log, quiet
 
     declared = {
@@ -163,7 +163,7 @@ def _with_rules_of_a_run(
     has_files = settings.partition.name == "files"
     if not settings.data.find_rules or (has_files and not settings.data.holdout):
         return shown_tables
-    modality = find_modality(settings.data.modality)
+    modality = modality_for(settings)
     try:
         with quiet():
             federation = _clients_of_a_run(settings, paths)

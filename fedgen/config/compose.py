@@ -13,17 +13,17 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fedgen.config import plug_ins
-from fedgen.config.choices import FOR_LARGE_DATA, default_choices, has_people
+from fedgen.config.choices import FOR_LARGE_DATA, default_choices
 from fedgen.config.columns_file import read_columns_file
 from fedgen.config.conflicts import check_conflicts
 from fedgen.config.defaults import brought_defaults
 from fedgen.config.groups import Composed, Groups
 from fedgen.config.ignored import refuse_unread_keys
 from fedgen.config.overrides import Override, expand_sweep
-from fedgen.config.private import check_private
+from fedgen.config.private import check_privacy
 from fedgen.config.rules_file import read_rules
 from fedgen.config.settings import ROLES, Settings, parse
-from fedgen.config.tree import Tree, leaves, place
+from fedgen.config.tree import Tree, has_people, leaves, place
 from fedgen.errors import FedgenError
 
 
@@ -134,8 +134,7 @@ def _composed_settings(
     typed = {"explicit": explicit, "experiment": choices.get("experiment"), "notes": notes}
     settings = parse(Settings, _finished(tree, explicit) | typed | {"brought": brought})
     _check_no_extras(settings, opened)
-    if settings.is_private:
-        check_private(settings)
+    check_privacy(settings)
     return settings, changed
 
 

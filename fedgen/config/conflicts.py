@@ -3,9 +3,8 @@
 from collections.abc import Set
 
 from fedgen.config.backbone import check_backbone
-from fedgen.config.choices import has_people
 from fedgen.config.settings import ROLES
-from fedgen.config.tree import Tree
+from fedgen.config.tree import Tree, has_people
 from fedgen.errors import FedgenError
 
 
@@ -26,8 +25,6 @@ def _check_models(tree: Tree, typed_keys: Set[str]) -> None:
         if typed and tree[role]["name"] == "none":
             raise FedgenError(f"{typed[0]} has no effect with {role}=none.")
     generator, downstream = tree["generator"]["name"], tree["downstream"]["name"]
-    if generator == "marginals" and tree["privacy"]["name"] != "dp":
-        raise FedgenError("generator=marginals is fitted to noisy counts, so it needs privacy=dp.")
     for option in ("grain", "variety"):
         if generator in ("vae", "cvae", "conv_cvae") and tree["generator"]["model"].get(option):
             raise FedgenError(f"New models have no generator.model.{option}. Leave the key out.")
@@ -55,8 +52,8 @@ def _check_suits_modality(tree: Tree) -> None:
     has_classifier = tree["downstream"]["name"] != "none"
     if is_tables and tree["attack"]["name"] == "label_flip" and not has_classifier:
         raise FedgenError("On tables, attack.name=label_flip needs a classifier to attack.")
-    if tree["device"] == "mps" and (is_tables or tree["privacy"]["name"] == "dp"):
-        raise FedgenError("device=mps has no float64, which tables and privacy=dp need.")
+    if tree["device"] == "mps" and is_tables:
+        raise FedgenError("device=mps has no float64, which tables need.")
 
 
 def _check_people(tree: Tree) -> None:

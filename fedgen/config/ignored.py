@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Set
 
-from fedgen.config.private import is_fitted_to_sums
+from fedgen.config.private import is_fitted_to_sums, keys_ignored_by_privacy
 from fedgen.config.settings import ROLES, SOAP_STRATEGIES, Settings, StageSettings
 from fedgen.errors import FedgenError
 from fedgen.progress import log
@@ -109,8 +109,7 @@ def _ignoring(settings: Settings) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "tables", ("evaluation.judge", "downstream.noise", "downstream.augment")
     if settings.runtime.name == "local":
         yield "runtime=local", ("runtime.timeout", "runtime.join_timeout")
-    if settings.is_private:
-        yield "privacy=dp", ("generator.batch_size",)
+    yield "privacy=dp", keys_ignored_by_privacy(settings)
     if settings.data.modality != "related":
         yield "data.person unset, so that each row counts as a person", ("privacy.max_rows",)
     if downstream is not None and downstream.synthetic != "replay":

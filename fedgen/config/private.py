@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from fedgen.config.choices import has_people
 from fedgen.config.location import CONF
 from fedgen.config.settings import ROLES, Settings
+from fedgen.config.tree import has_people
 from fedgen.errors import FedgenError
 
 
@@ -30,6 +30,13 @@ def is_fitted_to_sums(model: str) -> bool:
     return model in _recipes()["fitted_to_sums"]
 
 
+def private_choices(tree: dict[str, Any]) -> dict[str, str]:
+    """The groups' defaults that privacy changes."""
+    if tree["privacy"]["name"] != "dp":
+        return {}
+    return {"generator": "class_gaussian" if tree["data"]["modality"] == "images" else "marginals"}
+
+
 def private_defaults(tree: dict[str, Any]) -> dict[str, Any]:
     """Returns values by dotted key."""
     defaults: dict[str, Any] = {}
@@ -43,12 +50,21 @@ def private_defaults(tree: dict[str, Any]) -> dict[str, Any]:
     return defaults
 
 
-def check_private(settings: Settings) -> None:
-    if problems := list(_problems(settings)):
-        raise FedgenError("\n".join(f"privacy=dp cannot cover {text}" for text in problems))
+def check_privacy(settings: Settings) -> None:
+    if settings.is_private:
+        if problems := list(_problems(settings)):
+            raise FedgenError("\n".join(f"privacy=dp cannot cover {text}" for text in problems))
+    elif settings.generator and settings.generator.name == "marginals":
+        raise FedgenError("generator=marginals is fitted to noisy counts, so it needs privacy=dp.")
+
+
+def keys_ignored_by_privacy(settings: Settings) -> tuple[str, ...]:
+    return ("generator.batch_size",) if settings.is_private else ()
 
 
 def _problems(settings: Settings) -> Iterator[str]:
+    if settings.device == "mps":
+        yield "device=mps, which has no float64."
     if settings.data.modality == "related" and settings.evaluation.every:
         yield "evaluation.every: the scores of people come from exact sums."
     if settings.partition.name == "files" and settings.data.holdout:

@@ -27,3 +27,7 @@ def _leaves(tree: Tree, prefix: str) -> Iterator[tuple[str, Any]]:
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def has_people(data: Tree) -> bool:
+    return data["modality"] == "related" or data.get("person") is not None

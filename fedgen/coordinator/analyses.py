@@ -15,7 +15,6 @@ from fedgen.analysis.samples import sampled_cases
 from fedgen.analysis.sections import chart_of, fault_of
 from fedgen.analysis.stored import basis_in_words
 from fedgen.analysis.study import TermError
-from fedgen.analysis.target import target_formula
 from fedgen.compute import derive_seed
 from fedgen.config.settings import Settings
 from fedgen.coordinator.run import Run
@@ -26,7 +25,6 @@ from fedgen.progress import log, stage
 from fedgen.report.page import Chart, PageSection
 from fedgen.report.verdict import Audit, Fault, verdicts_in
 from fedgen.scoring.findings import Findings
-from fedgen.tables.schema import TableSchema
 
 # How often a second real sample may fail an analysis that was asked for, and one that was not.
 CHANCE_IF_ASKED, CHANCE_IF_UNASKED = 0.05, 0.001
@@ -48,8 +46,8 @@ def check_analyses(settings: Settings) -> None:
 
 
 class AnalysisChecks:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, unasked: ModelFormula | None) -> None:
+        self._run, self._unasked = run, unasked
         self._real: dict[str, Analysed] = {}
 
     def answer_asked(self) -> None:
@@ -62,7 +60,7 @@ class AnalysisChecks:
                 raise FedgenError(f"evaluation.analyses, {text!r}: {error}") from None
 
     def judge(self, generator: Generator, findings: Findings) -> None:
-        texts, unasked = self._run.settings.evaluation.analyses, self._unasked()
+        texts, unasked = self._run.settings.evaluation.analyses, self._unasked
         if not texts and unasked is None:
             return
         with stage("Comparing analyses"), findings.attempt("generator.differing_analyses"):
@@ -81,11 +79,6 @@ class AnalysisChecks:
     def _on_real_rows(self, formula: ModelFormula, *, is_robust: bool = False) -> Analysed:
         study = plan_by_schema(formula, self._run.schema)
         return answer(study, self._ask_real, self._run.federation.min_count, is_robust=is_robust)
-
-    def _unasked(self) -> ModelFormula | None:
-        settings, schema = self._run.settings, self._run.schema
-        is_scored = settings.evaluation.generator and not settings.is_private
-        return target_formula(schema) if is_scored and isinstance(schema, TableSchema) else None
 
     def _draw(self, generator: Generator) -> Ask:
         run = self._run

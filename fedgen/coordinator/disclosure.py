@@ -5,7 +5,7 @@ from fedgen.coordinator.analyses import AnalysisChecks
 from fedgen.coordinator.run import Run
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
-from fedgen.modality import find_modality
+from fedgen.modality import modality_for
 from fedgen.progress import stage
 from fedgen.report.verdict import ONLY_TABLES, no_verdicts
 from fedgen.scoring.findings import Findings
@@ -15,7 +15,7 @@ def judge_generator(
     run: Run, generator: Generator, analyses: AnalysisChecks, findings: Findings
 ) -> None:
     """Its scores are optional, and its audit is not."""
-    modality = find_modality(run.schema.modality)
+    modality = modality_for(run.settings)
     if run.settings.evaluation.generator:
         with stage("Scoring the generator"), findings.attempt("generator.scores"):
             modality.score(generator, run.evaluator, findings)

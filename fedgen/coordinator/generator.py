@@ -4,16 +4,16 @@ from typing import cast
 
 import torch
 
-from fedgen.coordinator.measuring import measure_and_fit
+from fedgen.coordinator.protection import Protection
 from fedgen.coordinator.rounds import FederatedTraining
 from fedgen.coordinator.run import Run
 from fedgen.learning.from_sums import FittedToSums
 from fedgen.learning.model import Generator
-from fedgen.modality import find_modality
+from fedgen.modality import modality_for
 from fedgen.progress import log
 
 
-def train_generator(run: Run) -> Generator:
+def train_generator(run: Run, protection: Protection) -> Generator:
     if finished := run.finished_model("generator"):
         return cast(Generator, finished)
     settings = run.settings.generator
@@ -24,13 +24,10 @@ def train_generator(run: Run) -> Generator:
         every = run.settings.evaluation.every
         if not every or number % every:
             return {}
-        return find_modality(run.schema.modality).score_round(generator, run.evaluator)
+        return modality_for(run.settings).score_round(generator, run.evaluator)
 
     if isinstance(generator, FittedToSums) and settings.load is None:
-        if not run.settings.is_private and generator.refit_steps():
-            FederatedTraining(run, "generator", generator).refit()
-        else:
-            measure_and_fit(run, generator)
+        protection.fit(run, generator)
     elif settings.load is None:
         untrained = _first_weights(generator)
         training = FederatedTraining(run, "generator", generator)

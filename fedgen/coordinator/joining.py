@@ -4,11 +4,12 @@ import math
 from dataclasses import asdict, replace
 
 from fedgen.config.settings import ROLES
+from fedgen.coordinator.protection import protection_of
 from fedgen.coordinator.transport import GridTransport
 from fedgen.data.source import source_of
 from fedgen.errors import FedgenError
 from fedgen.learning.schema import Schema
-from fedgen.modality import find_modality
+from fedgen.modality import modality_for
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.protocol.masked_aggregator import stored_roster
@@ -26,10 +27,10 @@ def sites_needed(folder: RunFolder) -> int:
     """Real sites resume with a quorum, unless their ledgers or their totals need them all."""
     settings = folder.settings()
     count = settings.partition.num_clients or 1
-    is_deployed, is_private = settings.runtime.name == "superlink", settings.is_private
-    if is_deployed and not is_private and folder.has_progress and folder.sites():
+    if settings.runtime.name == "superlink" and folder.has_progress and folder.sites():
         roster = stored_roster(folder.path, folder.key())
-        return max(math.ceil(count * settings.runtime.quorum), roster.min_sites if roster else 0)
+        share = protection_of(settings).share_to_resume()
+        return max(math.ceil(count * share), roster.min_sites if roster else 0)
     return count
 
 
@@ -96,7 +97,7 @@ def _warn_of_rows(known: list[Client], clients: list[Client]) -> None:
 
 def settle_people(federation: Federation, transport: GridTransport, folder: RunFolder) -> None:
     """If that changes how the data are read, the sites open them again and greet anew."""
-    modality = find_modality(federation.settings.data.modality)
+    modality = modality_for(federation.settings)
     while (settled := modality.settle_people(federation)) is not None:
         federation.settings = settled
         folder.record_sites([])
@@ -106,7 +107,7 @@ def settle_people(federation: Federation, transport: GridTransport, folder: RunF
 def agree_schema(federation: Federation) -> Schema:
     """A loaded model brings its own schema, which must then serve the sites' data."""
     settings = federation.settings
-    schema = find_modality(settings.data.modality).agree(federation)
+    schema = modality_for(settings).agree(federation)
     for role in ROLES:
         stage = getattr(settings, role)
         if stage is not None and stage.load is not None:

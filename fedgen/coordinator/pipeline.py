@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from functools import partial
 
 from flwr.serverapp import Grid
 
@@ -9,12 +10,12 @@ from fedgen.compute import threads
 from fedgen.coordinator.analyses import AnalysisChecks
 from fedgen.coordinator.attendance import shortfalls
 from fedgen.coordinator.clients import report_clients
-from fedgen.coordinator.dead_columns import dead_columns
 from fedgen.coordinator.disclosure import judge_generator, must_withhold, withheld_error
 from fedgen.coordinator.downstream import train_downstream
 from fedgen.coordinator.generator import train_generator
 from fedgen.coordinator.joining import agree_schema, check_ledgers, join, settle_people
 from fedgen.coordinator.model_size import check_model_sizes
+from fedgen.coordinator.protection import protection_of
 from fedgen.coordinator.resolve import resolve
 from fedgen.coordinator.run import Run
 from fedgen.coordinator.tracking import watching
@@ -60,7 +61,7 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
         check_model_sizes(settings, schema)
         federation.settings, federation.schema = settings, schema
         folder.write_settings(settings)
-        evaluator = Evaluator(federation, schema)
+        evaluator, protection = Evaluator(federation, schema), protection_of(settings)
         run = Run(
             settings,
             folder,
@@ -71,15 +72,15 @@ def run_pipeline(grid: Grid, folder: RunFolder) -> None:
             checkpoint,
             warnings,
             watchers,
+            partial(protection.spent, federation),
         )
 
-        findings, analyses = Findings(), AnalysisChecks(run)
+        findings, analyses = Findings(), AnalysisChecks(run, protection.unasked_analysis(schema))
         if checkpoint is None:
             analyses.answer_asked()
-        generator = train_generator(run) if settings.generator else None
-        if generator is not None and settings.is_private:
-            findings.metrics |= dead_columns(generator)
+        generator = train_generator(run, protection) if settings.generator else None
         if generator is not None:
+            findings.metrics |= protection.harm_to(generator)
             judge_generator(run, generator, analyses, findings)
         is_withheld, classifier = must_withhold(settings, findings), None
         if generator is not None and not is_withheld:

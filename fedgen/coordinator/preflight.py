@@ -4,6 +4,7 @@ from fedgen.compute import find_device
 from fedgen.config.private import is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
 from fedgen.coordinator.analyses import check_analyses
+from fedgen.coordinator.protection import protection_of
 from fedgen.coordinator.strategies import check_strategy, strategy_type
 from fedgen.coordinator.tracking import check_tracker
 from fedgen.data.source import source_of
@@ -11,7 +12,7 @@ from fedgen.data.split import SimulatedSplit
 from fedgen.errors import FedgenError
 from fedgen.learning.model import Generator
 from fedgen.learning.spec import ModelSpec
-from fedgen.modality import find_modality
+from fedgen.modality import modality_for
 from fedgen.progress import log
 from fedgen.protocol.secure_total import MAX_REAL_SITES, MIN_SITES
 from fedgen.registry import passed_classes
@@ -36,6 +37,7 @@ def preflight(settings: Settings) -> Settings:
             settings = _adopt_loaded(settings, role)
             ModelSpec.of(settings.stage(role)).check(settings.data.modality)
             check_strategy(settings, role)
+    protection_of(settings).check()
     _check_attack_has_target(settings)
     check_analyses(settings)
     return with_aggregation(_count_clients(_adapt_to_unlabelled(settings)))
@@ -44,21 +46,18 @@ def preflight(settings: Settings) -> Settings:
 def with_aggregation(settings: Settings) -> Settings:
     """Secure by default where sites bring their own files, and enough of them are in each total."""
     obstacle = _why_not_secure(settings)
-    if settings.privacy.noise == "shared":
-        if obstacle:
-            raise FedgenError(f"privacy.noise=shared needs aggregation=secure, which {obstacle}.")
-        return settings.model_copy(update={"aggregation": "secure"})
-    if settings.aggregation == "secure" and obstacle:
+    demanded = protection_of(settings).aggregation(obstacle)
+    if demanded == "secure" and obstacle:
         raise FedgenError(f"aggregation=secure {obstacle}.")
     has_files = settings.partition.name == "files"
-    if has_files and obstacle and settings.aggregation is None:
+    if has_files and obstacle and demanded is None:
         log.info(
             "This run has aggregation=plain, so the coordinator reads each site's replies: "
             "secure %s. A real site needs --allow-plain for that.",
             obstacle,
         )
     default = "secure" if has_files and not obstacle else "plain"
-    return settings.model_copy(update={"aggregation": settings.aggregation or default})
+    return settings.model_copy(update={"aggregation": demanded or default})
 
 
 def _why_not_secure(settings: Settings) -> str | None:
@@ -130,5 +129,5 @@ def _count_clients(settings: Settings) -> Settings:
         return settings.changed("partition", num_clients=len(SimulatedSplit(settings)))
     paths = source_of(settings.data).site_paths()
     settings = settings.changed("partition", num_clients=len(paths))
-    find_modality(settings.data.modality).check_site_files(settings, paths)
+    modality_for(settings).check_site_files(settings, paths)
     return settings

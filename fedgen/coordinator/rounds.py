@@ -128,9 +128,7 @@ class FederatedTraining:
             # Secure aggregation hides a single reply's tensors, and with them its parts.
             if reply.rows:
                 self._lacking[client] |= self._parts_of(client, turn) - reply.rows.keys()
-        # Private sites do not release their losses.
-        losses = update.mean_losses() if not self._run.settings.is_private else {}
-        return figures | losses, None
+        return figures | update.mean_losses(), None
 
     def _load(self, weights: Tensors) -> None:
         """On a GPU the strategy has its own copy of the model."""
@@ -190,13 +188,11 @@ class FederatedTraining:
             "generator_spec": self._run.spec("generator"),
             "generator": self._replayed.state_dict(),
         }
-        # Whether a part of the noise passes a limit would tell more than the total does.
-        is_noise_shared = self._run.settings.privacy.noise == "shared"
         queries = {}
         for client in clients:
             for_site: dict[str, object] = {
                 "accepted": self._accepted[client.index],
-                "limits": None if is_noise_shared else self._limits(number, client.rows, turn),
+                "limits": self._screen.for_site(self._limits(number, client.rows, turn)),
             }
             if generator and client not in self._has_generator:
                 for_site |= generator

@@ -1,5 +1,6 @@
 """What every stage works with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedgen.compute import seeded
@@ -28,6 +29,8 @@ class Run:
     checkpoint: Checkpoint | None
     warnings: WarningGroups
     watchers: Watchers
+    # What the sites have spent of their privacy budgets so far, if they have any.
+    privacy_spent: Callable[[], dict[str, float] | None]
 
     def spec(self, role: str) -> ModelSpec:
         return ModelSpec.of(self.settings.stage(role))
@@ -40,12 +43,6 @@ class Run:
             with seeded(self.settings.seed, role, "initial"):
                 model = self.spec(role).build(self.schema)
         return model.to(self.evaluator.device).eval()
-
-    def privacy_spent(self) -> dict[str, float] | None:
-        if not self.settings.is_private:
-            return None
-        spent = max(self.federation.epsilon_spent())
-        return {"epsilon_spent": spent, "delta": self.settings.privacy.budget[1]}
 
     def save(self, role: str, model: Model) -> None:
         facts = {"privacy": self.privacy_spent(), "people": self._people_behind(role)}

@@ -1,9 +1,9 @@
 """The strategy that a stage names: a built-in, a plug-in, or one of Flower's."""
 
 from fedgen.config.private import is_fitted_to_sums
-from fedgen.config.settings import Settings, StageSettings
+from fedgen.config.settings import ROLES, Settings, StageSettings
 from fedgen.errors import FedgenError
-from fedgen.learning.strategy import Strategy, why_not_private
+from fedgen.learning.strategy import Strategy
 from fedgen.registry import STRATEGIES
 
 
@@ -24,9 +24,13 @@ def check_strategy(settings: Settings, role: str) -> None:
     stage = settings.stage(role)
     kind = strategy_type(stage)
     kind.read_options(stage)
-    if not stage.rounds or is_fitted_to_sums(stage.name) or (role == "generator" and stage.load):
-        return
-    kind.check(role, stage)
-    if settings.is_private and (why := why_not_private(kind.local_rule)):
-        name = f"{role}.strategy.name={stage.strategy.name}"
-        raise FedgenError(f"privacy=dp cannot cover {name}: {why}.")
+    if role in stepping_roles(settings):
+        kind.check(role, stage)
+
+
+def stepping_roles(settings: Settings) -> list[str]:
+    """Those whose models the run trains by a strategy."""
+    stages = {role: settings.stage(role) for role in ROLES if getattr(settings, role)}
+    if settings.generator and settings.generator.load:
+        del stages["generator"]
+    return [role for role, s in stages.items() if s.rounds and not is_fitted_to_sums(s.name)]

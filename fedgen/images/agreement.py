@@ -13,6 +13,7 @@ from fedgen.images.queries.image_sizes import ImageSizes, Sizes
 from fedgen.images.schema import ImageSchema
 from fedgen.privacy.counts import NoisyCounts
 from fedgen.progress import log
+from fedgen.protocol.aggregator import Total
 from fedgen.protocol.federation import Federation
 from fedgen.tensors import Tensors
 
@@ -21,15 +22,38 @@ _SURE = 4
 # The images that a class needs, in multiples of `min_count`. A quarter of the samples of a class
 # of 12 digits were copies, and none of a class of 20.
 _GROUPS = 4
+_NO_CLASS = "No site has data.min_count images of any class."
+_NO_CLASS_IN_NOISE = (
+    "No label stands out from the noise at any site. Raise privacy.epsilon, or put the images in "
+    "class folders, whose names are public."
+)
 
 
 def agree(federation: Federation) -> ImageSchema:
-    settings, query = federation.settings, ImageSizes()
-    data, total = settings.data, federation.total(query, query.zero(), everyone=True)
-    if settings.is_private and data.is_users_own:
-        channels, height, width = _commonest_shape(total.sum.counts, federation)
+    total = _ask_sizes(federation)
+    schema = _schema(federation, total, _median_shape(total.sum.counts), _NO_CLASS)
+    return schema.model_copy(update={"scarce": _scarce_classes(federation, schema.classes)})
+
+
+def agree_privately(federation: Federation) -> ImageSchema:
+    """No class is too scarce, since the noise protects each image."""
+    total = _ask_sizes(federation)
+    if federation.settings.data.is_users_own:
+        shape = _commonest_shape(total.sum.counts, federation)
     else:
-        channels, height, width = _median_shape(total.sum.counts)
+        shape = _median_shape(total.sum.counts)
+    return _schema(federation, total, shape, _NO_CLASS_IN_NOISE)
+
+
+def _ask_sizes(federation: Federation) -> Total[Sizes]:
+    query = ImageSizes()
+    return federation.total(query, query.zero(), everyone=True)
+
+
+def _schema(
+    federation: Federation, total: Total[Sizes], shape: tuple[int, int, int], why_no_class: str
+) -> ImageSchema:
+    data, (channels, height, width) = federation.settings.data, shape
     shape = (channels, data.image_size or height, data.image_size or width)
     backbone = None
     if data.backbone is not None:
@@ -40,13 +64,8 @@ def agree(federation: Federation) -> ImageSchema:
     if len({type(name) for site in sites for name in site.classes}) > 1:
         raise FedgenError("Some sites' labels are numbers and others' are text. Make them alike.")
     classes: Any = tuple(sorted({name for site in sites for name in site.classes}))
-    if not classes and settings.is_private:
-        raise FedgenError(
-            "No label stands out from the noise at any site. Raise privacy.epsilon, or put the "
-            "images in class folders, whose names are public."
-        )
     if not classes:
-        raise FedgenError("No site has data.min_count images of any class.")
+        raise FedgenError(why_no_class)
     if data.is_users_own:
         log.info("Images: %d classes, %s pixels", len(classes), "x".join(map(str, shape)))
         _warn_of_spellings(classes, sites)
@@ -56,15 +75,14 @@ def agree(federation: Federation) -> ImageSchema:
         binarize=data.binarize,
         resize=data.is_users_own or backbone is not None,
         backbone=backbone,
-        scarce=_scarce_classes(federation, classes),
     )
 
 
 def _scarce_classes(federation: Federation, classes: tuple) -> tuple[int, ...]:
-    """A public set hides nobody, and under privacy the noise protects each image."""
+    """A public set hides nobody."""
     settings = federation.settings
     is_trained = settings.generator is not None and settings.generator.load is None
-    if not is_trained or not settings.data.is_users_own or settings.is_private:
+    if not is_trained or not settings.data.is_users_own:
         return ()
     query, least = ClassSizes(classes=tuple(map(str, classes))), _GROUPS * federation.min_count
     sizes = federation.total(query, query.zero(), everyone=True).sum.counts[""]

@@ -37,9 +37,9 @@ class Images(Modality):
         return audit(generator, evaluator)
 
     def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
-        from fedgen.images.scores.scoring import score
+        from fedgen.images.scores.scoring import samples_beside_real, score
 
-        score(generator, evaluator, findings)
+        score(generator, evaluator, findings, samples_beside_real)
 
     def score_round(self, generator: Any, evaluator: "Evaluator") -> dict[str, float]:
         from fedgen.images.scores.scoring import score_round
@@ -52,4 +52,21 @@ class Images(Modality):
         return (FeatureSynthesizer if model.schema.backbone else ImageSynthesizer)(spec, model)
 
 
-MODALITY = Images()
+class PrivateImages(Images):
+    def agree(self, federation: "Federation") -> ImageSchema:
+        from fedgen.images.agreement import agree_privately
+
+        return agree_privately(federation)
+
+    def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
+        from fedgen.report.verdict import Audit
+
+        return Audit()  # The sites give no exact counts.
+
+    def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
+        from fedgen.images.scores.scoring import samples_alone, score
+
+        score(generator, evaluator, findings, samples_alone)
+
+
+MODALITY, PRIVATE_MODALITY = Images(), PrivateImages()

@@ -35,6 +35,10 @@ class Screen:
             limits |= {name: limits.get(name, 0) + limit for name in names}
         return {name: limit for name, limit in limits.items() if limit < math.inf}
 
+    def for_site(self, limits: dict[str, float] | None) -> dict[str, float] | None:
+        """Whether a part of the noise passes a limit would tell more than the total does."""
+        return None if self._privacy.noise == "shared" else limits
+
     def _limit(self, objective: Objective, number: int, rows: int, repeats: int) -> float:
         stage, is_private = self._stage, self._privacy.name == "dp"
         rate = stage.learning_rates(number)[0] * objective.rate_scale

@@ -64,7 +64,7 @@ def generator_share(settings: Settings) -> float:
 def is_checked(settings: Settings) -> bool:
     """Whether a private run spends `CHECK_SHARE` on a verdict, for want of rows to score it by."""
     data = settings.data
-    if not settings.is_private or settings.generator is None or not settings.evaluation.generator:
+    if settings.generator is None or not settings.evaluation.generator:
         return False
     lacks_rows = settings.partition.name == "files" and data.test_path is None
     return data.modality == "related" or (data.modality == "tables" and lacks_rows)

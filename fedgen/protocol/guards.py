@@ -35,6 +35,10 @@ class Noised(Guard):
     """
 
 
+class Exact(Guard):
+    """It names no value, but one row can change it. A private site sends the field's default."""
+
+
 @dataclass(frozen=True)
 class NoValue(Guard):
     """It describes a whole column, table or site, and names no value."""

@@ -1,16 +1,14 @@
 """What people and related tables supply to a run."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fedgen.modality import Modality, find_modality
 from fedgen.related.private.rows import PersonRows
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.scores.glossary import MEANINGS
+from fedgen.tables.modality import PrivateTables, Tables
 
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
-    from fedgen.data.rows import Rows
     from fedgen.learning.schema import Schema
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
@@ -21,32 +19,19 @@ if TYPE_CHECKING:
     from fedgen.site.operator import Operator
 
 
-class Related(Modality):
+class Related(Tables):
+    """A site's files are checked, and its people settled, as for one table."""
+
     schema_type = RelatedSchema
     score_meanings = MEANINGS
 
     def agree(self, federation: "Federation") -> "Schema":
-        from fedgen.related import agreement
-        from fedgen.related.private import agreement as private
+        from fedgen.related.agreement import agree
 
-        return (private if federation.settings.is_private else agreement).agree(federation)
+        return agree(federation)
 
-    def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
-        from fedgen.related.private.layout import check_keys_are_kept
-
-        find_modality("tables").check_at_site(settings, operator)
-        if operator.max_epsilon is not None and settings.data.name == "tables":
-            check_keys_are_kept(settings.data.columns)
-
-    def check_site_files(self, settings: "Settings", paths: list[Path]) -> None:
-        find_modality("tables").check_site_files(settings, paths)
-
-    def settle_people(self, federation: "Federation") -> "Settings | None":
-        return find_modality("tables").settle_people(federation)
-
-    def opened(self, rows: Any, site: str, settings: "Settings") -> "Rows":
-        people = rows.with_site_column(settings.data.site_column, site)
-        return PersonRows.of(people, settings.privacy.max_rows) if settings.is_private else people
+    def opened(self, rows: Any, site: str, settings: "Settings") -> Any:
+        return rows.with_site_column(settings.data.site_column, site)
 
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
         from fedgen.related.scores.scoring import audit
@@ -54,12 +39,9 @@ class Related(Modality):
         return audit(generator, evaluator)
 
     def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
-        from fedgen.related.private import scoring as private
-        from fedgen.related.scores import scoring
+        from fedgen.related.scores.scoring import score
 
-        (private if evaluator.settings.is_private else scoring).score(
-            generator, evaluator, findings
-        )
+        score(generator, evaluator, findings)
 
     def score_round(self, generator: Any, evaluator: "Evaluator") -> dict[str, float]:
         from fedgen.related.scores.scoring import score_round
@@ -72,4 +54,29 @@ class Related(Modality):
         return PeopleSynthesizer(spec, model)
 
 
-MODALITY = Related()
+class PrivateRelated(Related, PrivateTables):
+    def agree(self, federation: "Federation") -> "Schema":
+        from fedgen.related.private.agreement import agree
+
+        return agree(federation)
+
+    def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
+        from fedgen.related.private.layout import check_keys_are_kept
+
+        super().check_at_site(settings, operator)
+        if operator.max_epsilon is not None and settings.data.name == "tables":
+            check_keys_are_kept(settings.data.columns)
+
+    def opened(self, rows: Any, site: str, settings: "Settings") -> PersonRows:
+        return PersonRows.of(super().opened(rows, site, settings), settings.privacy.max_rows)
+
+    def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
+        return PrivateTables.audit(self, generator, evaluator)
+
+    def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
+        from fedgen.related.private.scoring import score
+
+        score(generator, evaluator, findings)
+
+
+MODALITY, PRIVATE_MODALITY = Related(), PrivateRelated()

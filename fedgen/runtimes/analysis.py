@@ -19,8 +19,6 @@ def start_analysis(text: str, overrides: Sequence[str]) -> pd.DataFrame:
         settings = compose(["runtime=local", f"output_dir={scratch}", *overrides])
         if settings.data.modality == "images":
             raise FedgenError("An analysis needs tables, as in data=table data.path=FOLDER.")
-        if settings.is_private:
-            raise FedgenError("An analysis takes exact sums, which privacy=dp does not allow.")
         is_split = any(key.split(".")[0] == "partition" for key in settings.explicit)
         if settings.partition.name != "files" and not is_split:
             settings = settings.changed("partition", name="centralized", num_clients=1)

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import torch
 
-from fedgen.errors import Refusal
-from fedgen.progress import log
 from fedgen.site.site import Site
 
 # A folder with more files holds images, which go by their names and sizes.
@@ -26,17 +24,10 @@ def has_changed_files(site: Site) -> bool:
 
 
 def check_files_unchanged(site: Site) -> None:
-    """At a real site, since its greeting. Sums over two versions of a file would show the edit."""
+    """At a real site, since its greeting."""
     path, greeted = site.settings.data.path, site.store.load("files").get("digest")
-    if path is None or greeted is None or torch.equal(greeted, _digest(path)):
-        return
-    if site.policy.is_private:  # The noise covers an edit, and a refusal would tell of it.
-        log.warning("The data of %s have changed since the run began.", site.name)
-        return
-    raise Refusal(
-        "The site's data have changed during the run. Put the earlier data back, or stop the run "
-        "and resume it to go on with the new."
-    )
+    if path is not None and greeted is not None and not torch.equal(greeted, _digest(path)):
+        site.policy.on_edit_during_run(site.name)
 
 
 def _digest(path: Path) -> torch.Tensor:

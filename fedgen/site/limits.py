@@ -85,7 +85,8 @@ def allowed_holdout(operator: Operator, rows: int, share: float, seed: int) -> t
 
 def check_enough_rows(query: Query, site: Site, operator: Operator) -> None:
     """A schema or a batch size can narrow a sum down to a few of the site's rows."""
-    if not isinstance(query, Train | ClassifierScores):
+    # Noise covers any choice of rows, and a refusal that depended on them would not be noisy.
+    if site.settings.is_private or not isinstance(query, Train | ClassifierScores):
         return
     floor = min(operator.min_count, len(site.rows.train))
     if isinstance(query, ClassifierScores):

@@ -78,8 +78,7 @@ class Masking:
             )
         if terms.is_recoverable and needed == len(terms.asked):
             raise Refusal("This total needs every site, so no site shares its seeds.")
-        if policy.is_private and needed < (counted_on := policy.sites_in_total(query)):
-            raise Refusal(f"The noise in this total counts on {counted_on} sites or more.")
+        policy.check_total(query, needed)
         # A round's reply may hold a control variate beside each weight.
         if terms.layout.size > 2 * self._operator.max_parameters:
             raise Refusal("The total is larger than this site's --max-parameters allows.")

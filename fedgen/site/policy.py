@@ -1,16 +1,20 @@
 """The release policy: the only way out of a site."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fedgen.config.settings import ROLES, Settings
-from fedgen.errors import Refusal
-from fedgen.learning.training import PLAIN, Descent
+from fedgen.config.settings import Settings
+from fedgen.data.identity import people_of
+from fedgen.data.rows import Rows, size_of
+from fedgen.errors import FedgenError, Refusal
+from fedgen.learning.examples import Examples
+from fedgen.learning.schema import Schema
+from fedgen.learning.training import PLAIN
 from fedgen.protocol.guards import ByValue, Guard, NamedValues, Noised, OnlyInTotal, guards_of
 from fedgen.protocol.messages import AnyReply, Query, Reply
-from fedgen.protocol.secure_total import sites_needed
+from fedgen.site.terms import TrainingTerms
 from fedgen.tensors import Tensors, count_tensors
 
 if TYPE_CHECKING:
@@ -18,11 +22,7 @@ if TYPE_CHECKING:
     from fedgen.site.site import Site
 
 
-class TrainingTerms(NamedTuple):
-    descent: Descent
-    seed: int | str
-    # The number of rows to report in place of the true one, if that must not leave.
-    public_rows: int | None = None
+_ONLY_PRIVATE = "A site gives these counts only under privacy=dp."
 
 
 class ReleasePolicy:
@@ -30,8 +30,6 @@ class ReleasePolicy:
 
     A handler only counts. The guard of each field of its reply says what the policy does to it.
     """
-
-    is_private = False
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -46,24 +44,18 @@ class ReleasePolicy:
         """Whether a reply's tensors leave only inside a masked total over three sites or more."""
         return self.settings.aggregation == "secure"
 
-    def sites_in_total(self, query: Query) -> int:
-        """The fewest sites in any total that holds the reply, this site included."""
-        if not self.is_secure:
-            return 1
-        sites = self.settings.partition.num_clients or 1
-        stages = filter(None, (getattr(self.settings, role) for role in ROLES))
-        fraction = min(stage.fraction for stage in stages) if query.may_lack_sites else 1
-        return sites_needed(query, round(sites * fraction))
-
     def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
         guards = guards_of(query.reply_type())
         if not self.is_secure and any(isinstance(g, OnlyInTotal) for g in guards.values()):
             raise Refusal("A site gives these counts only under aggregation=secure.")
-        if not self.is_private and any(isinstance(g, Noised) for g in guards.values()):
-            raise Refusal("A site gives these counts only under privacy=dp.")
+        self._check_answers(query)
         reply = query.answer(site)
         guarded = {name: self._guarded(query, reply, name, guard) for name, guard in guards.items()}
         return type(reply).model_construct(**guarded)
+
+    def _check_answers(self, query: Query) -> None:
+        if any(isinstance(guard, Noised) for guard in guards_of(query.reply_type()).values()):
+            raise Refusal(_ONLY_PRIVATE)
 
     def _guarded(self, query: Query, reply: Reply, field: str, guard: Guard) -> Any:
         value = getattr(reply, field)
@@ -71,8 +63,6 @@ class ReleasePolicy:
             return suppress_small_cells(value, reply.people_behind(field), self.min_count)
         if isinstance(guard, NamedValues):
             return {name: self._without_rare(column) for name, column in value.items()}
-        if isinstance(guard, Noised):
-            return self.noise.sums(query.budget_share(), value)
         return value
 
     def _without_rare(self, column: Any) -> Any:
@@ -81,8 +71,35 @@ class ReleasePolicy:
         ]
         return column.model_copy(update={"frequent": frequent})
 
-    def row_count(self, rows: int) -> int:
-        return rows
+    def check_total(self, query: Query, fewest_sites: int) -> None:
+        """Raise `Refusal` if the reply may not go into a masked total over so few sites."""
+
+    def check_same_size(self, rows: Rows, greeted_rows: int) -> None:
+        if greeted_rows and greeted_rows != size_of(rows):
+            raise FedgenError(
+                "The site's data gained or lost rows during the run. Put the earlier data back, "
+                "or stop the run and resume it to go on with the new."
+            )
+
+    def on_edit_during_run(self, site_name: str) -> None:
+        """Sums over two versions of a file would show the edit."""
+        raise Refusal(
+            "The site's data have changed during the run. Put the earlier data back, or stop the "
+            "run and resume it to go on with the new."
+        )
+
+    def on_edit_before_resume(self, site_name: str) -> None:
+        """The greeting tells the coordinator, which gives the warning."""
+
+    def encode(self, schema: Schema, rows: Rows) -> Examples:
+        return schema.encode(rows)
+
+    def rows_and_people(self, rows: Rows) -> tuple[int, int]:
+        return size_of(rows), len(set(people_of(rows)))
+
+    def class_names(self, classes: Sequence[Any], labels: np.ndarray) -> list[Any]:
+        """Those that may leave, of the classes that an array's labels give."""
+        return list(classes)
 
     def histograms(self, share: str, counts: Mapping[str, np.ndarray]) -> Tensors:
         """A row may count once in each. `share` names the part of a privacy budget that pays."""
@@ -90,16 +107,17 @@ class ReleasePolicy:
 
     def votes(self, count: Callable[[], np.ndarray]) -> np.ndarray:
         """Noisy counts by which a private site decides how to read its file. See `NoisyVotes`."""
-        raise Refusal("A site gives these counts only under privacy=dp.")
+        raise Refusal(_ONLY_PRIVATE)
 
     def training_terms(self, role: str, parts: int) -> TrainingTerms:
         """`parts` of the model each take their own steps, and one person may be in all."""
-        return TrainingTerms(PLAIN, self.settings.seed)
+        fewest = self.min_count if self.settings.data.is_users_own else 0
+        return TrainingTerms(PLAIN, self.settings.seed, fewest)
 
     @property
     def noise(self) -> "NoisyCounts":
         """For counts that are too fine to leave exactly, since they take no heed of `min_count`."""
-        raise Refusal("A site gives these counts only under privacy=dp.")
+        raise Refusal(_ONLY_PRIVATE)
 
 
 def suppress_small_cells(counts: Tensors, people: Tensors, min_count: int) -> Tensors:

@@ -3,19 +3,24 @@
 import hashlib
 import json
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.torch
 import torch
 
-from fedgen.config.private import check_private, is_fitted_to_sums
+from fedgen.config.private import check_privacy, is_fitted_to_sums
 from fedgen.config.settings import ROLES, Settings
+from fedgen.data.rows import Rows, size_of
 from fedgen.errors import FedgenError, Refusal
 from fedgen.files import write_atomically
+from fedgen.learning.examples import Examples
+from fedgen.learning.schema import Schema
+from fedgen.learning.spec import ModelSpec
 from fedgen.privacy.accountant import Release
 from fedgen.privacy.budget import (
     CHANGES_SHARE,
@@ -32,23 +37,24 @@ from fedgen.privacy.counts import NoisyCounts
 from fedgen.privacy.descent import PrivateDescent, steps_a_round
 from fedgen.privacy.entropy import with_gaussian_noise
 from fedgen.privacy.ledger import Ledger
+from fedgen.progress import log
+from fedgen.protocol.guards import Exact, Guard, Noised
 from fedgen.protocol.messages import AnyReply, Query, Reply
+from fedgen.protocol.secure_total import sites_needed
 from fedgen.runs.migrations import questions_of_version_2
 from fedgen.site.plan import departure, keep_to_plan
-from fedgen.site.policy import ReleasePolicy, TrainingTerms
+from fedgen.site.policy import ReleasePolicy
+from fedgen.site.queries.train import Train
+from fedgen.site.site import Site
 from fedgen.site.stored_replies import FORMAT_VERSION, StoredReplies
+from fedgen.site.terms import PrivateTerms, TrainingTerms
 from fedgen.tensors import Tensors, storable
-
-if TYPE_CHECKING:
-    from fedgen.site.site import Site
 
 
 class PrivatePolicy(ReleasePolicy):
-    is_private = True
-
     def __init__(self, settings: Settings, state: Path, ledger: Ledger) -> None:
         """`state` is the site's folder for this run."""
-        check_private(settings)
+        check_privacy(settings)
         super().__init__(settings)
         self._replies = StoredReplies(state / "replies")
         self._votes = state / "votes.json"
@@ -56,12 +62,12 @@ class PrivatePolicy(ReleasePolicy):
         self._is_shared = settings.privacy.noise == "shared"
         self._noise = NoisyCounts(settings.privacy)
 
-    def release(self, query: Query[AnyReply], site: "Site") -> AnyReply:
+    def release(self, query: Query[AnyReply], site: Site) -> AnyReply:
         """A reply is charged, computed, stored and sent. Asked again, the site sends the same."""
         if (entry := query.ledger_entry()) is None:
             raise Refusal("Under privacy=dp a site sends no sums and no scores.")
-        parts = self.sites_in_total(query) if self._is_shared else 1
-        if self._is_shared and getattr(query, "limits", None) is not None:
+        parts = self._sites_in_total(query) if self._is_shared else 1
+        if self._is_shared and isinstance(query, Train) and query.limits is not None:
             raise Refusal("Under privacy.noise=shared a site does not say how large its update is.")
         with self._ledger.opened():
             keep_to_plan(self.settings, self._ledger)
@@ -82,7 +88,7 @@ class PrivatePolicy(ReleasePolicy):
             self.epsilon_spent = self._ledger.spent
         return reply
 
-    def _compute(self, query: Query[AnyReply], entry: str, site: "Site") -> AnyReply:
+    def _compute(self, query: Query[AnyReply], entry: str, site: Site) -> AnyReply:
         try:
             return super().release(query, site)
         except (OSError, MemoryError):  # The machine failed, so the site may try again.
@@ -93,7 +99,31 @@ class PrivatePolicy(ReleasePolicy):
                 self._ledger.record(entry, [])
             raise
 
-    def _question(self, query: Query, entry: str, site: "Site", version: int) -> list[str | None]:
+    def _check_answers(self, query: Query) -> None:
+        if not isinstance(query, Train):
+            return
+        if query.repeats or query.share < 1:
+            raise Refusal("A private site takes only the steps that its budget was planned for.")
+        if query.spec != ModelSpec.of(self.settings.stage(query.stage)):
+            raise Refusal("Under privacy=dp a site trains only the model that the settings name.")
+
+    def _guarded(self, query: Query, reply: Reply, field: str, guard: Guard) -> Any:
+        if isinstance(guard, Noised):
+            return self._noise.sums(query.budget_share(), getattr(reply, field))
+        if isinstance(guard, Exact):
+            return type(reply).model_fields[field].get_default()
+        return super()._guarded(query, reply, field, guard)
+
+    def _sites_in_total(self, query: Query) -> int:
+        """The fewest sites in any total that holds the reply, this site included."""
+        if not self.is_secure:
+            return 1
+        sites = self.settings.partition.num_clients or 1
+        stages = filter(None, (getattr(self.settings, role) for role in ROLES))
+        fraction = min(stage.fraction for stage in stages) if query.may_lack_sites else 1
+        return sites_needed(query, round(sites * fraction))
+
+    def _question(self, query: Query, entry: str, site: Site, version: int) -> list[str | None]:
         """Returns the digests that a stored reply to this query may have.
 
         With the full noise, a gradient may serve for slightly other weights. A part of the noise
@@ -122,10 +152,35 @@ class PrivatePolicy(ReleasePolicy):
         self._replies.forget("train")
         self._ledger.set_aside("train")
 
-    def row_count(self, rows: int) -> int:
-        (noisy,) = self.histograms("rows", {"": np.array([rows])})[""].tolist()
+    def check_total(self, query: Query, fewest_sites: int) -> None:
+        if fewest_sites < (counted_on := self._sites_in_total(query)):
+            raise Refusal(f"The noise in this total counts on {counted_on} sites or more.")
+
+    def check_same_size(self, rows: Rows, greeted_rows: int) -> None:
+        """The greeting has a noisy count, which cannot show a change."""
+
+    def on_edit_during_run(self, site_name: str) -> None:
+        """The noise covers an edit, and a refusal would tell of it."""
+        log.warning("The data of %s have changed since the run began.", site_name)
+
+    on_edit_before_resume = on_edit_during_run
+
+    def encode(self, schema: Schema, rows: Rows) -> Examples:
+        return schema.encode_each_row(rows, self.votes)
+
+    def rows_and_people(self, rows: Rows) -> tuple[int, int]:
+        """Each row is all that one person adds, so one noisy count serves for both."""
+        (noisy,) = self.histograms("rows", {"": np.array([size_of(rows)])})[""].tolist()
         # The count divides the noisy gradients, so it is kept well away from zero.
-        return int(max(noisy, self._noise.deviation("rows", 1), 1))
+        count = int(max(noisy, self._noise.deviation("rows", 1), 1))
+        return count, count
+
+    def class_names(self, classes: Sequence[Any], labels: np.ndarray) -> list[Any]:
+        """An exact threshold would tell the classes' counts."""
+        names = np.array([str(name) for name in classes], dtype=object)
+        frame = pd.DataFrame({"label": names[labels]})
+        found = self._noise.frequent_values("image_classes", frame, self.min_count)
+        return [name for name in classes if str(name) in found["label"]]
 
     def histograms(self, share: str, counts: Mapping[str, np.ndarray]) -> Tensors:
         return self._noise.histograms(share, counts)
@@ -172,7 +227,7 @@ class PrivatePolicy(ReleasePolicy):
         rows = self._replies.greeted_rows()
         descent = PrivateDescent(release, getattr(privacy, f"{role}_clip"), rows, self._noise.parts)
         # A VAE's own noise goes by a row's place in the batch, so its seed must be secret too.
-        return TrainingTerms(descent, secrets.token_hex(), rows)
+        return PrivateTerms(descent, secrets.token_hex(), public_rows=rows)
 
     @property
     def noise(self) -> NoisyCounts:

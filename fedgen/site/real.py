@@ -10,7 +10,7 @@ from fedgen.config.settings import Settings
 from fedgen.data.identity import first_rows, people_of
 from fedgen.data.split import SiteRows, own_rows, with_holdout
 from fedgen.errors import Refusal
-from fedgen.modality import find_modality
+from fedgen.modality import modality_for
 from fedgen.protocol.masks import Enrolment, Survivors, Terms, Unmasking
 from fedgen.protocol.messages import Envelope, Payload, read_request, reply_payload
 from fedgen.protocol.roster import Roster
@@ -67,9 +67,7 @@ def _answer_query(request: Payload, operator: Operator, masking: Masking) -> Ans
     if not isinstance(query, Hello):
         check_files_unchanged(site)
     with threads(site.settings.runtime.threads):
-        # Noise covers any choice of rows, and a refusal that depended on them would not be noisy.
-        if not site.policy.is_private:
-            limits.check_enough_rows(query, site, operator)
+        limits.check_enough_rows(query, site, operator)
         with limits.size_limit(operator):
             reply = site.policy.release(query, site)
     plain = reply_payload(reply, site.policy.epsilon_spent)
@@ -98,7 +96,7 @@ def _open(operator: Operator, envelope: Envelope, others_min_count: int) -> Site
     )
     store = SiteStore(operator.run_folder(envelope.run))
     settings = settings.model_copy(update={"output_dir": store.folder})
-    find_modality(settings.data.modality).check_at_site(settings, operator)
+    modality_for(settings).check_at_site(settings, operator)
     policy = policy_for(settings, envelope.run, store, operator)
     envelope = envelope.model_copy(update={"settings": settings})
     read, cache = partial(_read, operator, settings), _warm.cache_for(operator, envelope)

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from fedgen.compute import find_device
 from fedgen.config.settings import Settings
-from fedgen.data.rows import size_of
 from fedgen.data.split import SiteRows
 from fedgen.errors import FedgenError
 from fedgen.learning.attacks import attackers, with_flipped_labels
 from fedgen.learning.examples import Examples
 from fedgen.learning.schema import Schema
-from fedgen.modality import find_modality, schema_from_json
+from fedgen.modality import modality_for, schema_from_json
 from fedgen.protocol.messages import Envelope
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.store import SiteStore
@@ -50,21 +49,12 @@ class Site:
     @property
     def rows(self) -> SiteRows:
         rows = self._cached("rows", self._open)
-        # A private site's greeting has a noisy count, which cannot show a change.
-        greeted = 0 if self.policy.is_private else self.envelope.greeted_rows
-        if greeted and greeted != size_of(rows.train):
-            raise FedgenError(
-                "The site's data gained or lost rows during the run. Put the earlier data back, "
-                "or stop the run and resume it to go on with the new."
-            )
+        self.policy.check_same_size(rows.train, self.envelope.greeted_rows)
         return rows
 
     @property
     def train(self) -> Examples:
-        encode: Callable[[Any], Examples] = self.schema.encode
-        if self.policy.is_private:
-            encode = partial(self.schema.encode_each_row, votes=self.policy.votes)
-        examples = self._cached("train", lambda: encode(self.rows.train))
+        examples = self._cached("train", lambda: self.policy.encode(self.schema, self.rows.train))
         if self.is_attacker and self.settings.attack.name == "label_flip":
             return with_flipped_labels(examples, len(self.schema.labels))
         return examples
@@ -78,7 +68,7 @@ class Site:
         return self._cached("holdout", lambda: self.schema.encode(self.rows.holdout))
 
     def _open(self) -> SiteRows:
-        rows, modality = self.read_rows(), find_modality(self.settings.data.modality)
+        rows, modality = self.read_rows(), modality_for(self.settings)
         parts = rows.train, rows.holdout
         return SiteRows(*(modality.opened(part, self.name, self.settings) for part in parts))
 

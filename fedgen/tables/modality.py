@@ -12,6 +12,7 @@ from fedgen.tables.scores.glossary import MEANINGS
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
     from fedgen.data.rows import Rows
+    from fedgen.learning.schema import Schema
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
     from fedgen.report.verdict import Audit
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
 
 
 class Tables(Modality):
-    schema_type = TableSchema
+    schema_type: "type[Schema]" = TableSchema
     score_meanings = MEANINGS
 
-    def agree(self, federation: "Federation") -> TableSchema:
+    def agree(self, federation: "Federation") -> "Schema":
         from fedgen.tables.agree.agreement import agree
 
         return agree(federation)
@@ -48,10 +49,7 @@ class Tables(Modality):
     def opened(self, rows: Any, site: str, settings: "Settings") -> "Rows":
         from fedgen.tables.person.withholding import with_site_column, without_identifiers
 
-        table = rows
-        if settings.is_private and rows.people is not None:  # The run learns single rows.
-            table = replace(rows.take(any_row_of_each(rows.people)), people=None)
-        return without_identifiers(with_site_column(table, settings.data.site_column, site))
+        return without_identifiers(with_site_column(rows, settings.data.site_column, site))
 
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
         from fedgen.tables.report.audit import audit
@@ -77,4 +75,36 @@ class Tables(Modality):
         return TableSynthesizer(spec, model)
 
 
-MODALITY = Tables()
+class PrivateTables(Tables):
+    def agree(self, federation: "Federation") -> "Schema":
+        from fedgen.tables.agree.private import agree
+
+        return agree(federation)
+
+    def check_at_site(self, settings: "Settings", operator: "Operator") -> None:
+        from fedgen.tables.site_limits import check_private_declarations
+
+        check_private_declarations(settings, operator)
+
+    def check_site_files(self, settings: "Settings", paths: list[Path]) -> None:
+        from fedgen.tables.site_files import check_private_site_files
+
+        check_private_site_files(settings, paths)
+
+    def opened(self, rows: Any, site: str, settings: "Settings") -> "Rows":
+        if rows.people is not None:  # The run learns single rows.
+            rows = replace(rows.take(any_row_of_each(rows.people)), people=None)
+        return super().opened(rows, site, settings)
+
+    def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
+        from fedgen.tables.report.audit import audit_without_counts
+
+        return audit_without_counts(evaluator.federation)
+
+    def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
+        from fedgen.tables.report.scoring import score_privately
+
+        score_privately(generator, evaluator, findings)
+
+
+MODALITY, PRIVATE_MODALITY = Tables(), PrivateTables()

@@ -10,7 +10,7 @@ from fedgen.data.rows import Rows
 from fedgen.data.source import source_of
 from fedgen.data.split import own_rows
 from fedgen.errors import FedgenError
-from fedgen.modality import find_modality
+from fedgen.modality import modality_for
 from fedgen.progress import quiet
 from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
@@ -22,12 +22,20 @@ from fedgen.tables.site_table import top_of
 
 def check_site_files(settings: Settings, paths: list[Path]) -> None:
     """Any other fault in a file is left for its site to tell."""
-    is_private = settings.is_private
     with quiet():
-        sites = _read_all(settings, paths, is_lenient=is_private)
-        check_rows_stand_once({name: top_of(rows) for name, rows in sites.items()})
-        if is_private and len(sites) == len(paths):
+        _check_stand_once(_read_all(settings, paths, is_lenient=False))
+
+
+def check_private_site_files(settings: Settings, paths: list[Path]) -> None:
+    with quiet():
+        sites = _read_all(settings, paths, is_lenient=True)
+        _check_stand_once(sites)
+        if len(sites) == len(paths):
             _rehearse(settings, paths, sites)
+
+
+def _check_stand_once(sites: Mapping[str, Rows]) -> None:
+    check_rows_stand_once({name: top_of(rows) for name, rows in sites.items()})
 
 
 def _read_all(settings: Settings, paths: list[Path], *, is_lenient: bool) -> dict[str, Rows]:
@@ -50,7 +58,7 @@ def _rehearse(settings: Settings, paths: list[Path], sites: Mapping[str, Rows]) 
     """
     exact = settings.changed("privacy", name="none", noise="each")
     exact = exact.changed("data", find_rules=False, rules=None)
-    modality = find_modality(exact.data.modality)
+    modality = modality_for(exact)
     try:
         federation = InProcess(sites, ReleasePolicy(exact)).federation()
         while (settled := modality.settle_people(federation)) is not None:

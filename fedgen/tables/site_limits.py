@@ -23,19 +23,26 @@ _PASSED_FILE, _PERSON_FILE = "declared.json", "person-checked"
 
 def check_declarations(settings: Settings, operator: Operator) -> None:
     """`data.columns` may not turn an identifier into data, unless the operator allows it."""
-    specs = column_specs(settings.data.columns)
-    keys = {key for key, spec in specs.items() if not spec.is_withheld}
-    keys -= set(map(column_key, operator.not_identifiers.splitlines()))
-    if settings.is_private:  # A refusal that depends on the rows has no noise.
-        declared = (name for name in settings.data.columns or {} if column_key(name) in keys)
-        _refuse(name for name in declared if header_marks_identifier(name, 0, 0))
-        _check_who_names_person(settings, operator)
-        _check_person(settings, operator)
-        return
+    keys = _declared_as_data(settings, operator)
     passed, text = settings.output_dir / _PASSED_FILE, json.dumps(sorted(keys))
     if keys and not (passed.exists() and passed.read_text() == text):
         _refuse(identifier_columns(operator.data_path, keys))
         write_atomically(passed, text)
+
+
+def check_private_declarations(settings: Settings, operator: Operator) -> None:
+    """By the headers alone, since a refusal that depends on the rows has no noise."""
+    keys = _declared_as_data(settings, operator)
+    declared = (name for name in settings.data.columns or {} if column_key(name) in keys)
+    _refuse(name for name in declared if header_marks_identifier(name, 0, 0))
+    _check_who_names_person(settings, operator)
+    _check_person(settings, operator)
+
+
+def _declared_as_data(settings: Settings, operator: Operator) -> set[str]:
+    specs = column_specs(settings.data.columns)
+    keys = {key for key, spec in specs.items() if not spec.is_withheld}
+    return keys - set(map(column_key, operator.not_identifiers.splitlines()))
 
 
 def _check_who_names_person(settings: Settings, operator: Operator) -> None:

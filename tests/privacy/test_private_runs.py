@@ -49,7 +49,7 @@ def test_a_private_table_run_learns_and_sends_nothing_exact(run_with_mod, sites)
 
     job = [*sites, "privacy.epsilon=8", "data.target=ill", "downstream.rounds=2"]
     folder = run_with_mod(record, *job)
-    kinds = {"hello", "column_headers", "noisy_histograms", "noisy_sums", "train"}
+    kinds = {"hello", "column_names", "noisy_histograms", "noisy_sums", "train"}
     assert {kind for kind, _ in sent} == kinds
     assert "Secret" not in repr(sent)
     assert not any(reply.losses["loss"] for kind, reply in sent if kind == "train")

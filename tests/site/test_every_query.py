@@ -118,7 +118,7 @@ def test_no_reply_tells_of_a_few_people(monkeypatch, tmp_path):
             return reply
         asked.add(query.name())
         try:  # A run would go on without a site that raises.
-            if policy.is_private:
+            if policy.settings.is_private:
                 check_one_person_stays_within_the_bound(query, site)
             elif not policy.is_secure:
                 check_nothing_rare_leaves(query, site, reply)

@@ -3,7 +3,6 @@
 from typing import Annotated, cast
 
 import numpy as np
-import pandas as pd
 
 from fedgen.images.read.image_sets import Images, ImageSet
 from fedgen.protocol.guards import OwnLimit
@@ -42,20 +41,12 @@ class ImageSizes(Query[Sizes]):
         exact = {"heights": heights, "widths": widths, "channels": channels}
         classes = list(images.classes)
         if site.settings.data.is_users_own:
-            if site.policy.is_private and isinstance(images, ImageSet):
-                classes = _frequent_labels(images, site)
+            if isinstance(images, ImageSet):
+                classes = site.policy.class_names(classes, images.labels.numpy())
             counts = site.policy.histograms("image_sizes", exact)
         else:  # A named set has one shape, which is public.
             counts = count_tensors({name: cells > 0 for name, cells in exact.items()})
         return Sizes.model_validate({"counts": counts, "classes": classes})
-
-
-def _frequent_labels(images: ImageSet, site: Site) -> list[object]:
-    """An array's classes come from its labels, so an exact threshold would tell their counts."""
-    names = np.array([str(name) for name in images.classes], dtype=object)
-    labels = pd.DataFrame({"label": names[images.labels.numpy()]})
-    found = site.policy.noise.frequent_values("image_classes", labels, site.policy.min_count)
-    return [name for name in images.classes if str(name) in found["label"]]
 
 
 QUERY = ImageSizes

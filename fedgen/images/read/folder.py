@@ -15,7 +15,7 @@ from torch import Tensor
 from fedgen.errors import FedgenError
 from fedgen.images.read import pictures
 from fedgen.images.read.cache import FolderCache, file_stamp
-from fedgen.images.read.layout import list_by_folder_names, list_images
+from fedgen.images.read.layout import Listing, list_by_folder_names, list_images
 from fedgen.images.read.pictures import ImageInfo, Shape
 from fedgen.progress import log
 
@@ -28,17 +28,22 @@ _THREADS, _MIN_BYTES_FOR_THREADS = 4, 50_000
 
 
 class ImageFolder:
-    def __init__(self, path: Path, cache_root: Path, *, is_private: bool = False) -> None:
-        """With `is_private` no file can change the classes or fail the reading. Both would tell."""
-        self.path, self._is_private = path, is_private
-        self._listing = listing = list_by_folder_names(path) if is_private else list_images(path)
+    _list: Callable[[Path], Listing] = staticmethod(list_images)
+    _INFO_CACHE = "looks"
+    # What stands in for an unreadable file. With None, such a file is an error.
+    _UNREADABLE: ImageInfo | None = None
+
+    def __init__(self, path: Path, cache_root: Path) -> None:
+        self.path = path
+        self._listing = listing = self._list(path)
         self.classes = listing.classes
         ids = {name: number for number, name in enumerate(self.classes)}
         self.labels = torch.tensor([ids[name] for name in listing.class_names], dtype=torch.int64)
         self._cache = FolderCache(cache_root, path, listing.files)
-        name, fields = "private-looks" if is_private else "looks", len(ImageInfo._fields)
-        looks = self._cache.array(name, (len(self.labels), fields), np.int32, self._inspect_all)
-        self._infos = np.array(looks)
+        shape = (len(self.labels), len(ImageInfo._fields))
+        self._infos = np.array(
+            self._cache.array(self._INFO_CACHE, shape, np.int32, self._inspect_all)
+        )
         self._decoded: dict[str, Tensor] = {}
 
     def readable_rows(self) -> Tensor:
@@ -78,8 +83,10 @@ class ImageFolder:
         return [self._listing.files[row] for row in rows.tolist()]
 
     def _read_each(self, files: Sequence[str], shape: Shape) -> Iterator[np.ndarray]:
-        blank = np.zeros(shape, np.uint8) if self._is_private else None
-        return _each(files, lambda file: pictures.read(file, shape), blank)
+        return _each(files, lambda file: pictures.read(file, shape), self._blank(shape))
+
+    def _blank(self, shape: Shape) -> np.ndarray | None:
+        return None
 
     def _inspect_all(self) -> Iterator[np.ndarray]:
         log.info("Checking %d images in %s", len(self.labels), self.path)
@@ -89,8 +96,8 @@ class ImageFolder:
                 len(skipped),
                 skipped[0],
             )
-        dim, nothing = 0, ImageInfo(0, 0, False, False) if self._is_private else None
-        for info in _each(self._listing.files, pictures.inspect, nothing):
+        dim = 0
+        for info in _each(self._listing.files, pictures.inspect, self._UNREADABLE):
             dim += info.is_dim_16_bit
             yield np.array(info)
         if dim:
@@ -100,6 +107,17 @@ class ImageFolder:
                 dim,
                 self.path,
             )
+
+
+class PrivateImageFolder(ImageFolder):
+    """No file can change the classes or fail the reading. Both would tell of it."""
+
+    _list = staticmethod(list_by_folder_names)
+    _INFO_CACHE = "private-looks"
+    _UNREADABLE = ImageInfo(0, 0, False, False)
+
+    def _blank(self, shape: Shape) -> np.ndarray:
+        return np.zeros(shape, np.uint8)
 
 
 def _each(

@@ -15,9 +15,8 @@ _NO_COPIES = (
 
 
 def audit(generator: ImageGenerator, evaluator: Evaluator) -> Audit:
-    """A public set hides nobody, and a private site gives no exact counts."""
     settings, classes = evaluator.settings, generator.schema.classes
-    if not settings.data.is_users_own or settings.is_private:
+    if not settings.data.is_users_own:  # A public set hides nobody.
         return Audit()
     query = ImageCopies(
         spec=ModelSpec.of(settings.stage("generator")), model=generator.state_dict()

@@ -1,5 +1,7 @@
 """Scores of an image generator."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import cast
 
@@ -29,13 +31,18 @@ _NO_TRAINING_IMAGES = "It needs training images, and those stay at the sites."
 _NO_HELD_OUT_IMAGES = "It needs held-out images, and too few sites have enough or may report them."
 
 
-def score(generator: ImageGenerator, evaluator: Evaluator, findings: Findings) -> None:
+def score(
+    generator: ImageGenerator,
+    evaluator: Evaluator,
+    findings: Findings,
+    show: Callable[[ImageGenerator, Evaluator], PageSection],
+) -> None:
     if generator.schema.backbone:  # The other scores need pixels.
         with findings.attempt("generator.cas"):
             cas = _cas(_LINEAR, _draw(generator, evaluator), evaluator)
             findings.record("generator.cas", cas, NO_REAL_ROWS)
         return
-    findings.sections.append(_sample_section(generator, evaluator))
+    findings.sections.append(show(generator, evaluator))
     _score_samples(generator, evaluator, findings)
     with findings.attempt("generator.nearer_train"):
         _check_memorisation(generator, evaluator, findings)
@@ -149,20 +156,33 @@ def _count_classes(generator: ImageGenerator, evaluator: Evaluator, findings: Fi
     findings.metrics["generator.samples_per_class"] = counts.tolist()
 
 
-def _sample_section(generator: ImageGenerator, evaluator: Evaluator) -> PageSection:
+def samples_alone(generator: ImageGenerator, evaluator: Evaluator) -> PageSection:
+    synthetic, shown = _shown_samples(generator, evaluator)
+    grid = image_grid(synthetic, columns=len(shown))
+    note = "One column a class." if generator.labelled else "Drawn without a class."
+    return PageSection("Synthetic images", note, images=[grid], files={"samples.png": grid})
+
+
+def samples_beside_real(generator: ImageGenerator, evaluator: Evaluator) -> PageSection:
+    """The real images are only in a file of their own, so that the page can be passed on."""
+    section = samples_alone(generator, evaluator)
+    if evaluator.train is None:
+        return section
+    synthetic, shown = _shown_samples(generator, evaluator)
+    real = _real_images(evaluator.train, shown).view(_GRID_ROWS, len(shown), -1)
+    gap = torch.full_like(real[:, :1], 255)
+    both = torch.cat([synthetic.reshape(real.shape), gap, real], dim=1)
+    grid = image_grid(both.view(-1, *synthetic.shape[1:]), columns=both.shape[1])
+    return replace(section, files={**section.files, "samples-beside-real.png": grid})
+
+
+def _shown_samples(
+    generator: ImageGenerator, evaluator: Evaluator
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Returns the images, which are the same at every call, and the classes that they are of."""
     labels = generator.schema.generated_labels
     samples, shown = _draw(generator, evaluator, _GRID_ROWS * len(labels)), labels[:20]
-    synthetic = samples.features[torch.isin(samples.labels, shown)]
-    files = {"samples.png": (grid := image_grid(synthetic, columns=len(shown)))}
-    # Only in a file of its own, so that the page can be passed on.
-    if evaluator.train is not None and not evaluator.settings.is_private:
-        real = _real_images(evaluator.train, shown).view(_GRID_ROWS, len(shown), -1)
-        gap = torch.full_like(real[:, :1], 255)
-        both = torch.cat([synthetic.reshape(real.shape), gap, real], dim=1)
-        pixels = both.view(-1, *synthetic.shape[1:])
-        files["samples-beside-real.png"] = image_grid(pixels, columns=both.shape[1])
-    note = "One column a class." if generator.labelled else "Drawn without a class."
-    return PageSection("Synthetic images", note, images=[grid], files=files)
+    return samples.features[torch.isin(samples.labels, shown)], shown
 
 
 def _real_images(train: Examples, labels: torch.Tensor) -> torch.Tensor:

@@ -7,7 +7,7 @@ import torch
 from fedgen.data.source import Source
 from fedgen.errors import FedgenError
 from fedgen.images.read import layout
-from fedgen.images.read.folder import ImageFolder
+from fedgen.images.read.folder import ImageFolder, PrivateImageFolder
 from fedgen.images.read.image_sets import ImageFiles
 
 
@@ -25,7 +25,7 @@ class OwnImages(Source):
         return self._load(train)
 
     def load_each_row(self) -> ImageFiles:
-        folder = ImageFolder(_checked(self.data.path, "data.path"), self.root, is_private=True)
+        folder = PrivateImageFolder(_checked(self.data.path, "data.path"), self.root)
         return ImageFiles(folder, folder.readable_rows())
 
     def load_test(self) -> ImageFiles | None:

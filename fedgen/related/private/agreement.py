@@ -21,13 +21,15 @@ from fedgen.related.shared_layout import (
 from fedgen.tables.agree.agreement import assembled, shared_headers
 from fedgen.tables.agree.declared import declared_specs
 from fedgen.tables.agree.found_rules import FoundRules
+from fedgen.tables.agree.private import read_private_rules
 from fedgen.tables.agree.surveys.private import even_column, noise_in_a_bin, private_columns
 from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.kinds import CATEGORY, DURATION, INTEGER, NUMBER
+from fedgen.tables.queries.column_names import ColumnNames
 from fedgen.tables.read import ColumnSpec, column_key
 from fedgen.tables.recodings.base import all_kinds
 from fedgen.tables.recodings.difference import Difference
-from fedgen.tables.rules.declared import read_declared, with_headers
+from fedgen.tables.rules.declared import with_headers
 from fedgen.tables.rules.kinds import Rule
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.survey.noisy_bins import declared_bins
@@ -43,8 +45,8 @@ TableColumns = Mapping[str, Mapping[str, Column]]
 
 def agree(federation: Federation) -> RelatedSchema:
     settings = federation.settings
-    read_declared(settings)
-    headers, names = shared_headers(federation)
+    read_private_rules(settings)
+    headers, names = shared_headers(federation, ColumnNames())
     if settings.data.name == "tables":
         layout = largest_sites_layout(federation)
     else:

@@ -9,6 +9,7 @@ import httpx
 
 from fedgen.coordinator.deployed import read_relayed
 from fedgen.coordinator.joining import sites_needed
+from fedgen.coordinator.protection import protection_of
 from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.runs.folder import RunFolder
@@ -56,12 +57,7 @@ def submit(folder: RunFolder) -> None:
 
 
 def _cure(folder: RunFolder) -> str:
-    if folder.is_withheld:
-        return ""
-    resume = f"\nContinue with: fedgen resume {folder.path}"
-    if folder.settings().is_private:
-        return f"{resume}\nA new run would spend the sites' privacy budget again."
-    return resume if folder.has_progress else ""
+    return "" if folder.is_withheld else protection_of(folder.settings()).resume_advice(folder)
 
 
 def _wait_for_sites(client: flower.Control, seconds: float, needed: int) -> dict[int, str]:

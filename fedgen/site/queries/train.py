@@ -10,17 +10,16 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from fedgen.compute import seeded
 from fedgen.config.settings import Portion, StageSettings
-from fedgen.errors import Refusal
 from fedgen.learning.attacks import poison
 from fedgen.learning.model import Model
 from fedgen.learning.pace import length
 from fedgen.learning.screen import blown_up, outgrown
 from fedgen.learning.spec import ModelSpec
 from fedgen.learning.strategies.fedprox import Proximal
-from fedgen.learning.strategy import LocalRule, SiteUpdate, Strategy, why_not_private
+from fedgen.learning.strategy import LocalRule, SiteUpdate, Strategy
 from fedgen.learning.training import Plan, train
 from fedgen.progress import log
-from fedgen.protocol.guards import OwnLimit
+from fedgen.protocol.guards import Exact, OwnLimit
 from fedgen.protocol.messages import BadReply, Client, Reply
 from fedgen.registry import STRATEGIES
 from fedgen.site.model_query import ModelQuery, build_model
@@ -42,7 +41,7 @@ class Update(Reply):
     extra: Annotated[Tensors, _TRAINED] = {}
     losses: Annotated[Tensors, _TRAINED] = {}
     # The logarithms of `lengths`, times the rows. They let the screen judge a secure total.
-    log_lengths: Annotated[Tensors, _TRAINED] = {}
+    log_lengths: Annotated[Tensors, Exact()] = {}
 
     @classmethod
     def zero(cls, model: Model, strategy: Strategy) -> Self:
@@ -104,6 +103,9 @@ class Update(Reply):
         }
 
     def mean_losses(self) -> dict[str, float]:
+        """Empty if the sites keep their losses to themselves, and send zeros."""
+        if not any(self.losses.values()):
+            return {}
         return {name: float(loss) / self.all_rows for name, loss in self.losses.items()}
 
 
@@ -150,18 +152,11 @@ class Train(ModelQuery[Update]):
             raise BadReply(f"{fault}. A lower learning rate may cure it; screen=false accepts it")
 
     def answer(self, site: Site) -> Update:
-        if (self.repeats or self.share < 1) and site.policy.is_private:
-            raise Refusal("A private site takes only the steps that its budget was planned for.")
-        stage, is_private = site.settings.stage(self.stage), site.policy.is_private
-        if is_private and self.spec != ModelSpec.of(stage):
-            raise Refusal("Under privacy=dp a site trains only the model that the settings name.")
-        model = self.build(site)
+        stage, model = site.settings.stage(self.stage), self.build(site)
         terms = site.policy.training_terms(self.stage, len(model.parts()))
-        # Under privacy no round's gradients may reach another round's reply.
-        kept = {} if is_private else site.store.load(self.stage, self.accepted)
+        kept = terms.kept_state(site.store, self.stage, self.accepted)
         rule = self._started_rule(stage, model, under("rule.", kept))
-        if is_private and (why := why_not_private(type(rule))):
-            raise Refusal(f"privacy=dp cannot cover this strategy: {why}.")
+        terms.check_rule(rule)
         if self.generator_spec is not None:
             fill_replay_pool(site, build_model(site, self.generator_spec, self.generator))
         rates = stage.learning_rates(self.round)
@@ -169,9 +164,10 @@ class Train(ModelQuery[Update]):
         plan, prepare = batch_preparation(site, stage, rule.plan(plan))
 
         rows, losses, moments = dict[str, int](), dict[str, float](), under("optimizer.", kept)
+        fewest = min(terms.fewest_examples, len(site.train))
         for prefix, part in self.sent_parts(model).items():
             examples = model.examples_for(prefix, site.train)
-            if len(examples) < _fewest_examples(site) or not terms.descent.steps(examples, plan):
+            if len(examples) < fewest or not terms.descent.steps(examples, plan):
                 continue
             part.fewest_rows = max(Model.fewest_rows, site.policy.min_count)
             with seeded(terms.seed, self.stage, self.round, site.index, prefix):
@@ -196,8 +192,7 @@ class Train(ModelQuery[Update]):
             key = (site.settings.seed, self.stage, self.round, site.index)
             poison(model, self.model, site.settings.attack, *key)
         sent = on_device(rule.send(of_parts(rows, model.state_dict())), "cpu")
-        if is_private and rule.memory:
-            raise Refusal("Under privacy=dp a site keeps nothing between rounds for a strategy.")
+        terms.check_rule(rule)
         if state := prefixed("optimizer.", moments) | prefixed("rule.", rule.memory):
             if self.accepted and not kept:
                 log.warning(
@@ -211,7 +206,7 @@ class Train(ModelQuery[Update]):
             extra={name: sum(rows.values()) * value for name, value in extra.items()},
             losses={name: torch.tensor(loss, dtype=torch.float64) for name, loss in losses.items()},
         )
-        if self.limits is None or site.policy.is_private:
+        if self.limits is None:
             return update
         return update.with_log_lengths(self.model, dict(model.named_parameters()))
 
@@ -237,13 +232,6 @@ class Train(ModelQuery[Update]):
         smallest_batch = epoch // math.ceil(epoch / plan.batch_size)
         steps = math.ceil(read / smallest_batch)
         return replace(plan, max_steps=min(steps, plan.max_steps or steps))
-
-
-def _fewest_examples(site: Site) -> int:
-    """A part that is trained on a few rows would show them. Public sets and noise need no floor."""
-    if site.policy.is_private or not site.settings.data.is_users_own:
-        return 0
-    return min(site.policy.min_count, len(site.train))
 
 
 QUERY = Train

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fedgen.errors import FedgenError
 from fedgen.protocol.federation import Federation
+from fedgen.protocol.messages import Query
 from fedgen.tables.agree.blur import blurred
 from fedgen.tables.agree.found_rules import FoundRules
 from fedgen.tables.agree.headers import Agreed, agree_kinds
@@ -12,7 +13,6 @@ from fedgen.tables.agree.mismatches import check_sites_match
 from fedgen.tables.agree.rule_search import search_rules
 from fedgen.tables.agree.styles import with_input_style
 from fedgen.tables.agree.surveys.exact import estimate_columns
-from fedgen.tables.agree.surveys.private import private_columns
 from fedgen.tables.agree.values import with_value_recodings
 from fedgen.tables.columns import Column
 from fedgen.tables.kinds import DATE, Kind
@@ -33,21 +33,20 @@ _PROBLEMS_SHOWN = 10
 
 
 def agree(federation: Federation) -> TableSchema:
-    settings = federation.settings
-    declared = read_declared(settings)
-    headers, names = shared_headers(federation)
-    target = settings.data.target
-    target = target and find_column(target, names, "data.target: the shared table")
-    if not settings.is_private:
-        schema = agree_table(federation, agree_kinds(headers, names), declared, target)
-        return blurred(schema, federation.min_count)
-    rules = FoundRules(with_headers(declared, names))
-    columns = private_columns(federation, headers, names, target)
-    return rules.added_to(TableSchema(columns=tuple(columns), target=target), settings.data)
+    declared = read_declared(federation.settings)
+    headers, names = shared_headers(federation, ColumnHeaders())
+    target = shared_target(federation, names)
+    schema = agree_table(federation, agree_kinds(headers, names), declared, target)
+    return blurred(schema, federation.min_count)
+
+
+def shared_target(federation: Federation, names: Sequence[str]) -> str | None:
+    target = federation.settings.data.target
+    return target and find_column(target, names, "data.target: the shared table")
 
 
 def agree_columns(federation: Federation) -> dict[str, Agreed]:
-    return agree_kinds(*shared_headers(federation))
+    return agree_kinds(*shared_headers(federation, ColumnHeaders()))
 
 
 def agree_table(
@@ -118,9 +117,11 @@ def assembled(
     )
 
 
-def shared_headers(federation: Federation) -> tuple[dict[str, Headers], list[str]]:
+def shared_headers(
+    federation: Federation, query: Query[Headers]
+) -> tuple[dict[str, Headers], list[str]]:
     """Returns each site's headers by its name, and the names of the columns."""
-    replies = federation.each(ColumnHeaders(), everyone=True)
+    replies = federation.each(query, everyone=True)
     headers = {client.name: reply for client, reply in replies.items()}
     return headers, common_names({site: reply.columns for site, reply in headers.items()})
 

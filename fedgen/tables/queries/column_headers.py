@@ -6,7 +6,7 @@ from fedgen.data.rows import size_of
 from fedgen.protocol.guards import NoValue
 from fedgen.protocol.messages import Query, Reply
 from fedgen.site.site import Site
-from fedgen.tables.read import cell_by_cell, column_key
+from fedgen.tables.read import column_key
 from fedgen.tables.read.mismatches import Reading
 from fedgen.tables.site_table import table_of
 
@@ -16,7 +16,7 @@ _HEADER = NoValue("names and kinds of columns")
 class Headers(Reply):
     columns: Annotated[list[str], _HEADER]
     dtypes: Annotated[dict[str, str], _HEADER]
-    # One row can tip a reading, so a private site gives none.
+    # One row can tip a reading, so the reply to `ColumnNames` has none.
     readings: Annotated[dict[str, Reading], _HEADER] = {}
     # In their place it names the columns that it withholds by their headers.
     identifiers: Annotated[list[str], _HEADER] = []
@@ -25,26 +25,15 @@ class Headers(Reply):
 
 
 class ColumnHeaders(Query[Headers]):
-    def ledger_entry(self) -> str:
-        return "columns-header"
-
     def answer(self, site: Site) -> Headers:
         table = table_of(site)
         names = list(table.kinds)
-        if not site.policy.is_private:
-            readings = {name: table.reading(name) for name in names}
-            if site.policy.is_secure:  # The exact counts leave in the census, inside a total.
-                rows = size_of(site.rows.train)
-                readings = {name: read.without_count(rows) for name, read in readings.items()}
-            absent = [name for name in names if column_key(name) in table.absent]
-            return Headers(columns=names, dtypes=table.dtypes, readings=readings, absent=absent)
-        cell_by_cell.spelling_of(table, site.policy.votes)  # Refuses a file without a header.
-        return Headers(
-            columns=names,
-            # One gap or one typo can change a dtype. `object` says only that the file has types.
-            dtypes=dict.fromkeys(table.dtypes, "object"),
-            identifiers=[name for name in names if column_key(name) in table.withheld],
-        )
+        readings = {name: table.reading(name) for name in names}
+        if site.policy.is_secure:  # The exact counts leave in the census, inside a total.
+            rows = size_of(site.rows.train)
+            readings = {name: read.without_count(rows) for name, read in readings.items()}
+        absent = [name for name in names if column_key(name) in table.absent]
+        return Headers(columns=names, dtypes=table.dtypes, readings=readings, absent=absent)
 
 
 QUERY = ColumnHeaders

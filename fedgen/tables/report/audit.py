@@ -33,10 +33,12 @@ def audit(generator: Generator, evaluator: Evaluator) -> Audit:
     return audit_table(generator.schema, evaluator.federation, samples)
 
 
+def audit_without_counts(federation: Federation) -> Audit:
+    """All that can be said where the sites give no exact counts."""
+    return Audit(untested=None if federation.knows_people else UNKNOWN_PERSON)
+
+
 def audit_table(schema: TableSchema, federation: Federation, samples: Tensors) -> Audit:
-    untested = None if federation.knows_people else UNKNOWN_PERSON
-    if federation.settings.is_private:  # The sites give no exact counts.
-        return Audit(untested=untested)
     query = Exposure(table=schema, samples=samples)
     try:
         total = federation.total(query, query.zero(), everyone=True).sum
@@ -45,7 +47,7 @@ def audit_table(schema: TableSchema, federation: Federation, samples: Tensors) -
         return Audit(untested=f"The sites could not check the model file: {why}")
     faults = list(_stored_values(total.holders, total.identifiers, federation))
     faults += copy_faults(min(1, int(total.copies[""]) / _SAMPLES))
-    return Audit(tuple(faults), _CLEAN, untested)
+    return Audit(tuple(faults), _CLEAN, audit_without_counts(federation).untested)
 
 
 def _stored_values(

@@ -8,8 +8,8 @@ from fedgen.learning.spec import ModelSpec
 from fedgen.progress import log
 from fedgen.protocol.messages import Client
 from fedgen.scoring.evaluator import Evaluator
-from fedgen.tables.queries.kept_scores import KeptScores
-from fedgen.tables.queries.table_scores import COPIES, LEAK, SiteScores, TableScores
+from fedgen.tables.score_queries.kept_scores import KeptScores
+from fedgen.tables.score_queries.table_scores import COPIES, LEAK, SiteScores, TableScores
 from fedgen.tables.scores.glossary import SCORES
 from fedgen.tables.scores.suite import MAIN_KEYS, Scores, undefined, with_final
 

@@ -1,6 +1,6 @@
 """One synthetic table and the real rows, as the counts that its verdicts and charts come from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -20,7 +20,19 @@ from fedgen.tables.scores.grid import ScoreGrid
 from fedgen.tables.scores.histograms import Counts, count, frequent_levels
 from fedgen.tensors import Tensors, zeros_like
 
-_PRIVATE = "Under privacy=dp the sites send no exact counts, and there is no data.test_path."
+# Returns the sites' counts and what they are, or None and why there are none.
+AskCounts = Callable[[TableHistograms, Tensors, Federation], tuple[Counts | None, str]]
+
+
+def ask_counts(
+    query: TableHistograms, zeros: Tensors, federation: Federation
+) -> tuple[Counts | None, str]:
+    try:
+        total = federation.total(query, Histograms(counts=zeros))
+    except FedgenError as error:
+        log.warning("The sites could not count their rows: %s", error)
+        return None, f"The sites could not count their rows: {' '.join(str(error).split())}"
+    return _arrays(total.sum.counts), f"the summed histograms of {len(total.by_client)} sites"
 
 
 class RuleCheck(NamedTuple):
@@ -62,6 +74,7 @@ class Review:
         *,
         pooled: Table | None = None,
         test: Table | None = None,
+        ask: AskCounts = ask_counts,
     ) -> Self:
         """The real side is `pooled`, else the sum of the sites' counts, else `test`."""
         min_count, sites = federation.min_count, 1 if pooled else len(federation.clients)
@@ -76,7 +89,7 @@ class Review:
         if pooled:
             real, source = _arrays(query.counts(pooled)), "the training rows"
         else:
-            real, source = _ask_sites(query, zeros_like(drawn), federation)
+            real, source = ask(query, zeros_like(drawn), federation)
         if real is None and test:
             real, source = _arrays(query.counts(test)), "the test rows"
         suppressed = {c.name: c.counts[c.suppressed] / sum(c.counts) for c in categories}
@@ -108,19 +121,6 @@ def check_rules(samples: Table, book: RuleBook) -> tuple[RuleCheck, ...]:
         RuleCheck(*words, float(counted.broken / max(1, counted.rows)))
         for words, counted in zip(book.in_words(samples.kinds), counts, strict=True)
     )
-
-
-def _ask_sites(
-    query: TableHistograms, zeros: Tensors, federation: Federation
-) -> tuple[Counts | None, str]:
-    if federation.settings.is_private:
-        return None, _PRIVATE
-    try:
-        total = federation.total(query, Histograms(counts=zeros))
-    except FedgenError as error:
-        log.warning("The sites could not count their rows: %s", error)
-        return None, f"The sites could not count their rows: {' '.join(str(error).split())}"
-    return _arrays(total.sum.counts), f"the summed histograms of {len(total.by_client)} sites"
 
 
 def _arrays(counts: Tensors) -> Counts:

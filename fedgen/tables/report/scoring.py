@@ -14,7 +14,7 @@ from fedgen.tables.report import by_site
 from fedgen.tables.report import sections as report
 from fedgen.tables.report.fidelity_verdict import fidelity_faults
 from fedgen.tables.report.private_verdict import SAMPLES, DrawnTable, private_verdict
-from fedgen.tables.report.review import Review
+from fedgen.tables.report.review import AskCounts, Review, ask_counts
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.scores.closeness import is_copy
 from fedgen.tables.scores.comparison import Comparison, compare
@@ -23,12 +23,33 @@ from fedgen.tables.scores.suite import RESEMBLANCE, Scores, table_scores, with_f
 
 # What can be said with a test set and without the training rows.
 _AGAINST_TEST = ("shape", "trend", "detection", "target", "resemblance")
+_NO_COUNTS = "Under privacy=dp the sites send no exact counts, and there is no data.test_path."
 NO_PRIVATE_SCORES = (
     "Under privacy=dp the sites return no scores. What protects their rows is the run's epsilon."
 )
 
 
 def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
+    _review(generator, evaluator, findings, ask_counts)
+
+
+def score_privately(generator: Generator, evaluator: Evaluator, findings: Findings) -> None:
+    """Against the real rows that are at hand, or else against noisy sums from the sites."""
+    why_no_audit = NO_PRIVATE_SCORES if evaluator.split is None else None
+    review = _review(generator, evaluator, findings, lambda *_: (None, _NO_COUNTS), why_no_audit)
+    if is_checked(evaluator.settings):
+        drawn = {"": _drawn_table(generator, evaluator)}
+        verdict = private_verdict(drawn, evaluator.federation, fidelity_faults(review))
+        findings.metrics |= verdict.metrics("fidelity")
+
+
+def _review(
+    generator: Generator,
+    evaluator: Evaluator,
+    findings: Findings,
+    ask: AskCounts,
+    why_no_audit: str | None = None,
+) -> Review:
     schema, samples = cast(TableSchema, evaluator.schema), _draw(generator, evaluator)
     tables, split, sections = _compare(samples, evaluator), evaluator.split, []
     if split is not None:
@@ -42,21 +63,17 @@ def score(generator: Generator, evaluator: Evaluator, findings: Findings) -> Non
             {c.name: (c.holdout_rows, dict(s)) for c, s in replies.items()}
         )
     pooled, test = cast(Table, split and split.pooled().train), cast(Table, evaluator.test_rows)
-    review = Review.of_run(samples, schema, evaluator.federation, pooled=pooled, test=test)
-    is_private = evaluator.settings.is_private
+    review = Review.of_run(samples, schema, evaluator.federation, pooled=pooled, test=test, ask=ask)
     judged = report.judge(
         review,
         scores,
         prefix="generator.",
         is_copy=None if split is None else is_copy(tables),
-        why_no_audit=NO_PRIVATE_SCORES if is_private and split is None else None,
+        why_no_audit=why_no_audit,
     )
     findings.metrics |= judged.metrics
-    if is_checked(evaluator.settings):
-        drawn = {"": _drawn_table(generator, evaluator)}
-        verdict = private_verdict(drawn, evaluator.federation, fidelity_faults(review))
-        findings.metrics |= verdict.metrics("fidelity")
     findings.sections += [*judged.sections, *sections]
+    return review
 
 
 def score_round(generator: Generator, evaluator: Evaluator) -> dict[str, float]:

@@ -16,16 +16,7 @@ def rule_error(rule: Rule, problem: str) -> FedgenError:
 
 
 def read_declared(settings: Settings) -> list[Rule]:
-    """Before any site is asked, so that a typing error costs no privacy budget."""
-    rules = [rule for text in settings.data.rules or () for rule in parse_rules(text)]
-    for rule in rules if settings.is_private else ():
-        if rule.needs_exact_counts:
-            raise rule_error(
-                rule,
-                "needs exact counts from the rows, which privacy=dp does not let out. Orders and "
-                "formulas need none, and can stay.",
-            )
-    return rules
+    return [rule for text in settings.data.rules or () for rule in parse_rules(text)]
 
 
 def with_headers(rules: Iterable[Rule], names: Sequence[str]) -> list[Rule]:

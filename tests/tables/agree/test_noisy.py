@@ -12,7 +12,7 @@ from fedgen.protocol.fixed_point import SPACING
 from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.private_policy import PrivatePolicy
-from fedgen.tables.agree import agreement
+from fedgen.tables.agree import private
 from fedgen.tables.queries.noisy_histograms import NoisyHistograms
 from fedgen.tables.read import read_table
 
@@ -112,7 +112,7 @@ def agree(frames, *overrides):
     run = compose(["data=table", "data.path=unused.csv", "privacy=dp", *overrides])
     tables = {f"site {n}": read_table(f, run.data.columns) for n, f in enumerate(frames)}
     policy = WithoutLedger(run)
-    schema = agreement.agree(InProcess(tables, policy).federation())
+    schema = private.agree(InProcess(tables, policy).federation())
     return {column.name: column for column in schema.columns}, policy.releases
 
 

@@ -8,7 +8,8 @@ from fedgen import FedgenError
 from fedgen.cli import main
 from fedgen.config.compose import compose
 from fedgen.tables.agree.found_rules import FoundRules
-from fedgen.tables.rules.declared import read_declared, with_headers
+from fedgen.tables.agree.private import read_private_rules
+from fedgen.tables.rules.declared import with_headers
 from fedgen.tables.rules.language import parse_rules
 
 WRITTEN = ("a <= b <= c", "`unit price` = total / age(a, b)", "a, `b,c` -> d")
@@ -96,7 +97,7 @@ def test_a_rule_that_cannot_hold_is_named(rules, message):
 
 def test_under_privacy_orders_and_formulas_hold_without_counts_and_lookups_are_refused():
     def rules(text):
-        return read_declared(compose(["data=table", "privacy=dp", f"data.rules={text}"]))
+        return read_private_rules(compose(["data=table", "privacy=dp", f"data.rules={text}"]))
 
     with pytest.raises(FedgenError, match="'code -> label' needs exact counts"):
         rules("code -> label")

@@ -2,7 +2,7 @@
 
 from fedgen.protocol.messages import Query
 from fedgen.site.site import Site
-from fedgen.tables.queries.table_scores import SCORES_FILE, SiteScores
+from fedgen.tables.score_queries.table_scores import SCORES_FILE, SiteScores
 
 
 class KeptScores(Query[SiteScores]):
