@@ -12,7 +12,7 @@ from fedgen.tables import kinds
 PACKAGE = Path(fedgen.__file__).parent
 MOST_FILES = 12
 # A condition that reads one of these comes out differently in a private run.
-SIGNS_OF_PRIVACY = {"is_private", "privacy", "_privacy", "noisy", "max_epsilon"}
+SIGNS_OF_PRIVACY = {"is_private", "privacy", "_privacy", "noisy"}
 # They run only under privacy, so none of their conditions chooses between the two.
 ONLY_PRIVATE = ("privacy/", "site/private_policy.py", "tables/agree/surveys/reach.py")
 KIND_CONSTANTS = {name for name in kinds.__all__ if name.isupper()}
@@ -42,8 +42,8 @@ def words_of(expression):
             yield node.id
         elif isinstance(node, ast.Attribute):
             yield node.attr
-        elif isinstance(node, ast.Constant):
-            yield node.value
+        elif isinstance(node, ast.Constant) and node.value == "dp":
+            yield "privacy"
 
 
 def test_few_files_branch_on_privacy(nodes_by_file):

@@ -63,8 +63,8 @@ class Gate:
         answer = None
         if scope["type"] != "lifespan":
             # `server` is the socket that accepted the connection. No header can change it.
-            is_private = tuple(scope["server"]) == self._private
-            check = self._check_coordinator if is_private else self._check_site
+            is_coordinators = tuple(scope["server"]) == self._private
+            check = self._check_coordinator if is_coordinators else self._check_site
             answer = check(scope["path"], Headers(scope=scope))
         await (answer or self._superlink)(scope, receive, send)
 

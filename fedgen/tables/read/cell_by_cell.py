@@ -48,18 +48,26 @@ _VOTES = [*numbers.READERS, *dates.READERS, "like its header"]
 _SURE = 5
 
 
-def spelling_of(table: Table, noisy: NoisyVotes | None) -> Spelling:
-    """From the cells that can be read in one way only, or else from the delimiter.
-
-    Without noise, which is for rows that stay with their owner, a single such cell decides.
-    """
-    votes = noisy(partial(_votes, table)) if noisy else 4 * _SURE * _votes(table)
-    point, comma, day_first, month_first, like_header = votes
-    if noisy and like_header > _SURE and _delimiter(table) != TYPED:
+def spelling_of(table: Table, noisy: NoisyVotes) -> Spelling:
+    """From the cells that can be read in one way only, or else from the delimiter."""
+    *votes, like_header = noisy(partial(_votes, table))
+    if like_header > _SURE and _delimiter(table) != TYPED:
         raise FedgenError(
             f"{table.origin} seems to have no header, since many cells repeat its first line. "
             "Put a line of column names above it, or list those columns in data.columns."
         )
+    return _voted_spelling(table, *votes)
+
+
+def exact_spelling(table: Table) -> Spelling:
+    """For rows that stay with their owner. A single cell that reads in one way only decides."""
+    *votes, _ = 4 * _SURE * _votes(table)
+    return _voted_spelling(table, *votes)
+
+
+def _voted_spelling(
+    table: Table, point: float, comma: float, day_first: float, month_first: float
+) -> Spelling:
     has_commas = comma > point if abs(comma - point) > _SURE else _delimiter(table) == ";"
     return Spelling(
         "decimal-comma" if has_commas else "decimal-point",

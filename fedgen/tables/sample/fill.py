@@ -74,7 +74,7 @@ def _given(schema: TableSchema, table: Table) -> Table:
     marks = {
         column_key(n): found for n in marked if (found := cells.marks(n, kinds[n])) is not None
     }
-    frame = cell_by_cell.read(table, kinds, cell_by_cell.spelling_of(table, None))
+    frame = cell_by_cell.read(table, kinds, cell_by_cell.exact_spelling(table))
     return Table(frame, kinds, table.dtypes, marks=marks)
 
 
