@@ -94,7 +94,7 @@ def main(folder, overrides, sites, by, times, seed, checks, argn):
     }
     print(shown(figures), flush=True)
     for check in checks:
-        real, made = (share(own, people.layout, check) for own in (of(seen), synthetic))
+        real, made = (share(side, people.layout, check) for side in (of(seen), synthetic))
         print(f"{check}: {real:.1%} of the real rows, {made:.1%} of the samples")
     reading = {name: getattr(data, name) for name in ("columns", "keys", "order", "person")}
     print(shown(fedgen.evaluate(of(seen), synthetic, holdout=of(unseen), **reading).metrics))

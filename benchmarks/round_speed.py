@@ -51,14 +51,14 @@ def mnist(root: Path, *, train: bool) -> datasets.MNIST:
 
 def train_client(model: torch.nn.Module, root: Path, client: int) -> int:
     everything = mnist(root, train=True)
-    own = Subset(everything, range(client, len(everything), CLIENTS))
+    client_rows = Subset(everything, range(client, len(everything), CLIENTS))
     optimizer = torch.optim.Adam(model.train().parameters(), lr=1e-3)
     for _ in range(EPOCHS):
-        for images, labels in DataLoader(own, BATCH, shuffle=True):
+        for images, labels in DataLoader(client_rows, BATCH, shuffle=True):
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(model(images), labels).backward()
             optimizer.step()
-    return len(own)
+    return len(client_rows)
 
 
 @torch.no_grad()

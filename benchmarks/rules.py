@@ -51,13 +51,15 @@ def show_orders(real: dict[str, np.ndarray], samples: dict[str, np.ndarray]) -> 
     """Those that all real rows keep and a sample breaks, and those that few real rows break."""
     for low, high in itertools.permutations(real, 2):
         shuffled = {low: np.roll(real[low], 1), high: real[high]}
-        own, made, chance = (
+        in_real, made, chance = (
             (rows[low] > rows[high]).sum() / max(1, (~np.isnan(rows[low] + rows[high])).sum())
             for rows in (real, samples, shuffled)
         )
-        is_kept = not own and (real[low] < real[high]).any()
-        if (is_kept and made) or 0 < own < chance / 5:
-            print(f"  {low} > {high}: real {own:.2%}, samples {made:.2%}, shuffled {chance:.2%}")
+        is_kept = not in_real and (real[low] < real[high]).any()
+        if (is_kept and made) or 0 < in_real < chance / 5:
+            print(
+                f"  {low} > {high}: real {in_real:.2%}, samples {made:.2%}, shuffled {chance:.2%}"
+            )
 
 
 def fit_and_compare(sites: list[pd.DataFrame], settings: list[str], stay: list[str]) -> None:
@@ -69,7 +71,7 @@ def fit_and_compare(sites: list[pd.DataFrame], settings: list[str], stay: list[s
     frames = table.frame, read_table(model.sample(_SAMPLES, seed=0), kinds=kinds).frame
     real, samples = ({name: as_numbers(frame[name]) for name in kinds} for frame in frames)
     first, last = stay[0], stay[-1]
-    stays = [np.nanmedian(own[last] - own[first] * (first != last)) for own in (real, samples)]
+    stays = [np.nanmedian(rows[last] - rows[first] * (first != last)) for rows in (real, samples)]
     print(f"  median stay {stays[1]:g}, real {stays[0]:g}: {stays[1] / stays[0] - 1:+.1%}")
     show_orders(real, samples)
 

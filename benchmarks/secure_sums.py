@@ -35,7 +35,7 @@ def random_bytes(*shape: int) -> torch.Tensor:
 def measure(sites: int, dropouts: int | None) -> tuple[float, float, int]:
     """A site's seconds, the coordinator's, and the bytes sent. None allows no dropout."""
     keys = [SiteKeys(os.urandom(32), "run", index) for index in range(sites)]
-    roster = Roster(run="run", members=tuple(own.member(f"site {own.index}", 5) for own in keys))
+    roster = Roster(run="run", members=tuple(key.member(f"site {key.index}", 5) for key in keys))
     reply, asked = ModelSums(sums={"weights": torch.randn(WEIGHTS)}), tuple(range(sites))
     terms = masks.Terms(
         nonce=secrets.token_hex(16),

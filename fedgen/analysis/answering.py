@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fedgen.analysis.asking import Ask, Sums
+from fedgen.analysis.asking import Ask, NamedSums
 from fedgen.analysis.curves import survival_curves
 from fedgen.analysis.first_table import first_table
 from fedgen.analysis.limits import check_cells, check_numbers_vary, checked_terms, described_terms
@@ -49,7 +49,7 @@ def answer(study: Study, ask: Ask, min_count: int, *, is_robust: bool = False) -
     return Analysed(study, table)
 
 
-def _with_held_levels(study: Study, people: Sums) -> Study:
+def _with_held_levels(study: Study, people: NamedSums) -> Study:
     variables = list(study.variables)
     for number, term in enumerate(checked_terms(study)):
         variable, counts = variables[term[0]], people[f"term {number}"]

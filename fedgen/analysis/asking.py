@@ -19,7 +19,7 @@ from fedgen.protocol.secure_total import TooFewSites
 from fedgen.site.site import Site
 from fedgen.tensors import Tensors
 
-Sums = dict[str, np.ndarray]
+NamedSums = dict[str, np.ndarray]
 # A sum is cut off here, which leaves a secure total room for all sites.
 LARGEST_SUM = 2.0**55
 _UNITS = np.array([1 / SPACING, 1, SPACING])
@@ -38,7 +38,7 @@ class AnalysisQuery(Query[AnalysisSums]):
     study: Study
 
     @abstractmethod
-    def count(self, cases: Cases, min_count: int) -> Sums:
+    def count(self, cases: Cases, min_count: int) -> NamedSums:
         """Raises `TermError` where the sums would rest on fewer than `min_count` people."""
 
     def zero(self) -> AnalysisSums:
@@ -58,14 +58,14 @@ class AnalysisQuery(Query[AnalysisSums]):
         return AnalysisSums(sums={name: _in_parts(cells) for name, cells in sums.items()})
 
 
-Ask = Callable[[AnalysisQuery], Sums]
+Ask = Callable[[AnalysisQuery], NamedSums]
 
 
 def ask_sites(federation: Federation) -> Ask:
     """Fails at once if a site does not allow analyses."""
     federation.each(AnalysisConsent(), everyone=True)
 
-    def ask(query: AnalysisQuery) -> Sums:
+    def ask(query: AnalysisQuery) -> NamedSums:
         try:
             total = federation.total(query, query.zero(), everyone=True).sum.sums
         except TooFewSites as error:  # Its advice is about rounds.
@@ -80,7 +80,7 @@ def ask_rows(read: Callable[[Study], Sequence[Cases]]) -> Ask:
     """For rows at hand. `read` gives those of each site."""
     kept: list[tuple[Study, Sequence[Cases]]] = []
 
-    def ask(query: AnalysisQuery) -> Sums:
+    def ask(query: AnalysisQuery) -> NamedSums:
         if not kept or kept[0][0] != query.study:
             kept[:] = [(query.study, read(query.study))]
         replies = [query.count(cases, 1) for cases in kept[0][1]]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fedgen.analysis.asking import Ask, Sums
+from fedgen.analysis.asking import Ask, NamedSums
 from fedgen.analysis.queries.event_counts import EventCounts
 from fedgen.analysis.study import Study
 from fedgen.errors import FedgenError
@@ -12,7 +12,7 @@ from fedgen.errors import FedgenError
 _COLUMNS = ["group", "time", "at_risk", "events", "estimate", "se"]
 
 
-def survival_curves(study: Study, ask: Ask, people: Sums, min_count: int) -> pd.DataFrame:
+def survival_curves(study: Study, ask: Ask, people: NamedSums, min_count: int) -> pd.DataFrame:
     """`people` is the total of `LevelPeople`."""
     if people["rows"][0] > people["people"][0]:
         raise FedgenError(

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from fedgen.analysis.asking import Sums
+from fedgen.analysis.asking import NamedSums
 from fedgen.analysis.limits import are_few, hidden_cells
 from fedgen.analysis.study import Study
 from fedgen.errors import FedgenError
 
 
-def first_table(study: Study, sums: Sums, min_count: int) -> pd.DataFrame:
+def first_table(study: Study, sums: NamedSums, min_count: int) -> pd.DataFrame:
     """`sums` is the total of `GroupSummaries`. What rests on too few people is NaN."""
     if are_few(sums["groups"], min_count).any() or sums["groups"][-1]:
         groups = f" of {study.label(study.terms[0])}" if study.terms else ""

@@ -27,13 +27,13 @@ class Factor(NamedTuple):
     value: str | None = None
 
 
-Term = tuple[Factor, ...]
+ModelTerm = tuple[Factor, ...]
 
 
 class ModelFormula(NamedTuple):
     method: str
     outcomes: tuple[Factor, ...]
-    terms: tuple[Term, ...]
+    terms: tuple[ModelTerm, ...]
 
     @property
     def factors(self) -> list[Factor]:
@@ -69,7 +69,7 @@ def _parse(method: str, text: str) -> ModelFormula:
             raise ValueError("the left of ~ has the wrong number of columns")
         is_yes_or_no = method not in ("linear", "poisson")
         outcomes = (*map(_factor, firsts), _event(last) if is_yes_or_no else _factor(last))
-    terms: dict[frozenset[Factor], Term] = {}
+    terms: dict[frozenset[Factor], ModelTerm] = {}
     for summand in _split(sides[1], "+"):
         for term in _expanded(summand) if summand != "1" else []:
             terms.setdefault(frozenset(term), term)
@@ -84,12 +84,12 @@ def _parse(method: str, text: str) -> ModelFormula:
     return formula
 
 
-def _expanded(product: str) -> list[Term]:
+def _expanded(product: str) -> list[ModelTerm]:
     """`a * b` is `a`, `b` and `a:b`."""
     parts = [tuple(map(_factor, _split(part, ":"))) for part in _split(product, "*")]
     if sum(map(len, parts)) > _MOST_IN_A_PRODUCT:
         raise ValueError(f"an interaction takes at most {_MOST_IN_A_PRODUCT} columns")
-    terms: list[Term] = []
+    terms: list[ModelTerm] = []
     for part in parts:
         terms += [part, *(term + part for term in terms)]
     return [tuple(dict.fromkeys(term)) for term in terms]

@@ -14,7 +14,7 @@ from fedgen.analysis.study import Study
 _PEOPLE_A_TERM = 3
 
 # Each has the places of its variables.
-Terms = list[tuple[int, ...]]
+TermIndices = list[tuple[int, ...]]
 
 
 def cell_people(study: Study, cases: Cases) -> dict[str, np.ndarray]:
@@ -28,7 +28,7 @@ def cell_people(study: Study, cases: Cases) -> dict[str, np.ndarray]:
     return counts | unusual_people(study, cases, checked_terms(study))
 
 
-def unusual_people(study: Study, cases: Cases, terms: Terms) -> dict[str, np.ndarray]:
+def unusual_people(study: Study, cases: Cases, terms: TermIndices) -> dict[str, np.ndarray]:
     """Returns, for each usual value of a term's number, the people in each cell who have another.
 
     The sums of a number that is the same for all but a few would be those of the few.
@@ -54,13 +54,13 @@ def _people_in_cells(study: Study, cases: Cases, term: tuple[int, ...]) -> np.nd
     return cases.people_by(cells, math.prod(shape)).reshape(shape)
 
 
-def described_terms(study: Study) -> Terms:
+def described_terms(study: Study) -> TermIndices:
     """Each variable of a first table, with its groups."""
     groups = study.terms[0] if study.terms else ()
     return [(place, *groups) for place in study.outcomes]
 
 
-def checked_terms(study: Study) -> Terms:
+def checked_terms(study: Study) -> TermIndices:
     """Each variable but a yes-or-no outcome, and each interaction."""
     singles = [(place,) for place, v in enumerate(study.variables) if v.yes is None]
     return [*singles, *(term for term in study.terms if len(term) > 1)]
@@ -84,7 +84,7 @@ def check_cells(study: Study, people: dict[str, np.ndarray], min_count: int) -> 
 
 
 def check_numbers_vary(
-    study: Study, people: dict[str, np.ndarray], terms: Terms, min_count: int
+    study: Study, people: dict[str, np.ndarray], terms: TermIndices, min_count: int
 ) -> None:
     """`people` holds `unusual_people` of these terms."""
     for number, term in enumerate(terms):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fedgen.analysis.asking import LARGEST_SUM, Ask, Sums
+from fedgen.analysis.asking import LARGEST_SUM, Ask, NamedSums
 from fedgen.analysis.design import Regressor, regressors
 from fedgen.analysis.limits import check_size
 from fedgen.analysis.queries.newton_sums import NewtonSums
@@ -20,7 +20,7 @@ _TOLERANCE = 1e-9
 _COLLINEAR = 1e-10
 
 
-def regress(study: Study, ask: Ask, counts: Sums, *, is_clustered: bool) -> pd.DataFrame:
+def regress(study: Study, ask: Ask, counts: NamedSums, *, is_clustered: bool) -> pd.DataFrame:
     """`counts` is the total of `LevelPeople`."""
     columns, rows, people = regressors(study), int(counts["rows"][0]), int(counts["people"][0])
     size = len(columns)
@@ -45,7 +45,7 @@ def regress(study: Study, ask: Ask, counts: Sums, *, is_clustered: bool) -> pd.D
     return pd.DataFrame(table | {"p": p}, index=[column.name for column in columns])
 
 
-def _start(study: Study, counts: Sums, size: int) -> np.ndarray:
+def _start(study: Study, counts: NamedSums, size: int) -> np.ndarray:
     beta = np.zeros(size)
     if study.method == "logistic":
         beta[0] = math.log(counts["events"][1] / counts["events"][0])
@@ -57,8 +57,8 @@ def _start(study: Study, counts: Sums, size: int) -> np.ndarray:
 
 def _maximise(
     study: Study, ask: Ask, beta: np.ndarray, is_clustered: bool
-) -> tuple[np.ndarray, Sums]:
-    def sums_at(point: np.ndarray) -> Sums:
+) -> tuple[np.ndarray, NamedSums]:
+    def sums_at(point: np.ndarray) -> NamedSums:
         return ask(NewtonSums(study=study, coefficients=tuple(point), is_clustered=is_clustered))
 
     sums = sums_at(beta)
@@ -89,7 +89,7 @@ def _maximise(
     raise _runaway(study, step, first, is_separation=False)
 
 
-def _overflows(sums: Sums) -> bool:
+def _overflows(sums: NamedSums) -> bool:
     return not all((np.abs(cells) < LARGEST_SUM / 2).all() for cells in sums.values())
 
 

@@ -28,7 +28,7 @@ from fedgen.config.urls import location, shown
 from fedgen.errors import FedgenError
 from fedgen.registry import SOURCES
 
-Modality = Literal["images", "tables", "related"]
+ModalityName = Literal["images", "tables", "related"]
 # The two models of a run, in the order of their training.
 SOAP_STRATEGIES = ("soap", "forecast")
 ROLES = ("generator", "downstream")
@@ -75,7 +75,7 @@ class OpenSection(Section):
 class DataSettings(OpenSection):
     name: str
     """Where the rows come from: a named set, your own files, or a plug-in."""
-    modality: Modality
+    modality: ModalityName
     root: AbsolutePath | None = None
     """The folder for downloads and caches. Unset, it is `$FEDGEN_DATA` or your cache folder."""
     path: DataPath | None = None

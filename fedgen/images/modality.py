@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fedgen.scoring.findings import Findings
 
 
-class Images(Modality):
+class ImageModality(Modality):
     schema_type = ImageSchema
     score_meanings = MEANINGS
 
@@ -52,7 +52,7 @@ class Images(Modality):
         return (FeatureSynthesizer if model.schema.backbone else ImageSynthesizer)(spec, model)
 
 
-class PrivateImages(Images):
+class PrivateImageModality(ImageModality):
     def agree(self, federation: "Federation") -> ImageSchema:
         from fedgen.images.agreement import agree_privately
 
@@ -69,4 +69,4 @@ class PrivateImages(Images):
         score(generator, evaluator, findings, samples_alone)
 
 
-MODALITY, PRIVATE_MODALITY = Images(), PrivateImages()
+MODALITY, PRIVATE_MODALITY = ImageModality(), PrivateImageModality()

@@ -14,7 +14,7 @@ _TRUE = ("true", "t", "yes", "y", "1")
 _DECIMALS = 9
 
 # A table's cells, and for each row of some table one of its rows, or -1.
-Rows = tuple[pd.DataFrame, np.ndarray]
+CellsAndHosts = tuple[pd.DataFrame, np.ndarray]
 
 
 def earlier_tables(layout: Layout, table: str) -> list[str]:
@@ -82,7 +82,7 @@ def _is_true(cells: pd.Series) -> np.ndarray:
 
 
 def inherited_cells(
-    layout: Layout, name: str, sources: Mapping[str, Rows], firsts: Rows
+    layout: Layout, name: str, sources: Mapping[str, CellsAndHosts], firsts: CellsAndHosts
 ) -> dict[str, pd.Series]:
     """`sources` has each ancestor's rows, and under `name` the rows before."""
     cells = {}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from fedgen.related.private.rows import PersonRows
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.scores.glossary import MEANINGS
-from fedgen.tables.modality import PrivateTables, Tables
+from fedgen.tables.modality import PrivateTableModality, TableModality
 
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fedgen.site.operator import Operator
 
 
-class Related(Tables):
+class RelatedModality(TableModality):
     """A site's files are checked, and its people settled, as for one table."""
 
     schema_type = RelatedSchema
@@ -54,7 +54,7 @@ class Related(Tables):
         return PeopleSynthesizer(spec, model)
 
 
-class PrivateRelated(Related, PrivateTables):
+class PrivateRelatedModality(RelatedModality, PrivateTableModality):
     def agree(self, federation: "Federation") -> "Schema":
         from fedgen.related.private.agreement import agree
 
@@ -71,7 +71,7 @@ class PrivateRelated(Related, PrivateTables):
         return PersonRows.of(super().opened(rows, site, settings), settings.privacy.max_rows)
 
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
-        return PrivateTables.audit(self, generator, evaluator)
+        return PrivateTableModality.audit(self, generator, evaluator)
 
     def score(self, generator: Any, evaluator: "Evaluator", findings: "Findings") -> None:
         from fedgen.related.private.scoring import score
@@ -79,4 +79,4 @@ class PrivateRelated(Related, PrivateTables):
         score(generator, evaluator, findings)
 
 
-MODALITY, PRIVATE_MODALITY = Related(), PrivateRelated()
+MODALITY, PRIVATE_MODALITY = RelatedModality(), PrivateRelatedModality()

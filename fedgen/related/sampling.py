@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fedgen.related.aggregates import Rows, inherited_cells, with_aggregates
+from fedgen.related.aggregates import CellsAndHosts, inherited_cells, with_aggregates
 from fedgen.related.context import Past
 from fedgen.related.joined import Places
 from fedgen.related.layout import LACKING, MAX_CHILDREN, Aggregate, Layout, count_of
@@ -132,7 +132,7 @@ class _TableSampler:
             for above in layout.ancestors(name)
         }
         # The first rows, once they are drawn, and each parent's.
-        self._firsts: Rows = _no_rows(self._schema), np.full(len(self._sizes), -1)
+        self._firsts: CellsAndHosts = _no_rows(self._schema), np.full(len(self._sizes), -1)
         self._early, self._codes = self._planned_rows(drawn)
 
     def _planned_rows(self, drawn: Mapping[str, Drawn]) -> tuple[Tensor, Tensor]:
@@ -176,7 +176,7 @@ class _TableSampler:
             parents = parents[previous]
 
     def _distinct_rows(
-        self, given: Tensor, parents: np.ndarray, earlier: Rows, place: int
+        self, given: Tensor, parents: np.ndarray, earlier: CellsAndHosts, place: int
     ) -> SamplingStep:
         cells, previous = earlier
         step = self._rows(given, parents, earlier, place)
@@ -190,7 +190,9 @@ class _TableSampler:
         step.is_lost[again] = True
         return step
 
-    def _rows(self, given: Tensor, parents: np.ndarray, earlier: Rows, place: int) -> SamplingStep:
+    def _rows(
+        self, given: Tensor, parents: np.ndarray, earlier: CellsAndHosts, place: int
+    ) -> SamplingStep:
         layout, name, schema = self._model.schema.layout, self._name, self._schema
         features = _generate(self._model, name, given)
         lacking, sources = _drawn_lacking(schema, features), {name: earlier}

@@ -25,7 +25,7 @@ from fedgen.text.identifiers import is_personal
 
 # What the sites are asked about in place of a table, and its one column.
 VOCABULARIES, _ENTRY = "[vocabularies]", "entry"
-Entry = tuple[str | None, ...]
+CodeEntry = tuple[str | None, ...]
 
 
 def entries_table(joined: Joined, allowed: Collection[str]) -> Table:
@@ -61,7 +61,7 @@ def _named_entries(joined: Joined) -> dict[str, np.ndarray]:
     return named
 
 
-def _entries(table: Table, header: Sequence[str]) -> Iterator[Entry]:
+def _entries(table: Table, header: Sequence[str]) -> Iterator[CodeEntry]:
     columns = (as_text(table.raw_cells(table.column(name))).astype(object) for name in header)
     for cells in zip(*columns, strict=True):
         yield tuple(None if pd.isna(c) else WITHHELD if is_personal(c) else c for c in cells)
@@ -69,14 +69,14 @@ def _entries(table: Table, header: Sequence[str]) -> Iterator[Entry]:
 
 def agree_entries(
     federation: Federation, layout: Layout, tables: Mapping[str, TableSchema]
-) -> dict[str, tuple[Entry, ...]]:
+) -> dict[str, tuple[CodeEntry, ...]]:
     """Where sites differ in an entry, that of most people wins."""
     if not layout.vocabularies:
         return {}
     selection = ColumnSelection(kinds={_ENTRY: CATEGORY})
     answers = survey_of(federation, selection).frequent_values()[_ENTRY].answers
     people = sum((Counter(dict(answer.frequent)) for answer in answers), Counter())
-    found: dict[str, list[Entry]] = {name: [] for name in layout.vocabularies}
+    found: dict[str, list[CodeEntry]] = {name: [] for name in layout.vocabularies}
     for text, _ in sorted(people.items(), key=lambda pair: (-pair[1], pair[0])):
         name, *cells = json.loads(str(text))
         found[name].append(tuple(cells))
@@ -91,8 +91,8 @@ def agree_entries(
 
 
 def _blank_entries(
-    layout: Layout, link: Link, codes: Collection[str | None], found: Mapping[str, list[Entry]]
-) -> list[Entry]:
+    layout: Layout, link: Link, codes: Collection[str | None], found: Mapping[str, list[CodeEntry]]
+) -> list[CodeEntry]:
     """For the codes that the real vocabulary lacks, so that no synthetic link dangles."""
     header = layout.headers[link.parent]
     listed = {entry[header.index(link.parent_column)] for entry in found[link.parent]}
@@ -103,7 +103,9 @@ def _blank_entries(
     ]
 
 
-def vocabulary_columns(layout: Layout, name: str, entries: Sequence[Entry]) -> list[CategoryColumn]:
+def vocabulary_columns(
+    layout: Layout, name: str, entries: Sequence[CodeEntry]
+) -> list[CategoryColumn]:
     columns = []
     for place, header in enumerate(layout.headers[name]):
         rows = Counter(entry[place] for entry in entries)
@@ -113,7 +115,7 @@ def vocabulary_columns(layout: Layout, name: str, entries: Sequence[Entry]) -> l
     return columns
 
 
-def vocabulary_frame(layout: Layout, name: str, entries: Sequence[Entry]) -> pd.DataFrame:
+def vocabulary_frame(layout: Layout, name: str, entries: Sequence[CodeEntry]) -> pd.DataFrame:
     cells = np.array(entries, object).reshape(len(entries), len(layout.headers[name])).T
     columns = zip(vocabulary_columns(layout, name, entries), cells, strict=True)
     return pd.DataFrame({column.name: column.written(texts) for column, texts in columns})

@@ -10,13 +10,13 @@ from fedgen.errors import FedgenError
 from fedgen.files import writing
 from fedgen.runs.folder import RunFolder
 
-Outcome = Literal["skipped", "failed"]
+WhyUnfinished = Literal["skipped", "failed"]
 
 
 @dataclass(frozen=True)
 class Unfinished:
     job: str
-    outcome: Outcome
+    outcome: WhyUnfinished
     reason: str
 
     def __str__(self) -> str:
@@ -39,7 +39,7 @@ class SweepFolder:
     def forget_unfinished(self) -> None:
         self._unfinished.unlink(missing_ok=True)
 
-    def record_unfinished(self, job: str, outcome: Outcome, reason: str) -> None:
+    def record_unfinished(self, job: str, outcome: WhyUnfinished, reason: str) -> None:
         """Appended in one write, since a launcher's jobs run in several processes."""
         self.path.mkdir(parents=True, exist_ok=True)
         line = json.dumps(asdict(Unfinished(job, outcome, reason))) + "\n"

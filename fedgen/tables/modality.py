@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fedgen.site.operator import Operator
 
 
-class Tables(Modality):
+class TableModality(Modality):
     schema_type: "type[Schema]" = TableSchema
     score_meanings = MEANINGS
 
@@ -75,7 +75,7 @@ class Tables(Modality):
         return TableSynthesizer(spec, model)
 
 
-class PrivateTables(Tables):
+class PrivateTableModality(TableModality):
     def agree(self, federation: "Federation") -> "Schema":
         from fedgen.tables.agree.private import agree
 
@@ -107,4 +107,4 @@ class PrivateTables(Tables):
         score_privately(generator, evaluator, findings)
 
 
-MODALITY, PRIVATE_MODALITY = Tables(), PrivateTables()
+MODALITY, PRIVATE_MODALITY = TableModality(), PrivateTableModality()

@@ -34,7 +34,7 @@ _FIRST_ZERO = re.compile(r"\b0(?=\d)")
 
 
 # Some of a column's texts, each with its value.
-Examples = Mapping[str, Any]
+ExampleValues = Mapping[str, Any]
 
 
 class Habits(NamedTuple):
@@ -44,13 +44,13 @@ class Habits(NamedTuple):
     day: str | None
 
 
-def habits_of(columns: Sequence[Examples], *, has_decimal_commas: bool) -> Habits:
+def habits_of(columns: Sequence[ExampleValues], *, has_decimal_commas: bool) -> Habits:
     commas = (found for found in map(_has_decimal_commas, columns) if found is not None)
     days = (found[0] for found in map(_date_pattern, columns) if found)
     return Habits(next(commas, has_decimal_commas), next(days, None))
 
 
-def writer_like(given: Examples, habits: Habits) -> Callable[[Any], str]:
+def writer_like(given: ExampleValues, habits: Habits) -> Callable[[Any], str]:
     pattern, has_commas = _date_pattern(given), _has_decimal_commas(given)
     point = "," if (habits.has_decimal_commas if has_commas is None else has_commas) else "."
     amounts = (text for text, value in given.items() if isinstance(value, int | float))
@@ -75,13 +75,13 @@ def writer_like(given: Examples, habits: Habits) -> Callable[[Any], str]:
     return write
 
 
-def _fixed_decimals(given: Examples, point: str) -> int:
+def _fixed_decimals(given: ExampleValues, point: str) -> int:
     """Returns 2 for a column such as 10.40 and 3.00, and 0 where the cells differ in this."""
     counts = {len(re.sub(r"\D", "", text.partition(point)[2])) for text in given}
     return counts.pop() if len(counts) == 1 else 0
 
 
-def _has_decimal_commas(given: Examples) -> bool | None:
+def _has_decimal_commas(given: ExampleValues) -> bool | None:
     """None if no cell tells."""
     point, comma = numbers.READERS["decimal-point"], numbers.READERS["decimal-comma"]
     told = (
@@ -92,7 +92,7 @@ def _has_decimal_commas(given: Examples) -> bool | None:
     return next(told, None)
 
 
-def _date_pattern(given: Examples) -> tuple[str, str] | None:
+def _date_pattern(given: ExampleValues) -> tuple[str, str] | None:
     """That of the day, and that of the time."""
     if not given or not all(isinstance(value, datetime) for value in given.values()):
         return None

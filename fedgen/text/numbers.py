@@ -10,7 +10,7 @@ import pandas as pd
 
 from fedgen.text.cells import exact_numbers, means_missing
 
-Number = int | float
+IntOrFloat = int | float
 
 # These may also be part of a label: CAD 101 is a course.
 CURRENCY_CODES = ("CAD", "AUD", "NZD", "JPY", "CNY", "INR", "SEK", "NOK", "DKK", "kr")
@@ -39,13 +39,13 @@ _CENSORED = re.compile(
 _CODE = re.compile(r"0\d+|0\d{1,3}\.\d+|\d{20,}")
 
 
-def _reader(point: str, group: str) -> Callable[[str], Number | None]:
+def _reader(point: str, group: str) -> Callable[[str], IntOrFloat | None]:
     plain = re.compile(rf"[-+]?\d+(\{point}\d+)?", re.ASCII)
     # Groups of two are India's: 12,34,567.
     grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
     digits = re.compile(rf"({grouped}|\d*)(?:\{point}(\d*))?")
 
-    def read(text: str) -> Number | None:
+    def read(text: str) -> IntOrFloat | None:
         if len(text) > _LONGEST:
             return None
         if simple := plain.fullmatch(text):
@@ -110,13 +110,13 @@ def units(texts: list[str]) -> set[str]:
     return {_SAME_UNIT.get(unit, unit.replace("L", "l")) for unit in found}
 
 
-def number_series(values: list[Number | None]) -> pd.Series:
+def number_series(values: list[IntOrFloat | None]) -> pd.Series:
     if all(value is None or (isinstance(value, int) and abs(value) < 2**63) for value in values):
         return exact_numbers(pd.Series(values, dtype="Int64"))
     return pd.Series(values, dtype="float64")
 
 
-def _finite(text: str, *, whole: bool) -> Number | None:
+def _finite(text: str, *, whole: bool) -> IntOrFloat | None:
     if not math.isfinite(number := float(text)):
         return None
     return int(text) if whole and len(text) < 40 else number

@@ -19,7 +19,7 @@ SHORT += ["partition.num_clients=2"]
 
 
 @pytest.fixture
-def own(tmp_path):
+def own_file(tmp_path):
     def write(text, name="experiment/mine"):
         (file := tmp_path / "Süd (1)" / f"{name}.yaml").parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
@@ -45,9 +45,9 @@ def test_info_shows_hydras_view_and_the_typed_values():
     assert all(part in printed for part in ("data/mnist", "fedgen.strategies:", "seed: 7"))
 
 
-def test_an_own_experiment_counts_as_typed_and_sees_typed_values(own):
+def test_an_own_experiment_counts_as_typed_and_sees_typed_values(own_file):
     text = "rate: 0.1\nscreen: true\nattack: {name: scale}\nstrategy: {name: median}\n"
-    folder = own(GLOBAL + text + "downstream: {learning_rate: '${rate}', noise: 0.2}")
+    folder = own_file(GLOBAL + text + "downstream: {learning_rate: '${rate}', noise: 0.2}")
     settings = compose(["+experiment=mine", "rate=0.5", "generator=none"], folder)
     stage = settings.downstream
     assert (stage.name, stage.learning_rate, stage.noise) == ("cnn", 0.5, 0.2)
@@ -55,10 +55,10 @@ def test_an_own_experiment_counts_as_typed_and_sees_typed_values(own):
     assert "rate" not in settings.explicit
 
 
-def test_an_own_experiment_builds_on_a_study_an_own_choice_and_a_plug_in(own):
-    own("defaults: [cvae, _self_]\nmodel: {hidden: 7}", "generator/narrow")
+def test_an_own_experiment_builds_on_a_study_an_own_choice_and_a_plug_in(own_file):
+    own_file("defaults: [cvae, _self_]\nmodel: {hidden: 7}", "generator/narrow")
     chosen = "[cho2024, {override /generator: narrow}, {override /partition: mine}]"
-    folder = own(f"{GLOBAL}defaults: {chosen}\ndownstream: {{rounds: 3}}")
+    folder = own_file(f"{GLOBAL}defaults: {chosen}\ndownstream: {{rounds: 3}}")
     with passing({"mine": type("Mine", (extend.Partitioner,), {"deal": None})}):
         settings = compose(["experiment=mine"], folder)
     assert (settings.data.name, settings.partition.name) == ("mnist", "mine")
@@ -76,9 +76,9 @@ def test_an_own_experiment_builds_on_a_study_an_own_choice_and_a_plug_in(own):
         (GLOBAL + "defaults: [{override /data: mnsit}]", "data/mnsit"),
     ],
 )
-def test_a_mistake_in_an_own_experiment_is_named(own, text, message):
+def test_a_mistake_in_an_own_experiment_is_named(own_file, text, message):
     with pytest.raises(FedgenError, match=message):
-        compose(["experiment=mine"], own(text))
+        compose(["experiment=mine"], own_file(text))
 
 
 def test_strategy_stands_for_every_stage_without_a_value_of_its_own():
@@ -133,10 +133,10 @@ def test_joblib_launches_the_jobs(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_optuna_finds_the_trial_with_the_best_score(cli, own, tmp_path):
+def test_optuna_finds_the_trial_with_the_best_score(cli, own_file, tmp_path):
     search = "{n_trials: 3, n_jobs: 1, sampler: {seed: 0}, params: {seed: 'choice(1,2)'}}"
     chosen = "defaults: [{override /hydra/sweeper: optuna}]"
-    folder = own(f"{GLOBAL}{chosen}\nhydra: {{sweeper: {search}}}")
+    folder = own_file(f"{GLOBAL}{chosen}\nhydra: {{sweeper: {search}}}")
     job = [*SHORT, "strategy.learning_rate=tag(log,interval(1e-5,1e-2))", "experiment=mine"]
     root = tmp_path / "Nord (1)"
     assert cli("run", "-m", "--config-dir", folder, *job, f"output_dir={root}")[0] == 0

@@ -218,9 +218,9 @@ class TestStrategies:
     def test_scaffold_swaps_a_clients_last_gradient_for_the_mean(self, run_with_mod):
         states, corrected = self.trace(run_with_mod, "scaffold")
         _, plain = self.trace(run_with_mod, "fedavg")
-        own = (states[0] - plain[0][2].model["head.bias"]) / self.RATE
+        site_gradient = (states[0] - plain[0][2].model["head.bias"]) / self.RATE
         shared = (states[0] - states[1]) / self.RATE
-        expected = plain[1][2].model["head.bias"] - self.RATE * (shared - own)
+        expected = plain[1][2].model["head.bias"] - self.RATE * (shared - site_gradient)
         torch.testing.assert_close(corrected[1][2].model["head.bias"], expected)
 
     def test_fedprox_pulls_the_second_step_back(self, run_with_mod):

@@ -196,22 +196,24 @@ def test_what_needs_pixels_is_refused():
         compose(["data.backbone=timm/resnet18.a1_in1k", "downstream=cnn"])
 
 
-@pytest.mark.parametrize("own", ["none", "other", "copy"])
-def test_a_real_site_loads_only_the_backbone_that_it_was_given(backbone, sites, tmp_path, own):
+@pytest.mark.parametrize("at_site", ["none", "other", "copy"])
+def test_a_real_site_loads_only_the_backbone_that_it_was_given(backbone, sites, tmp_path, at_site):
     real = RealSites(tmp_path, {f"site-{colour}": 1 for colour in COLOURS})
     for name, flags in real.flags.items():
         flags |= {"data-kind": "image_folder", "data-path": str(sites / name)}
-        if own == "copy":
+        if at_site == "copy":
             flags["backbone"] = str(shutil.copytree(backbone, tmp_path / name / "backbone"))
-        elif own == "other":
+        elif at_site == "other":
             flags["backbone"] = str(save_timm(tmp_path / name / "backbone", 1))
     job = ["data=image_folder", f"data.backbone={backbone}", "evaluation.generator=false"]
     folder = RunFolder((settings := real.settings(*job)).output_dir)
     folder.start(settings, requested=settings)
-    if own == "copy":
+    if at_site == "copy":
         run_pipeline(real.grid, folder)
         assert folder.metrics()["downstream.accuracy"] == 1
         assert (tmp_path / "site-red" / "feature_cache").is_dir()
     else:
-        with pytest.raises(FedgenError, match="no --backbone" if own == "none" else "other files"):
+        with pytest.raises(
+            FedgenError, match="no --backbone" if at_site == "none" else "other files"
+        ):
             run_pipeline(real.grid, folder)

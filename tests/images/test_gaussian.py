@@ -44,11 +44,14 @@ def assert_draws_like(estimate, vectors, labels, tolerance):
 def noisy_fit(vectors, labels, deviation):
     measurements = []
     for step, portion in enumerate(PORTIONS):
-        question, own = NoisyFit(measurements).next_question(), deviation / portion**0.5
+        question, round_deviation = NoisyFit(measurements).next_question(), deviation / portion**0.5
         sums = bounded_sums(vectors, labels, 2, step, question)
         with seeded(step):
-            noisy = {name: exact + own * torch.randn_like(exact) for name, exact in sums.items()}
-        measurements.append(Measurement(question, noisy, own))
+            noisy = {
+                name: exact + round_deviation * torch.randn_like(exact)
+                for name, exact in sums.items()
+            }
+        measurements.append(Measurement(question, noisy, round_deviation))
     return NoisyFit(measurements)
 
 

@@ -93,11 +93,11 @@ def test_quantity_skews_sizes_and_not_classes():
 def test_features_alter_each_clients_images_the_same_way_in_every_subset():
     def pixels(client, *keys):
         split = SimulatedSplit(compose(["partition.num_clients=2", *keys]))
-        own = split.site(client).train.fitted(SCHEMA.shape, False)[0]
+        client_pixels = split.site(client).train.fitted(SCHEMA.shape, False)[0]
         assert torch.equal(
-            own, split.rows.fitted(SCHEMA.shape, False)[0][split.train_indices[client]]
+            client_pixels, split.rows.fitted(SCHEMA.shape, False)[0][split.train_indices[client]]
         )
-        return own.float()
+        return client_pixels.float()
 
     first, last = (pixels(client, "partition=iid") for client in (0, 1))
     assert torch.equal(pixels(0, "partition=features", "partition.noise=0.1"), first)

@@ -45,7 +45,7 @@ def test_samples_are_whole_people(model):
     people = rows.groupby("patient")
     assert list(rows) == list(visits(1)) and people.ngroups == 1000 and people.size().max() <= 6
     assert people[["ill", "born"]].nunique().max().tolist() == [1, 1]
-    assert people["seen"].apply(lambda own: own.dropna().is_monotonic_increasing).all()
+    assert people["seen"].apply(lambda times: times.dropna().is_monotonic_increasing).all()
     assert people.size().groupby(people["ill"].first()).mean().tolist() == pytest.approx(
         [2, 5], abs=0.5
     )

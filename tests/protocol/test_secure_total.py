@@ -283,14 +283,15 @@ def test_a_site_sends_no_sum_without_masks_or_with_too_few_others(federation, mo
 
 
 def test_a_site_refuses_a_roster_that_the_coordinator_made_up(federation):
-    run, own = federation.run_key, federation._roster.members
+    run, genuine = federation.run_key, federation._roster.members
     puppets = [
-        SiteKeys(bytes([i]) * 32, bytes(32), run, i).member(own[i].name, 5) for i in range(SITES)
+        SiteKeys(bytes([i]) * 32, bytes(32), run, i).member(genuine[i].name, 5)
+        for i in range(SITES)
     ]
-    swapped = own[1].model_copy(update={"exchange_key": puppets[1].exchange_key})
+    swapped = genuine[1].model_copy(update={"exchange_key": puppets[1].exchange_key})
     for members, why in [
-        ((own[0], *puppets[1:]), "does not accept it"),
-        ((own[0], swapped, *own[2:]), "false signature for b"),
+        ((genuine[0], *puppets[1:]), "does not accept it"),
+        ((genuine[0], swapped, *genuine[2:]), "false signature for b"),
         (tuple(puppets), "this site's key"),
     ]:
         assert why in Cheat(federation, roster=Roster(run=run, members=members)).ask(Powers())["a"]

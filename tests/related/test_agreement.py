@@ -20,10 +20,10 @@ def sites_of(sites, *overrides):
     is_one = isinstance(sites[0], pd.DataFrame)
     job = ["data=table", "data.person=patient_id"] if is_one else ["data=tables"]
     people = {
-        f"site {i}": People.of_one_table(read_table(own), "patient_id")
+        f"site {i}": People.of_one_table(read_table(item), "patient_id")
         if is_one
-        else read_people(own, SETTINGS.data, Dictionary())
-        for i, own in enumerate(sites)
+        else read_people(item, SETTINGS.data, Dictionary())
+        for i, item in enumerate(sites)
     }
     settings = compose([*job, "data.find_rules=false", *overrides])
     return InProcess(people, ReleasePolicy(settings))
@@ -138,7 +138,7 @@ def test_a_dose_is_placed_in_an_interval_that_stays_have_and_stops_after_its_own
     last = doses.groupby("stay_id").given.transform("max") + pd.Timedelta(days=1)
     doses["stopped"] = last.where(rng.random(len(doses)) > 0.04, doses.given - pd.Timedelta(days=1))
     schema = agreed([tables], "data.find_rules=true").tables["doses"]
-    by_kind = {own.kind: own for own in schema.recodings}
+    by_kind = {item.kind: item for item in schema.recodings}
     assert (by_kind["within"].start, by_kind["within"].end) == (
         "stays.admitted",
         "stays.discharged",

@@ -24,7 +24,8 @@ def test_keys_are_found_from_names_and_uniqueness():
     layout = people_of(TABLES).layout
     assert layout.tree == ["patients", "stays", "doses"]
     assert [
-        [str(link) for link in own] for own in (layout.links, layout.repeated, layout.lookups)
+        [str(link) for link in of_one_sort]
+        for of_one_sort in (layout.links, layout.repeated, layout.lookups)
     ] == [
         ["stays.patient_id: patients.patient_id", "doses.stay_id: stays.stay_id"],
         ["doses.patient_id: patients.patient_id"],

@@ -49,8 +49,8 @@ def test_a_secure_run_matches_its_simulation_and_keeps_each_sites_scores_there(t
     sent = {name for _, _, reply in sites.sent for name in reply.tensors}
     assert sent == {"vector"}
     assert "shape_error" not in str([reply.fields for _, _, reply in sites.sent])
-    own = json.loads(next(tmp_path.glob("east/*/0/scores.json")).read_text())
-    assert own["alone"]["shape_error"] == expected["site.east.csv.alone.shape_error"]
+    kept_at_site = json.loads(next(tmp_path.glob("east/*/0/scores.json")).read_text())
+    assert kept_at_site["alone"]["shape_error"] == expected["site.east.csv.alone.shape_error"]
     trained = next(entry for entry in sites.log("east") if entry["message"] == "train")
     assert "rows." in trained["masked"]["tensors"] and trained["sites"] == sites.names
     texts = next(entry for entry in sites.log("east") if entry["message"] == "frequent_texts")

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from fedgen.tables.kinds import NUMBER
 from fedgen.tables.survey.bounds import bounds_of
 from fedgen.tables.survey.sketch import sketch_of
-from fedgen.text.rounding import common_step, roundest_between
 
 
 @st.composite
@@ -57,13 +56,9 @@ def test_every_bound_and_group_stands_for_min_count_rows(values, min_count):
     assert min(sketch.counts) >= min_count and sum(sketch.counts) == len(values)
 
 
-def test_round_numbers_and_steps():
-    assert roundest_between(1234.5, 1618.2, 0.1) == 1500
-    assert roundest_between(0.0123, 0.0131, 0.0) == 0.013
-    assert roundest_between(-87, -71, 1.0) == -80
+def test_a_step_is_the_coarsest_grid_of_the_numbers():
     assert NUMBER.step_of(np.array([0.455, 0.35, 0.53]), 0) == 0.005
     assert NUMBER.step_of(np.array([np.pi]), 0) == 0
-    assert common_step([0.25, 0.1]) == 0.05 and common_step([0.1, 0.0]) == 0
 
 
 def test_a_few_values_have_nothing_between_them():

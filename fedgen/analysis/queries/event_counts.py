@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fedgen.analysis.asking import AnalysisQuery, Sums
+from fedgen.analysis.asking import AnalysisQuery, NamedSums
 from fedgen.analysis.cases import Cases
 
 
 class EventCounts(AnalysisQuery):
-    def count(self, cases: Cases, min_count: int) -> Sums:
+    def count(self, cases: Cases, min_count: int) -> NamedSums:
         study, cases = self.study, cases.complete()
         highs = [high for _, high in study.variables[study.outcomes[0]].bins]
         # The last bin is for times beyond the agreed ones.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedgen.analysis.asking import AnalysisQuery, Sums
+from fedgen.analysis.asking import AnalysisQuery, NamedSums
 from fedgen.analysis.cases import Cases
 from fedgen.analysis.limits import (
     are_few,
@@ -14,7 +14,7 @@ from fedgen.analysis.limits import (
 
 
 class GroupSummaries(AnalysisQuery):
-    def count(self, cases: Cases, min_count: int) -> Sums:
+    def count(self, cases: Cases, min_count: int) -> NamedSums:
         study, all_rows = self.study, len(cases.people)
         if study.terms:
             cases = cases.take(~np.isnan(cases.values[:, study.terms[0][0]]))

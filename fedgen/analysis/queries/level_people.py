@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fedgen.analysis.asking import AnalysisQuery, Sums
+from fedgen.analysis.asking import AnalysisQuery, NamedSums
 from fedgen.analysis.cases import Cases
 from fedgen.analysis.limits import cell_people, check_cells
 from fedgen.errors import Refusal
 
 
 class LevelPeople(AnalysisQuery):
-    def count(self, cases: Cases, min_count: int) -> Sums:
+    def count(self, cases: Cases, min_count: int) -> NamedSums:
         study, used = self.study, cases.complete()
         people = cell_people(study, used)
         check_cells(study, people, min_count)

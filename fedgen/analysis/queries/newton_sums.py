@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedgen.analysis import likelihoods
-from fedgen.analysis.asking import AnalysisQuery, Sums
+from fedgen.analysis.asking import AnalysisQuery, NamedSums
 from fedgen.analysis.cases import Cases
 from fedgen.analysis.design import design_matrix
 from fedgen.analysis.limits import cell_people, check_cells, check_size
@@ -13,7 +13,7 @@ class NewtonSums(AnalysisQuery):
     coefficients: tuple[float, ...]
     is_clustered: bool = False
 
-    def count(self, cases: Cases, min_count: int) -> Sums:
+    def count(self, cases: Cases, min_count: int) -> NamedSums:
         study, cases, beta = self.study, cases.complete(), np.array(self.coefficients)
         people, person = np.unique(cases.people, return_inverse=True)
         if min_count > 1:

@@ -32,7 +32,7 @@ from fedgen.tables.read.files import table_name
 from fedgen.tables.read.line_by_line import read_related_table
 from fedgen.tables.sources.table import site_dictionary
 
-Contents = tuple[Mapping[str, Any], Mapping[str, Definition]]
+TablesAndDefinitions = tuple[Mapping[str, Any], Mapping[str, Definition]]
 
 
 class RelatedTables(Source):
@@ -80,7 +80,9 @@ class RelatedTables(Source):
         layout = layout_by_headers(tables, self.data.keys or {}, definitions, person)
         return exactly_joined({name: tables[name] for name in layout.tree}, layout)
 
-    def _contents(self, read_database: Callable[[Path], Contents]) -> Contents:
+    def _contents(
+        self, read_database: Callable[[Path], TablesAndDefinitions]
+    ) -> TablesAndDefinitions:
         """Each table as a frame or a path, and what a database declares."""
         if self.data.path is not None and is_database(self.data.path):
             return read_database(self.data.path)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedgen.config.database_files import is_database
-from fedgen.config.settings import DataSettings, Modality
+from fedgen.config.settings import DataSettings, ModalityName
 from fedgen.config.urls import shown, url_of
 from fedgen.data.identity import first_rows, identity_of, people_of
 from fedgen.data.source import SiteStatement, source_of
@@ -24,7 +24,7 @@ def check_data(path: Path, state: Path, statement: SiteStatement | None = None) 
     name = "image_folder" if path.is_dir() and sub_folders(path) else "table"
     if path.suffix.lower() == ".npz":
         name = "arrays"
-    modality: Modality = "tables" if name == "table" else "images"
+    modality: ModalityName = "tables" if name == "table" else "images"
     try:
         if is_database(path):
             name = data_choice(path)

@@ -9,9 +9,9 @@ from pydantic import Field
 from fedgen.config.settings import Section
 from fedgen.tables.keys.links import Rise
 
-Shape = Literal["text", "integer", "digits", "uuid", "email", "phone", "international"]
+KeyShape = Literal["text", "integer", "digits", "uuid", "email", "phone", "international"]
 
-_SHAPES: dict[Shape, re.Pattern[str]] = {
+_SHAPES: dict[KeyShape, re.Pattern[str]] = {
     "uuid": re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"),
     "email": re.compile(r"[^@\s]+@[^@\s]+\.\w+"),
     "phone": re.compile(r"\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}"),
@@ -27,7 +27,7 @@ _LENGTHS = {"text": 23, "uuid": 36, "email": 35, "phone": 12, "international": 1
 
 
 class Form(Section):
-    shape: Shape = "text"
+    shape: KeyShape = "text"
     # The digits of a number, or the characters of text that must be short.
     width: int | None = Field(default=None, ge=1, le=40)
     # For a link within the table, the key that it names, and what tells the linked row.

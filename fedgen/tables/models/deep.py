@@ -44,7 +44,7 @@ _MIXTURES = 0
 # each of its numbers keeps a share in this range from one column to the next.
 _MAX_PLAIN_SUM, _KEPT = 32, (0.3, 0.9)
 
-Head = CodeHead | MixtureHead
+AnyHead = CodeHead | MixtureHead
 
 
 class DeepNade(SequentialGenerator):
@@ -81,7 +81,7 @@ class DeepNade(SequentialGenerator):
         if options.direct:
             self.direct = DirectPath(self.columns, self.reader, schema.row_count)
             for head, positions in zip(self.heads, groups.values(), strict=True):
-                cast(Head, head).connect(self.direct, positions, self.reader)
+                cast(AnyHead, head).connect(self.direct, positions, self.reader)
         kept = torch.ones(width, 1)
         if count - context > _MAX_PLAIN_SUM:
             kept[: width // 2, 0] = torch.linspace(*_KEPT, width // 2)
@@ -101,7 +101,7 @@ class DeepNade(SequentialGenerator):
                 order, measurements = [*order, *measurements, index], []
         return order + measurements
 
-    def _head(self, group: int, positions: list[int]) -> Head:
+    def _head(self, group: int, positions: list[int]) -> AnyHead:
         columns, width = self.columns, self.options.hidden
         if group == _MIXTURES:
             numbers: dict[int, Any] = {p: c for p, c in enumerate(columns) if _group(c) == group}
@@ -191,7 +191,7 @@ class DeepNade(SequentialGenerator):
             for some in (self._hidden(sums), *(part[self.context :] for part in cells))
         )
         losses = [
-            cast(Head, head).loss(hidden, EncodedCells(*per_head), seen, self.reader)
+            cast(AnyHead, head).loss(hidden, EncodedCells(*per_head), seen, self.reader)
             for head, hidden, *per_head in zip(self.heads, *by_head, strict=True)
         ]
         return torch.stack(losses).sum(0) + self._direct_prior()
@@ -216,7 +216,9 @@ class DeepNade(SequentialGenerator):
         effects = self.direct.effects(terms, position) if self.direct else None
         head, number = self.places[position]
         hidden = self._hidden(sums[None], only(position - self.context))
-        return cast(Head, self.heads[head]).predict(number, hidden, Seen(scores, numbers, effects))
+        return cast(AnyHead, self.heads[head]).predict(
+            number, hidden, Seen(scores, numbers, effects)
+        )
 
     def advance(self, position: int, state: State, cells: Tensor) -> State:
         (sums, scores, numbers, terms), read = state, self.reader(cells[None], only(position))

@@ -8,7 +8,7 @@ from typing import TypeVar
 from fedgen.tables.rules.kinds import Formula, Order, Rule
 from fedgen.tables.rules.terms import Term
 
-Node = TypeVar("Node")
+AnyNode = TypeVar("Node")
 
 
 class RulePlan:
@@ -70,7 +70,9 @@ class RulePlan:
         return _reaches(by, {node, Term(node.column)}, self._needs)
 
 
-def _reaches(starts: list[Node], goals: Collection[Node], edges: Mapping[Node, list[Node]]) -> bool:
+def _reaches(
+    starts: list[AnyNode], goals: Collection[AnyNode], edges: Mapping[AnyNode, list[AnyNode]]
+) -> bool:
     seen, waiting = set(starts), list(starts)
     while waiting:
         if (node := waiting.pop()) in goals:

@@ -23,7 +23,7 @@ class Undefined(Exception):
 
 
 @dataclass(frozen=True)
-class Column:
+class ComparedColumn:
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Comparison:
     A missing number or date is NaN.
     """
 
-    columns: tuple[Column, ...]
+    columns: tuple[ComparedColumn, ...]
     real: np.ndarray
     synthetic: np.ndarray
     holdout: np.ndarray | None = None
@@ -129,9 +129,9 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
     return pd.util.hash_pandas_object(pd.DataFrame(canonical), index=False).to_numpy()
 
 
-def _coded(name: str, kind: Kind, parts: Sequence[pd.Series]) -> tuple[Column, np.ndarray]:
+def _coded(name: str, kind: Kind, parts: Sequence[pd.Series]) -> tuple[ComparedColumn, np.ndarray]:
     if kind.is_category:
         texts = np.concatenate([part.to_numpy(object) for part in parts])
         codes, levels = pd.factorize(texts, sort=True)
-        return Column(name, kind, tuple(levels)), codes + 1.0
-    return Column(name, kind), np.concatenate([as_numbers(part) for part in parts])
+        return ComparedColumn(name, kind, tuple(levels)), codes + 1.0
+    return ComparedColumn(name, kind), np.concatenate([as_numbers(part) for part in parts])

@@ -39,8 +39,8 @@ def drawn(column, count=50_000):
 )
 def test_the_summed_table_gives_each_fingerprint_its_total_rows(sites, secret):
     expected, tables, capacity = {}, [], sum(map(len, sites))
-    for own in sites:
-        keyed = {fingerprints.fingerprint(b"%d" % v, secret): rows for v, rows in own.items()}
+    for at_site in sites:
+        keyed = {fingerprints.fingerprint(b"%d" % v, secret): rows for v, rows in at_site.items()}
         entries = {
             key: fingerprints.FingerprintCount(rows, 1, key % 7, 1) for key, rows in keyed.items()
         }
@@ -144,7 +144,8 @@ def test_spellings_are_merged_unless_a_site_tells_them_apart():
 def test_no_cell_of_a_histogram_holds_just_one_possible_value():
     ages = [age for age in range(20, 60) for _ in range(1 if age == 41 else 12)]
     tables = {
-        str(i): read_table(own) for i, own in enumerate(dealt(pd.DataFrame({"age": ages}), 3))
+        str(i): read_table(at_site)
+        for i, at_site in enumerate(dealt(pd.DataFrame({"age": ages}), 3))
     }
     sites = in_process(tables, SETTINGS.data.model_copy(update={"hide_tails": False}), "secure")
     agreement.agree(sites.federation())

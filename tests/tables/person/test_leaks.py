@@ -72,8 +72,8 @@ def diagnosed(seed, rows=600):
 
 @pytest.mark.parametrize("aggregation", ["secure", "plain"])
 def test_a_value_of_one_site_stays_there_until_the_person_is_known(tmp_path, aggregation):
-    own = pd.DataFrame({"diagnosis": ["Zyxwv"] * 12, "age": 104})
-    frames = [pd.concat([diagnosed(0), own]), diagnosed(1), diagnosed(2)]
+    rare_rows = pd.DataFrame({"diagnosis": ["Zyxwv"] * 12, "age": 104})
+    frames = [pd.concat([diagnosed(0), rare_rows]), diagnosed(1), diagnosed(2)]
     model = fedgen.fit(frames, *SHORT, f"aggregation={aggregation}")
     assert "Zyxwv" not in stored_text(model, tmp_path)
     diagnosis, age = model.module.schema.columns

@@ -102,10 +102,10 @@ def test_under_privacy_orders_and_formulas_hold_without_counts_and_lookups_are_r
     with pytest.raises(FedgenError, match="'code -> label' needs exact counts"):
         rules("code -> label")
     frame = orders(300)
-    own = with_headers(
+    holding = with_headers(
         rules("[ordered < shipped < delivered, total = quantity * `unit price`]"), list(frame)
     )
-    schema = FoundRules(own).added_to(declared(frame), compose(["data=table"]).data)
+    schema = FoundRules(holding).added_to(declared(frame), compose(["data=table"]).data)
     rows = model_of(schema).sample(500, seed=0)
     assert set(broken(rows)) == {"gaps", "label", "miles"} and (rows.ordered < rows.shipped).all()
 

@@ -31,8 +31,10 @@ def test_given_columns_anchor_differences_and_enter_formulas_but_never_change():
     federation = in_process({"site": (table := read_table(frame))}, data).federation()
     agreed = {name: Agreed(kind, None, False) for name, kind in table.kinds.items()}
     columns = agree(given).by_name
-    own = {name: agreed[name] for name in agreed if name not in given}
-    schema = agree_table(federation, own, [], given={name: columns[name] for name in given})
+    drawn_columns = {name: agreed[name] for name in agreed if name not in given}
+    schema = agree_table(
+        federation, drawn_columns, [], given={name: columns[name] for name in given}
+    )
 
     drawn = schema.drafted(Unrelated(schema, None).generate(600, {})).assign(**given)
     rows = schema.solver().settle(drawn, "0").frame

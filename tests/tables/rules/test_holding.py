@@ -102,8 +102,8 @@ def test_moments_stay_together_whichever_of_them_a_row_lacks():
     steps = np.cumsum([rng.integers(0, 15000, 400), *rng.integers(1, 4, (3, 400))], axis=0)
     frame = pd.DataFrame(
         {
-            name: pd.Timestamp("1980-01-01") + days(own)
-            for name, own in zip("abcd", steps, strict=True)
+            name: pd.Timestamp("1980-01-01") + days(offsets)
+            for name, offsets in zip("abcd", steps, strict=True)
         }
     )
     rows = model_of(schema_of(frame.mask(rng.random(frame.shape) < 0.15), sites=1)).sample(

@@ -79,7 +79,9 @@ def test_an_open_range_takes_in_the_censored_values_on_its_side(model):
 
 def test_a_date_fixes_its_weekday_and_hour_for_the_other_columns(model):
     def asked(where):
-        return {own.column.name: own for own in read_where(model._model.schema, where).values()}
+        return {
+            demand.column.name: demand for demand in read_where(model._model.schema, where).values()
+        }
 
     demands = asked({"sent": "2022-07-01 10:15"})
     weekday, clock = demands["sent [weekday]"], demands["sent [time of day]"]

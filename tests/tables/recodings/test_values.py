@@ -9,16 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from clinics import agree, round_trip
 
 from fedgen.errors import FedgenError
 from fedgen.tables.read import read_table
 from fedgen.tables.read.frame_file import write_frame
 from fedgen.tables.sample.writers import writer_for
 from fedgen.tables.schema import TableSchema
-from fedgen.text import clocks
-from tests.clinics import agree, round_trip
 
 ROWS = 900
 both_aggregations = pytest.mark.parametrize("aggregation", ["plain", "secure"])
@@ -109,7 +106,9 @@ def test_a_run_of_digits_is_a_date_under_any_header(rng, form, dtype):
 
 def test_a_site_with_few_months_has_dates_like_the_others(rng):
     months = (days_between(rng, first, "2024").dt.strftime("%Y%m") for first in ("2015", "2023"))
-    assert agree(*(own.astype(int).to_frame("x") for own in months)).column_kinds == {"x": "date"}
+    assert agree(*(of_site.astype(int).to_frame("x") for of_site in months)).column_kinds == {
+        "x": "date"
+    }
 
 
 def test_amounts_of_eight_digits_are_no_dates(rng):
@@ -188,13 +187,6 @@ def test_clocks_are_written_as_they_were(rng, kind, spell, pattern):
     schema = agreed([spell(seconds) for seconds in rng.integers(86_400, size=ROWS)])
     assert schema.column_kinds == {"x": kind}
     assert drawn(schema)["x"].str.fullmatch(pattern).all()
-
-
-@settings(max_examples=50, derandomize=True)
-@given(st.integers(-(10**8), 10**8), st.sampled_from(["H:MM:SS", "HH:MM:SS"]))
-def test_a_written_duration_reads_as_itself(milliseconds, form):
-    length = dt.timedelta(milliseconds=milliseconds)
-    assert clocks.read_duration(clocks.written(length, form, 3)) == length
 
 
 @both_aggregations

@@ -83,7 +83,8 @@ def test_one_row_moves_the_counts_by_at_most_one_whatever_is_asked(portions, ste
     question = pair_question(groups, [(0, 1), (0, 1), (3, 3)], portions)
     some = examples(9)
     with_row, without = (
-        model.measure(own, step, question)["counts"] for own in (some, some.subset(torch.arange(8)))
+        model.measure(measured, step, question)["counts"]
+        for measured in (some, some.subset(torch.arange(8)))
     )
     assert (with_row - without).norm() <= 1 + 1e-9
 

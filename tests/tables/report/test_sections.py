@@ -15,8 +15,8 @@ def review(values, synthetic):
 
 def test_a_rare_category_is_named_in_no_chart_and_no_sample_row():
     for rows in (4, 5):
-        own = review(["flu"] * 30 + ["kuru"] * rows, ["kuru"] * 12 + ["flu"] * 20)
-        for section in (column_section(own, []), sample_section(own, np.ones(32, bool))):
+        reviewed = review(["flu"] * 30 + ["kuru"] * rows, ["kuru"] * 12 + ["flu"] * 20)
+        for section in (column_section(reviewed, []), sample_section(reviewed, np.ones(32, bool))):
             assert ("kuru" in str(section)) == (rows == 5)
 
 

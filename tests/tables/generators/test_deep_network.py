@@ -124,8 +124,12 @@ def test_the_last_correction_brings_each_number_back_to_its_histogram(sites):
         for head in model.heads:
             head.linear.bias.normal_(0, 0.1)
         assert model.refit_steps() == 1 and min(errors()) > 0.03
-        sums = [model.sums(rows.subset(own), 0, 5) for own in torch.arange(6000).chunk(sites)]
-        model.refit({name: sum(own[name] for own in sums) for name in model.zero_sums(0)}, 0)
+        sums = [
+            model.sums(rows.subset(of_site), 0, 5) for of_site in torch.arange(6000).chunk(sites)
+        ]
+        model.refit(
+            {name: sum(of_site[name] for of_site in sums) for name in model.zero_sums(0)}, 0
+        )
         assert max(errors()) < 0.02
 
 
@@ -139,8 +143,10 @@ def test_the_last_correction_leaves_a_rare_outcome_alone():
     rows = schema.encode(read_table(frame))
     with seeded(0):
         model = Autoregressive(schema, SPEC.parsed_options()).eval()
-        sums = [model.sums(rows.subset(own), 0, 5) for own in torch.arange(6000).chunk(100)]
-        model.refit({name: sum(own[name] for own in sums) for name in model.zero_sums(0)}, 0)
+        sums = [model.sums(rows.subset(of_site), 0, 5) for of_site in torch.arange(6000).chunk(100)]
+        model.refit(
+            {name: sum(of_site[name] for of_site in sums) for name in model.zero_sums(0)}, 0
+        )
         drawn = schema.decode(model.draw(20_000).features)
     assert drawn.isna().mean().to_numpy() == pytest.approx(frame.isna().mean(), abs=0.002)
 

@@ -175,11 +175,11 @@ def test_counts_of_sites_add_up_and_hidden_cells_never_raise_an_error(cut, seed)
     partial = replace(
         review, real={name: hidden[0][name] + hidden[1][name] for name in review.real}
     )
-    for own, whole in (
+    for suppressed, whole in (
         (partial.value_gaps, review.value_gaps),
         (partial.pair_gaps, review.pair_gaps),
     ):
-        assert all(own[key].error <= whole[key].error + 1e-9 for key in whole)
+        assert all(suppressed[key].error <= whole[key].error + 1e-9 for key in whole)
 
 
 def test_a_cell_of_few_people_is_hidden_however_many_rows_they_have():

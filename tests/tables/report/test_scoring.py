@@ -56,8 +56,8 @@ def test_sites_compare_the_shared_generator_with_their_own_and_send_only_scores(
         assert {"shape_error", "tstr_auc", "utility"} <= set(scores) <= set(SCORES)
         assert all(isinstance(value, int | float) for value in scores.values())
     for key in ("shape_error", "membership_auc"):
-        own = run.metrics()[f"site.north.csv.shared.{key}"]
-        assert run.metrics()[f"generator.{key}"] == pytest.approx(own)
+        at_site = run.metrics()[f"site.north.csv.shared.{key}"]
+        assert run.metrics()[f"generator.{key}"] == pytest.approx(at_site)
     page = (run.path / "report.html").read_text()
     assert "At each site" in page and "the summed histograms of 2 sites" in page
     assert "Person" not in page
