@@ -8,7 +8,7 @@ from typing import TypeVar
 from fedgen.tables.rules.kinds import Formula, Order, Rule
 from fedgen.tables.rules.terms import Term
 
-AnyNode = TypeVar("Node")
+AnyNode = TypeVar("AnyNode")
 
 
 class RulePlan:
