@@ -88,6 +88,12 @@ def cli(capsys):
 
 
 @pytest.fixture
+def no_sweep_plots(monkeypatch):
+    """They take longer than a short sweep's jobs. tests/report checks them."""
+    monkeypatch.setattr("fedgen.report.sweep.plot_sections", lambda *arguments: [])
+
+
+@pytest.fixture
 def run_with_mod(tmp_path_factory):
     """Run the real apps in this process, with a Flower mod around the ClientApp."""
     from fedgen.config.compose import compose

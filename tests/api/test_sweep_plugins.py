@@ -24,6 +24,7 @@ def plugin(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_sweep_plots")
 def test_a_sweep_gives_a_row_a_trial_and_the_command_line_goes_on_with_it(tmp_path, plugin, cli):
     job = [*JOB, "strategy.name=fedavg,frozen", f"output_dir={tmp_path / 'runs'}"]
     trials = fedgen.sweep(*job, plugins=load_plug_ins([plugin]))

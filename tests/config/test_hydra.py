@@ -13,6 +13,8 @@ from fedgen import FedgenError, extend
 from fedgen.config.compose import compose
 from fedgen.registry import passing
 
+pytestmark = pytest.mark.usefixtures("no_sweep_plots")
+
 GLOBAL = "# @package _global_\n"
 SHORT = ["generator=none", "downstream.rounds=1", "downstream.local_epochs=1", "runtime=local"]
 SHORT += ["partition.num_clients=2"]

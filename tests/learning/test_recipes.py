@@ -39,9 +39,8 @@ def test_sgd_with_momentum_and_decay_is_torchs_also_across_rounds():
 
 
 @pytest.mark.slow
-def test_pretraining_may_have_its_own_optimiser(tmp_path):
-    fedgen.run("generator.rounds=1", "downstream=none", f"output_dir={tmp_path / 'first'}")
-    job = [f"generator.load={tmp_path / 'first'}", "evaluation.generator=false"]
+def test_pretraining_may_have_its_own_optimiser(quick_run, tmp_path):
+    job = [f"generator.load={quick_run.path}", "evaluation.generator=false"]
     job += ["downstream.rounds=0", "downstream.synthetic_size=200"]
 
     def pretrained(*keys):

@@ -147,9 +147,11 @@ def test_a_run_resumes_from_any_message(run_with_mod, quick, tmp_path, cli):
         assert_same_weights(copy, unbroken.path)
 
 
+@pytest.mark.usefixtures("no_sweep_plots")
 def test_a_sweep_runs_each_job_once(tmp_path, cli):
     sweep = ["-m", "seed=0,1", "generator=none", "downstream.rounds=1", "runtime=local"]
-    sweep += ["downstream.local_epochs=1", f"output_dir={tmp_path}"]
+    sweep += ["downstream=linear", "partition.num_clients=2", "downstream.local_epochs=1"]
+    sweep.append(f"output_dir={tmp_path}")
     assert cli("run", *sweep)[0] == 0
     first, second = sorted(tmp_path.glob("*/downstream.safetensors"))
     assert first.read_bytes() != second.read_bytes()
