@@ -26,6 +26,12 @@ PROJECT = Path(__file__).parents[2]
 FEDGEN = [sys.executable, "-m", "fedgen"]
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """Its plots take longer than these runs."""
+    monkeypatch.setattr("fedgen.coordinator.pipeline.write_report", lambda *_, **__: None)
+
+
 def assert_same_weights(first, second):
     for name in ("generator.safetensors", "downstream.safetensors"):
         torch.testing.assert_close(
@@ -110,6 +116,7 @@ def test_flwr_run_gives_the_local_weights(quick, quick_run, tmp_path):
     assert_same_weights(tmp_path / "run", quick_run.path)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path, cli):
     job = [*quick, "runtime=local", "downstream.rounds=4", "downstream.strategy.name=scaffold"]
     unbroken = fedgen.run(*job, f"output_dir={tmp_path / 'unbroken'}")
@@ -123,6 +130,7 @@ def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path, cli):
     assert len(folder.history()) == len(RunFolder(unbroken.path).history())
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_run_resumes_from_any_message(run_with_mod, quick, tmp_path, cli):
     """The folder is copied after each exchange's first reply, when one client is a round ahead."""
     copies = []
