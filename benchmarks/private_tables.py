@@ -1,4 +1,4 @@
-"""The table figures of docs/privacy.md. Tables are read from $FEDGEN_DATA.
+"""The table figures of docs/results-privacy.md. Tables are read from $FEDGEN_DATA.
 
 python benchmarks/private_tables.py adult privacy.epsilon=1 privacy.noise=shared
 python benchmarks/private_tables.py credit_default --runs 3

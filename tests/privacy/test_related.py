@@ -50,7 +50,7 @@ def test_samples_keep_the_links_the_children_and_the_row_before(run):
     assert tables["doses"].dose_id.is_unique and tables["visits"].visit_id.dtype == "int64"
     sizes = visits.groupby(["ill", "patient_id"]).size().groupby("ill").mean()
     assert sizes.tolist() == pytest.approx([2, 4], abs=0.3)
-    assert visits.weight.corr(visits.groupby("patient_id").weight.shift()) > 0.7
+    assert visits.weight.corr(visits.groupby("patient_id").weight.shift()) > 0.85
     assert doses.dose.corr(doses.weight) > 0.7
 
 

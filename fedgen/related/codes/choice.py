@@ -13,12 +13,11 @@ def with_code_columns(schema: RelatedSchema) -> RelatedSchema:
     tables, coded = dict(schema.tables), []
     for name in schema.layout.tree[1:]:
         table, layout = schema.tables[name], schema.layout
-        # A column that a rule sets would undo the draw.
-        outputs = RulePlan(table.rules.rules).makers
-        ruled = {term.column for term in outputs if not term.function}
-        usable = {*layout.data_columns(name)} - ruled - {*table.partial}
-        candidates = [column for column in table.columns if column.name in usable]
-        code = max(filter(_holds_codes, candidates), key=lambda c: c.missing, default=None)
+        usable = {*layout.data_columns(name)} - {*table.partial}
+        candidates = [c for c in table.columns if c.name in usable and _holds_codes(c)]
+        # Of a code and its label, the one that a rule sets from the other comes second.
+        ruled = RulePlan(table.rules.rules).is_computed
+        code = max(candidates, key=lambda c: (c.missing, not ruled(c.name)), default=None)
         if code is None or name in layout.singles or len(table.columns) == 1:
             continue
         columns = (code, *(column for column in table.columns if column is not code))

@@ -17,10 +17,6 @@ from fedgen.related.schema import RelatedSchema
 from fedgen.tables.generators.marginals import SYNTHETIC_ROWS, Marginals
 from fedgen.tensors import Tensors, prefixed, under
 
-# A table is fitted on synthetic rows of its context, which holds its own previous row. So the first
-# fit has rows that do not follow one another yet, and each further one has those of the last.
-_FITS = 3
-
 
 class RelatedMarginals(FittedToSums, RelatedModel):
     def __init__(self, schema: RelatedSchema, options: Any, network_type: Any) -> None:
@@ -57,17 +53,21 @@ class RelatedMarginals(FittedToSums, RelatedModel):
         return self.schema.examples({name: network.no_examples() for name, network in networks})
 
     def fit(self, measurements: Sequence[Measurement]) -> None:
-        (part, top), *others = self._networks().items()
+        """A table is fitted on synthetic rows of its context, which holds its own previous row."""
+        part, top = next(iter(self._networks().items()))
         top.fit(self._of_part(part, measurements))
-        drawn: Tensors = {}
-        for number in range(_FITS):
-            latest = encoded_sample(self, SYNTHETIC_ROWS)
-            # The second fit undoes too much of the first, so the third takes rows of both.
-            drawn = (
-                {n: _mixed(drawn[n], rows) for n, rows in latest.items()} if number > 1 else latest
-            )
-            for name, (part, network) in zip(self.schema.layout.tree[1:], others, strict=True):
-                network.fit(self._of_part(part, measurements), drawn[name][:, : network.context])
+        # These rows do not follow one another, so this fit overshoots, and the next falls short.
+        self._fit_below_top(measurements, encoded_sample(self, SYNTHETIC_ROWS))
+        too_close = encoded_sample(self, SYNTHETIC_ROWS)
+        self._fit_below_top(measurements, too_close)
+        too_loose = encoded_sample(self, SYNTHETIC_ROWS)
+        both = {name: torch.cat([too_close[name][::2], too_loose[name][::2]]) for name in too_close}
+        self._fit_below_top(measurements, both)
+
+    def _fit_below_top(self, measurements: Sequence[Measurement], drawn: Tensors) -> None:
+        networks = list(self._networks().items())
+        for name, (part, network) in zip(self.schema.layout.tree[1:], networks[1:], strict=True):
+            network.fit(self._of_part(part, measurements), drawn[name][:, : network.context])
 
     def _of_part(self, part: str, measurements: Sequence[Measurement]) -> list[Measurement]:
         scale = self._scales[part]
@@ -96,7 +96,3 @@ def encoded_sample(model: RelatedModel, people: int) -> dict[str, Tensor]:
         owners = lineage.hosts(name, layout.top)[shuffled.numpy()]
         chosen[name] = whole[shuffled][first_rows(owners)]
     return chosen
-
-
-def _mixed(first: Tensor, second: Tensor) -> Tensor:
-    return torch.cat([first[::2], second[::2]])

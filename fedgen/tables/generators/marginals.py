@@ -2,7 +2,7 @@
 
 The first counts each column, the second all pairs in coarse groups of codes, and the third the most
 closely related pairs again, in finer groups. Each column is then a logistic regression on the
-groups of those before it.
+groups of those before it, with a slope for each pair of ordered columns.
 """
 
 import math
@@ -21,8 +21,8 @@ from fedgen.learning.examples import Examples
 from fedgen.learning.from_sums import FittedToSums, Measurement
 from fedgen.tables.models.conditions import Fixed
 from fedgen.tables.models.draws import quasi_random_uniforms
-from fedgen.tables.models.log_linear import fit_effects
-from fedgen.tables.models.noisy_counts import denoised, groups_of
+from fedgen.tables.models.log_linear import Trend, fit_effects
+from fedgen.tables.models.noisy_counts import denoised, groups_of, normal_scores
 from fedgen.tables.models.pair_counts import (
     Pair,
     PairTable,
@@ -42,13 +42,13 @@ _MAX_GROUPS = (16, 32)
 # Of a round of pairs, what those with the target get on top of their part, and those of a cell
 # with the one in the row before.
 _TARGET_BONUS, _ECHO_BONUS = 0.5, 1.0
-# No two inputs of a column share its echo, so that effect needs less holding back.
-_ECHO_PENALTY = 0.2
 # How many pairs are counted again.
 _PAIRS_A_COLUMN = 2
 SYNTHETIC_ROWS = 8192
 # The variance of the effects of a pair that shows no dependence.
 _LEAST_VARIANCE = 0.05
+# It keeps the slope between two equal columns finite.
+_LEAST_SLOPE_PENALTY = 1e-3
 
 
 class ColumnRegression(nn.Module):
@@ -146,10 +146,10 @@ class Marginals(FittedToSums, SequentialGenerator):
         counts = [cells.numpy() * scale for cells in first.sums["counts"].split(self.sizes)]
         totals = [cells.sum() for cells in counts]
         rows = max(float(np.average(totals, weights=1 / np.array(self.sizes))), first.deviation)
-        return rows, [
-            torch.from_numpy(denoised(column, cells, first.deviation * scale, rows))
-            for column, cells in zip(self.columns, counts, strict=True)
-        ]
+        noise, shares = first.deviation * scale, []
+        for position, (column, cells) in enumerate(zip(self.columns, counts, strict=True)):
+            shares.append(denoised(column, cells, noise, rows, is_given=position < self.context))
+        return rows, list(map(torch.from_numpy, shares))
 
     def fit(self, measurements: Sequence[Measurement], context: Tensor | None = None) -> None:
         """Each column is fitted on synthetic rows of the columns before it, and then drawn.
@@ -188,6 +188,7 @@ class Marginals(FittedToSums, SequentialGenerator):
         head = self._head(position)
         counts, penalties = torch.zeros_like(head.effects), torch.full_like(head.effects, math.inf)
         drawn = earlier.flatten().bincount(minlength=len(counts)) / len(earlier)
+        trends = []
         for level, at_level in enumerate(tables):
             for (first, second), table in at_level.items():
                 if second == position:
@@ -197,8 +198,7 @@ class Marginals(FittedToSums, SequentialGenerator):
                     if first < self.context:
                         table = table.with_first_margin(drawn[place[0]].double())
                     counts[place], penalties[place] = table.shares, _penalties(table, rows)
-                    if first in self.echoes:
-                        penalties[place] *= _ECHO_PENALTY
+                    trends += self._trends(table, (first, second), place, level)
         head.bias = shares.clamp(min=1e-30).log()
         used = penalties.isfinite().any(1)
         if used.any():
@@ -213,8 +213,24 @@ class Marginals(FittedToSums, SequentialGenerator):
                 cells.bincount(shares[held]).float(),
                 counts[used],
                 penalties[used],
+                [trend._replace(inputs=trend.inputs[used]) for trend in trends],
             )
             head.bias[held] += bias[cells]
+
+    def _trends(
+        self, table: PairTable, pair: Pair, place: tuple[slice, slice], level: int
+    ) -> list[Trend]:
+        """One, if the groups of both columns have an order."""
+        scores = []
+        for position, margin in zip(pair, table.margins, strict=True):
+            head, column = self._head(position), self.columns[position]
+            groups = head.slots[level] - level * head.widths[0]
+            if (found := normal_scores(column, groups.numpy(), margin.numpy())) is None:
+                return []
+            scores.append(torch.from_numpy(found))
+        inputs, groups = map(torch.zeros, self._head(pair[1]).effects.shape)
+        inputs[place[0]], groups[place[1]] = scores
+        return [Trend(inputs, groups, _slope_penalty(table, *scores))]
 
     def _head(self, position: int) -> ColumnRegression:
         return cast(ColumnRegression, self.heads[position])
@@ -246,6 +262,14 @@ def _penalties(table: PairTable, rows: float) -> Tensor:
     noise = table.deviation / max(table.dependence, _LEAST_VARIANCE) ** 0.5
     likely = table.independent.maximum(table.shares - 2 * table.deviation) + 1e-9
     return noise**2 / likely / 2 + noise / 5 + 1 / max(rows, SYNTHETIC_ROWS)
+
+
+def _slope_penalty(table: PairTable, first: Tensor, second: Tensor) -> float:
+    """The same for the slope between two columns' scores. Their correlation sizes its prior."""
+    correlation = float(first @ (table.shares - table.independent) @ second)
+    noise = table.deviation * float(first.norm() * second.norm())
+    prior_variance = max(correlation**2 - noise**2, noise**2 / 4)
+    return noise**2 / prior_variance + noise / 5 + _LEAST_SLOPE_PENALTY
 
 
 MODEL = Marginals

@@ -1,6 +1,7 @@
 """What can be read from noisy counts: a column's distribution, and groups of codes to count by."""
 
 import numpy as np
+from scipy.stats import norm
 
 from fedgen.tables.columns import Column, NumberColumn
 
@@ -14,9 +15,15 @@ _FEW_CODES = 20
 _GROUP, _CELL = 4, 6
 
 
-def denoised(column: Column, counts: np.ndarray, deviation: float, rows: float) -> np.ndarray:
-    """Each code's share of the rows. The schema's counts say what is expected or cannot be."""
-    expected, shares = np.array(column.counts), np.zeros(column.size)
+def denoised(
+    column: Column, counts: np.ndarray, deviation: float, rows: float, *, is_given: bool = False
+) -> np.ndarray:
+    """Each code's share of the rows. The schema's counts say what is expected or cannot be.
+
+    A given column has the counts of its source, but is also empty where a row has no such source.
+    """
+    expected, shares = np.array(column.counts, float), np.zeros(column.size)
+    expected[column.missing] += is_given
     codes = np.flatnonzero(expected)
     values = codes[codes < column.missing]
     if isinstance(column, NumberColumn):
@@ -78,3 +85,20 @@ def groups_of(column: Column, counts: np.ndarray, deviation: float, most: int) -
     groups = groups.clip(max=most - 2)
     groups[-1] = groups.max() + (counts[-1] > 0)
     return groups
+
+
+def normal_scores(column: Column, groups: np.ndarray, shares: np.ndarray) -> np.ndarray | None:
+    """Each group's mean, if the column were standard normal. That of empty cells is 0.
+
+    None if the groups have no order. Two categories always have one.
+    """
+    filled = shares.copy()
+    if isinstance(column, NumberColumn):
+        filled[groups[:-1].max() + 1 :] = 0
+    elif np.count_nonzero(shares) > 2:
+        return None
+    if np.count_nonzero(filled) < 2:
+        return None
+    filled /= filled.sum()
+    edges = norm.ppf(np.r_[0, filled.cumsum()].clip(0, 1))
+    return -np.diff(norm.pdf(edges)) / filled.clip(min=1e-4)

@@ -22,6 +22,10 @@ class PairTable(NamedTuple):
     deviation: float
 
     @property
+    def margins(self) -> tuple[Tensor, Tensor]:
+        return self.independent.sum(1), self.independent.sum(0)
+
+    @property
     def dependence(self) -> float:
         """About Pearson's mean square contingency, less what the noise adds to it."""
         excess = (self.shares - self.independent).square() - self.deviation**2
