@@ -53,6 +53,18 @@ def read_rounds(out: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def final_scores(rounds: pd.DataFrame) -> pd.DataFrame:
+    """Each run's end, and its best accuracy within what its seed's run with a generator cost."""
+    keys = ["data", "method", "seed"]
+    final = rounds.groupby(keys).last()
+    budgets = rounds[rounds["method"] == "generator"].groupby(["data", "seed"]).last()
+    joined = rounds.join(budgets, on=["data", "seed"], rsuffix=" allowed")
+    for cost in ("exchanges", "MB"):
+        within = joined[joined[cost] <= joined[f"{cost} allowed"]]
+        final[f"best at equal {cost}"] = within.groupby(keys)["accuracy"].max()
+    return final
+
+
 def plot(rounds: pd.DataFrame, path: Path) -> None:
     """A line for each seed."""
     names = [data for data in TITLES if data in set(rounds["data"])]
@@ -94,7 +106,7 @@ def main() -> None:
     rounds = read_rounds(args.out)
     if rounds.empty:
         parser.error(f"No run matches --only, and {args.out} holds no finished one.")
-    print(rounds.groupby(["data", "method", "seed"]).last().round(2).to_string())
+    print(final_scores(rounds).round(2).to_string())
     plot(rounds, args.out / "few-exchanges.svg")
 
 
