@@ -156,9 +156,12 @@ def deploy(folder: Path, names: list[str], job: list[str], latency: float) -> No
 def summarise(run: Path) -> None:
     metrics = json.loads((run / "metrics.json").read_text())
     rounds = map(json.loads, (run / "history.jsonl").read_text().splitlines())
-    median = statistics.median(line["seconds"] for line in rounds if line["round"])
+    times = [line["seconds"] for line in rounds if line["round"]]
     seconds, exchanges = metrics["run.seconds"], metrics["run.exchanges"]
-    print(f"{run.name}: {seconds} s, {exchanges} exchanges, {median:.2f} s a round")
+    print(f"{run.name}: {seconds} s, {exchanges} exchanges")
+    print(
+        f"A round took {statistics.median(times):.2f} s (median), the fastest {min(times):.2f} s."
+    )
     print(f"The machine's load is {os.getloadavg()[0]:.1f}.", flush=True)
 
 
