@@ -59,6 +59,16 @@ def trial(rng: np.random.Generator, patients: int) -> pd.DataFrame:
     )
 
 
+def survey(rng: np.random.Generator) -> pd.DataFrame:
+    """300 people answer 40 questions, which measure five traits."""
+    traits = rng.normal(size=(600, 5))
+    answers = traits[:, np.arange(40) % 5] * rng.uniform(0.3, 1.2, 40) + rng.normal(size=(600, 40))
+    frame = pd.DataFrame(answers.round(2)).add_prefix("q")
+    for name in frame.columns[2::3]:
+        frame[name] = pd.cut(frame[name], [-np.inf, -0.5, 0.8, np.inf], labels=list("abc"))
+    return frame.astype(dict.fromkeys(frame.columns[2::3], str))
+
+
 def heart(rng: np.random.Generator) -> pd.DataFrame:
     files = sorted(Path(os.environ["FEDGEN_DATA"], "heart4").glob("*.csv"))
     frame = pd.concat([pd.read_csv(file).assign(hospital=file.stem) for file in files])
@@ -77,6 +87,7 @@ STUDIES = {
     "trial300": Study(partial(trial, patients=300), _OF_TRIAL),
     "trial2000": Study(partial(trial, patients=2_000), _OF_TRIAL),
     "trial30000": Study(partial(trial, patients=30_000), _OF_TRIAL),
+    "survey": Study(survey, ("ols: q15 ~ q0 + q10 + q1", "ols: q36 ~ q6 + q21 + q31 + q3")),
     "heart": Study(heart, (f"logit: ill ~ {_SIGNS}", "ols: thalach ~ age + sex + exang + ill")),
     "abalone": Study(abalone, ("ols: rings ~ sex + diameter + shucked + shell",)),
 }
