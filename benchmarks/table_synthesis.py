@@ -4,16 +4,19 @@ python benchmarks/table_synthesis.py run data=adult partition.by=occupation seed
 python benchmarks/table_synthesis.py run magic seed=1 output_dir=RUN
 python benchmarks/table_synthesis.py library tvae data=abalone data.validation=0.2 seed=1
 python benchmarks/table_synthesis.py argn magic seed=1
+CART_PYTHON=ENV/bin/python python benchmarks/table_synthesis.py cart magic seed=1
 python benchmarks/table_synthesis.py sample RUN 500000 [COLUMN=VALUE ...]
 
 `run` trains fedgen's generator, and `library` the ctgan package's, on the same rows.
 `argn` trains TabularARGN on the pooled rows, and needs the mostlyai-engine package.
-All three print the same scores. `sample` times drawing rows from a finished run.
+`cart` trains sequential CART on them, in an environment that has synthpop-py.
+All four print the same scores. `sample` times drawing rows from a finished run.
 A name in TABLES stands for $FEDGEN_DATA/NAME/NAME.csv, dealt to ten skewed sites.
 """
 
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -97,8 +100,9 @@ def run(*overrides):
         seconds = time.process_time() - started
         settings, train, test = rows_of(overrides)
         synthetic = fedgen.load(result.path).sample(len(train), seed=settings.seed)
-    exchanges = result.metrics["run.exchanges"]
-    show(settings, train, test, synthetic, exchanges=exchanges, cpu_seconds=seconds)
+    exchanges, sent = (result.metrics[f"run.{name}"] for name in ("exchanges", "bytes_up"))
+    costs = {"exchanges": exchanges, "mb_up": sent / 1e6, "cpu_seconds": seconds}
+    show(settings, train, test, synthetic, **costs)
 
 
 def library(kind, *overrides):
@@ -136,6 +140,17 @@ def argn(name, *overrides):
     show(settings, train, test, synthetic, cpu_seconds=seconds)
 
 
+def cart(*overrides):
+    settings, train, test = rows_of(["partition=centralized", *overrides])
+    with tempfile.TemporaryDirectory() as folder:
+        real, sampled = Path(folder, "real.csv"), Path(folder, "sampled.csv")
+        train.frame.to_csv(real, index=False)
+        script = Path(__file__).with_name("sequential_cart.py")
+        command = [os.environ["CART_PYTHON"], script, real, sampled, str(settings.seed)]
+        seconds = float(subprocess.check_output(command))
+        show(settings, train, test, pd.read_csv(sampled), cpu_seconds=seconds)
+
+
 def sample(path, rows="500000", *conditions):
     model, rows = fedgen.load(path), int(rows)
     where = dict(condition.split("=") for condition in conditions)
@@ -156,4 +171,5 @@ def sample(path, rows="500000", *conditions):
 
 
 if __name__ == "__main__":
-    {"run": run, "library": library, "argn": argn, "sample": sample}[sys.argv[1]](*sys.argv[2:])
+    commands = {command.__name__: command for command in (run, library, argn, cart, sample)}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -1,12 +1,12 @@
 defaults: [_base, _self_]
 
 name: autoregressive
-rounds: 85
+rounds: 16
 batch_size: 1024
 learning_rate: 0.05
 schedule: linear
 strategy:
-  name: soap
+  name: forecast
 model:
   hidden: 64
   depth: 2
@@ -14,6 +14,9 @@ model:
   direct: true
   shrinkage: 12.0
   max_norm: null
+# One step a round. People and related tables get it, since a part cannot draw its own context.
+with_soap:
+  rounds: 85
 # Where the sites take steps of their own, or add noise. The shallow network bears both better.
 without_soap:
   rounds: 30

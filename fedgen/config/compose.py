@@ -150,6 +150,7 @@ def _place_unless_typed(tree: Tree, values: dict[str, Any], typed: Set[str]) -> 
 def _finished(tree: Tree, typed_keys: Set[str]) -> Tree:
     """Returns the tree in the shape of `Settings`."""
     for role in ROLES:
+        tree[role].pop("with_soap", None)
         tree[role].pop("without_soap", None)
         if tree[role]["name"] == "none":
             tree[role] = None

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
+from fedgen.config.choices import has_people
 from fedgen.config.private import private_defaults
-from fedgen.config.settings import ROLES, SOAP_STRATEGIES
+from fedgen.config.settings import ROLES
 from fedgen.config.tree import Tree, leaves
 
 # Values by dotted key.
@@ -24,9 +25,13 @@ def _brought(tree: Tree, experiment_keys: Set[str]) -> Iterator[tuple[str, Defau
         yield "partition=centralized", alone | {f"{role}.fraction": 1.0 for role in trained}
     for role in trained:
         strategy = tree[role]["strategy"]["name"]
-        if is_private or strategy not in SOAP_STRATEGIES:
+        if strategy == "forecast" and has_people(tree["data"]) and not is_private:
+            strategy = "soap"
+            yield "A run on people or related tables", {f"{role}.strategy.name": strategy}
+        if is_private or strategy != "forecast":
             choice = f"{role}.strategy.name={strategy}"
-            values = leaves(tree[role].get("without_soap", {}), f"{role}.")
+            section = "with_soap" if strategy == "soap" and not is_private else "without_soap"
+            values = leaves(tree[role].get(section, {}), f"{role}.")
             yield (
                 f"{role}={tree[role]['name']} with {'privacy=dp' if is_private else choice}",
                 {key: value for key, value in values.items() if key not in experiment_keys},

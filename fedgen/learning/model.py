@@ -41,6 +41,8 @@ class Model(nn.Module, ABC):
     # A round that reads a share of the rows reads at least this many, so that no share narrows an
     # update down to a few. A site raises it to its `min_count`.
     fewest_rows = 100
+    # Where an epoch is a random part of a large table, the rows that all sites together read.
+    rows_an_epoch = 10_000
 
     def __init__(self, schema: Any, options: Any) -> None:
         super().__init__()

@@ -15,6 +15,7 @@ def train_on_gradients(model: Model, examples: Examples, stage: StageSettings) -
     state = ServerState(_weights(model))
     for number in range(1, stage.rounds + 1):
         rule = strategy.local_rule(stage.strategy, model, {}, {})
+        rule.start(model)
         plan = rule.plan(Plan(1, stage.batch_size, stage.learning_rates(number)))
         for prefix, part in model.parts().items():
             if len(of_part := model.examples_for(prefix, examples)):

@@ -19,7 +19,7 @@ from fedgen.learning.strategies.forecast import Forecast
 from fedgen.learning.strategy import RoundTotal, ServerState
 from fedgen.tables.read import read_table
 
-SMALL = ["data=table", "generator.model.hidden=16", "generator.learning_rate=0.03"]
+SMALL = ["data=table", "generator.model.hidden=16", "generator.batch_size=512"]
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from fedgen.learning.strategy import LocalRule, RoundTotal, ServerState, Strateg
 from fedgen.learning.training import Plan
 from fedgen.tensors import Tensors, prefixed, under
 
-_FIRST_DECAY, _SECOND_DECAY, _BASIS_DECAY = 0.8, 0.95, 0.9
+_SECOND_DECAY, _BASIS_DECAY = 0.95, 0.9
 _EPSILON = 1e-6
 _WARM_UP_STEPS = 4
 # A new basis costs the cube of a matrix's side. So a longer side gets one only every few steps.
@@ -52,6 +52,7 @@ class Soap(Strategy):
     local_rule = EpochGradient
     # A longer side is not rotated. At one step a round, too few gradients show its basis.
     longest_side = SHORT_SIDE
+    momentum = 0.8
 
     def step(self, state: ServerState, total: RoundTotal) -> ServerState:
         start, gradients = self.start_and_gradients(state, total)
@@ -84,7 +85,9 @@ class Soap(Strategy):
             gradient = gradient + objective.weight_decay * before
             # A convolution's kernels are the rows of one matrix.
             gradient = gradient.flatten(1) if gradient.dim() == 4 else gradient
-            direction = _direction(gradient, remembered, step_number, self.longest_side)
+            direction = _direction(
+                gradient, remembered, step_number, self.longest_side, self.momentum
+            )
             weights[name] = before - rate * objective.rate_scale * direction.view_as(before)
             memory |= prefixed(f"{name}.", remembered)
         return ServerState(weights, memory)
@@ -101,10 +104,12 @@ class Soap(Strategy):
         }
 
 
-def _direction(gradient: Tensor, memory: Tensors, number: int, longest_side: int) -> Tensor:
+def _direction(
+    gradient: Tensor, memory: Tensors, number: int, longest_side: int, first_decay: float = 0.8
+) -> Tensor:
     """The last two dimensions are a matrix. The tensors in `memory` are replaced by new ones."""
-    first = decayed(memory, "first", _FIRST_DECAY, (1 - _FIRST_DECAY) * gradient)
-    momentum = (first / (1 - _FIRST_DECAY**number)).lerp(gradient, 1 - _FIRST_DECAY)  # Nesterov's
+    first = decayed(memory, "first", first_decay, (1 - first_decay) * gradient)
+    momentum = (first / (1 - first_decay**number)).lerp(gradient, 1 - first_decay)  # Nesterov's
     is_matrix = gradient.dim() > 1 and min(gradient.shape[-2:]) > 1
     sides = [side for side in (-2, -1) if is_matrix and gradient.shape[side] <= longest_side]
     bases = {side: _next_basis(gradient, side, memory, number) for side in sides}

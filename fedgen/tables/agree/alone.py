@@ -16,6 +16,8 @@ from fedgen.tables.agree.agreement import agree
 from fedgen.tables.read import Table
 
 _MIN_STEPS, _MAX_STEPS = 200, 5_000
+# The rounds of `soap` that learn as much as one of `forecast`.
+_ROUNDS_A_FORECAST = 5
 
 
 def train_alone(site: Site, rows: Table) -> Generator:
@@ -33,14 +35,19 @@ def train_alone(site: Site, rows: Table) -> Generator:
     examples = schema.encode(rows)
     if stage.strategy.steps_by_soap:
         # Half the rounds learn one site's rows, and scoring then costs less than training.
-        train_on_gradients(
-            generator, examples, stage.model_copy(update={"rounds": math.ceil(stage.rounds / 2)})
-        )
+        train_on_gradients(generator, examples, _in_single_steps(stage, share=0.5))
     else:
         train(generator, examples, _plan(stage, len(rows)))
     for step in range(generator.cpu().refit_steps()):
         generator.refit(generator.sums(examples, step, policy.min_count), step)
     return generator.to(site.device)
+
+
+def _in_single_steps(stage: StageSettings, share: float) -> StageSettings:
+    """With the rows at hand, a gradient costs less than its forecast."""
+    rounds = stage.rounds * (_ROUNDS_A_FORECAST if stage.strategy.name == "forecast" else 1)
+    strategy = stage.strategy.model_copy(update={"name": "soap"})
+    return stage.model_copy(update={"rounds": math.ceil(share * rounds), "strategy": strategy})
 
 
 def _plan(stage: StageSettings, rows: int) -> Plan:

@@ -30,15 +30,15 @@ from fedgen.tensors import Tensors
 
 # The width of the vector that each code has for itself.
 _CODE_WIDTH = 8
-# This network has more ways to learn rows by heart than the shallow one.
-_SHRINKAGE_SCALE = 3.0
-# A table is narrow if its last column has fewer before it. It offers few chance relations, and
-# the full prior would halve its real ones.
+# With this many rows for each input, the prior's precision is the option `shrinkage`.
+_ROWS_AN_INPUT = 700
+# One of several related tables gets this multiple of the shallow network's prior.
+_RELATED_SCALE = 3.0
+# A table is narrow if its last column has fewer before it.
 _FULL_INPUTS = 8
 # A narrow table's rows may lie on a thin curve, such as a coast. Long steps would jump over it,
 # and a Gaussian that starts wide would settle across two of its branches.
 _LEAST_RATE_SCALE, _MOST_SHARPENING = 0.3, 0.8
-_ROWS_PER_EPOCH = 10_000
 _MIXTURES = 0
 # In a sum of more columns than this, the nearest would drown. So half of the sum then fades:
 # each of its numbers keeps a share in this range from one column to the next.
@@ -112,15 +112,17 @@ class DeepNade(SequentialGenerator):
 
     @property
     def weight_decay(self) -> float:
-        # On a large table the prior would blur fine relations, so here it fades faster still.
-        # Not so in related tables, whose rows repeat what is known of one person.
-        fading = (SMALL_TABLE / self.schema.row_count) ** 0.5 if self.stands_alone else 1
-        if self.direct is None:
-            return _SHRINKAGE_SCALE * self.breadth * min(1, fading) * super().weight_decay
+        """The fewer rows there are for each input, the more relations are chance.
+
+        On a few hundred rows the network all but drops out, and the direct path is left.
+        """
         # Each value of a category offers chance relations, as a column of numbers does.
-        breadth = min(1, sum(map(_inputs, self.columns[:-1])) / _FULL_INPUTS)
-        # The direct path keeps a small table's effects, so there the prior grows, unless narrow.
-        return _SHRINKAGE_SCALE * breadth * min(fading, fading**breadth) * super().weight_decay
+        inputs, rows = sum(map(_inputs, self.columns[:-1])), self.schema.row_count
+        if not self.stands_alone:  # Its rows repeat what is known of one person.
+            return _RELATED_SCALE * min(1, inputs / _FULL_INPUTS) * super().weight_decay
+        # Many inputs share the network's width, so they count for less.
+        inputs = min(inputs, math.sqrt(_FULL_INPUTS * max(_FULL_INPUTS, len(self.columns))))
+        return self.options.shrinkage * (_ROWS_AN_INPUT * inputs / rows) ** 1.5 / rows
 
     def objectives(self) -> list[Objective]:
         scale = _LEAST_RATE_SCALE + (1 - _LEAST_RATE_SCALE) * self.breadth
@@ -129,7 +131,7 @@ class DeepNade(SequentialGenerator):
 
     def epoch_size(self, rows: int) -> int:
         """Of a large table, an epoch is a random part: the same share of each site's rows."""
-        share = _ROWS_PER_EPOCH / self.schema.row_count
+        share = self.rows_an_epoch / self.schema.row_count
         return min(rows, max(math.ceil(rows * share), self.fewest_rows))
 
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:

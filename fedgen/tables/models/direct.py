@@ -5,13 +5,13 @@ relation towards none. The regression's prior holds a weight at zero only while 
 it, and leaves a clear effect its full size.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.special import chdtri
 from torch import Tensor, nn
 
 from fedgen.tables.columns import Column, NumberColumn
@@ -28,9 +28,9 @@ _FEW_VALUES = 8
 _MIN_ROWS = 10
 # The weights grow with the square of the terms. Those of the rarest codes are left out first.
 _MAX_TERMS = 512
-# A weight is held at zero below a threshold, in standard errors. That is the rows that its column
-# asks for, over the table's rows. Each weight fits some of the rows' noise, so each asks for more.
-_ROWS_A_COLUMN, _ROWS_A_WEIGHT = 200, 12
+# Weights that fit chance make a training row likelier than an unseen one, and so draw the samples
+# nearer to it. Together they may add this much to its log-likelihood.
+_CHANCE_GAIN = 0.15
 # Over this many standard errors, the pull towards zero falls by a factor of e.
 _REACH = 1.5
 # A size says little that the score does not, so it needs more evidence.
@@ -67,13 +67,12 @@ class DirectPath(nn.Module):
             (term.position, term.code): place for place, term in enumerate(terms)
         }
         positions, codes, means, deviations = torch.tensor(terms).view(self.size, 4, 1).unbind(1)
-        counts = Counter(term.position for term in terms)
-        outputs = torch.tensor([counts[term.position] for term in terms])[:, None]
         # The last input is the intercept, which has no prior.
         is_input = F.pad(positions > positions.T, (0, 1), value=True)
         inputs = is_input.sum(1, keepdim=True)
         doubt = torch.where(codes == SIZE, _SIZE_THRESHOLD, 1)
-        thresholds = (_ROWS_A_COLUMN + _ROWS_A_WEIGHT * outputs * inputs) / rows * doubt * doubt.T
+        weights = int((is_input[:, :-1] & (doubt * doubt.T == 1)).sum())
+        thresholds = _threshold(weights, rows) * doubt * doubt.T
         keep(
             self,
             positions=positions[:, 0].long(),
@@ -117,6 +116,15 @@ class DirectPath(nn.Module):
         errors = (self.weight * self.scale)[:, :-1].abs() * self.deviations * self.rows**0.5
         penalties = -self.thresholds * _REACH * (-errors / _REACH).expm1()
         return penalties.sum() / self.rows
+
+
+def _threshold(weights: int, rows: float) -> float:
+    """In standard errors. Below it, a weight is held at zero.
+
+    A chance weight of z standard errors gains z^2 / rows. Counting only those beyond t, the mean
+    of z^2 is the chance that a chi-square with three degrees of freedom exceeds t^2.
+    """
+    return float(chdtri(3, min(1, _CHANCE_GAIN * rows / max(weights, 1)))) ** 0.5
 
 
 def _smooth_terms(columns: Sequence[Column], reader: CellReader) -> Iterator[DirectTerm]:

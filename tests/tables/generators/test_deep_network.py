@@ -19,8 +19,8 @@ from fedgen.tables.models.deep import DeepNade
 from fedgen.tables.models.histograms import coarse_histogram
 from fedgen.tables.read import read_table
 
-QUICK = ["generator.rounds=40", "generator.learning_rate=0.08", "generator.batch_size=2000"]
-STAGE = compose(["data=table", "generator.model.hidden=16", *QUICK]).generator
+STAGE = compose(["data=table", "generator.model.hidden=16"]).generator
+SOAP = ["strategy.name=soap", "generator.rounds=40", "generator.learning_rate=0.08"]
 SPEC = ModelSpec.of(STAGE)
 
 
@@ -95,7 +95,8 @@ def test_the_chances_of_each_prediction_are_those_of_its_draws(model):
 def test_rows_follow_the_context_that_they_are_given(schema_and_rows):
     schema, rows = schema_and_rows
     with seeded(0):
-        drawn = trained(schema, rows, context=3).generate_after(rows.features[:, :3], {})
+        stage = compose(["data=table", "generator.model.hidden=16", *SOAP]).generator
+        drawn = trained(schema, rows, 3, stage).generate_after(rows.features[:, :3], {})
     assert drawn[:, :3].equal(rows.features[:, :3])
     assert_like_orders(schema.decode(drawn))
 
@@ -211,6 +212,22 @@ def test_chance_pairs_of_two_columns_with_many_values_are_not_learned():
     assert copies < 1.08 * by_chance
 
 
+def test_a_small_wide_table_learns_little_from_chance():
+    rng = np.random.default_rng(0)
+    seen, unseen = (pd.DataFrame(rng.normal(size=(200, 20)).round(2)).add_prefix("c") for _ in "ab")
+    schema = agree(seen)
+    seen, unseen = (schema.encode(read_table(frame)) for frame in (seen, unseen))
+
+    def advantage(model):
+        (objective,) = model.objectives()
+        first, second = (objective.loss(Batch(e.features, e.labels)).mean() for e in (unseen, seen))
+        return (first - second).item()
+
+    # Plain regressions of the means and spreads would gain 2 nats on the rows that they have seen.
+    untrained = Autoregressive(schema, SPEC.parsed_options())
+    assert advantage(trained(schema, seen)) - advantage(untrained) < 0.8
+
+
 def test_a_model_that_was_stored_without_the_direct_path_has_none(schema_and_rows):
     stored = {key: value for key, value in SPEC.options.items() if key != "direct"}
     options = Autoregressive.Options(**current_options("autoregressive", stored))
@@ -252,7 +269,9 @@ def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth, monkeypatch)
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("generator.rounds=200", ("soap", 2)),
+        ("generator.rounds=200", ("forecast", 2)),
+        ("strategy.name=soap", ("soap", 2)),
+        ("data.person=id", ("soap", 2)),
         ("strategy.name=median", ("median", 0)),
         ("strategy.name=fedavg generator.model.depth=1", ("fedavg", 1)),
         ("generator=autoregressive privacy=dp", ("fedsgd", 0)),
@@ -261,6 +280,13 @@ def test_a_context_adds_nothing_to_the_loss(schema_and_rows, depth, monkeypatch)
 def test_another_strategy_than_soap_brings_the_shallow_network(typed, expected):
     stage = compose(["data=table", *typed.split()]).generator
     assert (stage.strategy.name, stage.model["depth"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "rounds"), [("", 16), ("strategy.name=soap", 85), ("data.person=id", 85)]
+)
+def test_one_step_a_round_brings_more_rounds(typed, rounds):
+    assert compose(["data=table", *typed.split()]).generator.rounds == rounds
 
 
 def test_privacy_refuses_the_deep_network():
@@ -278,7 +304,7 @@ def test_privacy_refuses_the_deep_network():
 )
 def test_no_part_of_a_sites_rows_is_under_its_floor(epoch, keys, expected, tmp_path, monkeypatch):
     sizes, loss = [], DeepNade._loss
-    monkeypatch.setattr("fedgen.tables.models.deep._ROWS_PER_EPOCH", epoch)
+    monkeypatch.setattr(DeepNade, "rows_an_epoch", epoch)
     monkeypatch.setattr(DeepNade, "_loss", lambda m, b: sizes.append(len(b.labels)) or loss(m, b))
     job = ["generator.rounds=1", "strategy.name=soap", "evaluation.generator=false", *keys.split()]
     site = orders(1000)[["kind", "price"]]
