@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
-from fedgen.config.choices import has_people
 from fedgen.config.private import private_defaults
 from fedgen.config.settings import ROLES
-from fedgen.config.tree import Tree, leaves
+from fedgen.config.tree import Tree, has_people, leaves
 
 # Values by dotted key.
 Defaults = dict[str, Any]

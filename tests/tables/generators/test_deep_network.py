@@ -76,7 +76,7 @@ def test_a_condition_or_a_gap_follows_a_later_column_that_repeats_it(model):
     rows = synthesizer.sample(200, where={"paid": slice(150, 160), "sent": "town 7"}, seed=0)
     assert rows["paid"].between(150, 160).all() and (rows["kind"] == "desk").mean() > 0.9
     assert (rows["home"] == "town 7").mean() > 0.5
-    real = orders(60)
+    real = orders(300)
     assert (synthesizer.fill(real.assign(home=None), seed=0)["home"] == real["home"]).mean() > 0.5
 
 
