@@ -30,7 +30,7 @@ INTERNAL = (
     "analysis",
     "brought",
     "explicit",
-    "generator_for_large_data",
+    "spare_generator",
     "in_sweep",
     "modality",
     "notes",

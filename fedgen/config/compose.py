@@ -22,7 +22,7 @@ from fedgen.config.ignored import refuse_unread_keys
 from fedgen.config.overrides import Override, expand_sweep
 from fedgen.config.private import check_privacy
 from fedgen.config.rules_file import read_rules
-from fedgen.config.settings import ROLES, Settings, parse
+from fedgen.config.settings import ROLES, GeneratorSettings, Settings, parse
 from fedgen.config.tree import Tree, has_people, leaves, place
 from fedgen.errors import FedgenError
 
@@ -78,6 +78,10 @@ def _settings(
     settings, changed = _composed_settings(overrides, groups, default_folder)
     refuse_unread_keys(settings, changed, varied)
     generator = settings.generator
+    if generator and _has_default_forecast(generator, settings.explicit):
+        # A narrow table's rows may lie on a thin curve, along which no forecast holds for long.
+        longer = generator.model_copy(update={"rounds": 3 * generator.rounds})
+        return settings.model_copy(update={"spare_generator": longer})
     is_chosen = settings.explicit & {"generator", "generator.name", "generator.load", "experiment"}
     if generator is None or is_chosen or generator.name not in FOR_LARGE_DATA:
         return settings
@@ -87,7 +91,12 @@ def _settings(
         other, _ = _composed_settings([*overrides, choice], groups, default_folder)
     except FedgenError:  # The user set an option that only the default generator has.
         return settings
-    return settings.model_copy(update={"generator_for_large_data": other.generator})
+    return settings.model_copy(update={"spare_generator": other.generator})
+
+
+def _has_default_forecast(generator: GeneratorSettings, typed_keys: Set[str]) -> bool:
+    is_forecast = (generator.name, generator.strategy.name) == ("autoregressive", "forecast")
+    return is_forecast and not typed_keys & {"generator.rounds", "generator.load", "experiment"}
 
 
 def _composed_settings(

@@ -361,8 +361,8 @@ class Settings(Section):
     analysis: str | None = None
     # The user's own keys, from `+key=value`, which fedgen keeps and does not read.
     notes: dict[str, Any] = {}
-    # Takes the place of a default generator that the schema proves too large for. See `resolve`.
-    generator_for_large_data: GeneratorSettings | None = None
+    # Takes the place of a default generator that does not suit the schema. See `resolve`.
+    spare_generator: GeneratorSettings | None = None
     # By choice, the defaults that it brought for other keys.
     brought: dict[str, dict[str, Any]] = Field(default={}, exclude=True)
     # The keys that the user typed.

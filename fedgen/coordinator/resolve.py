@@ -2,7 +2,7 @@
 
 import math
 
-from fedgen.config.settings import ROLES, Settings
+from fedgen.config.settings import ROLES, GeneratorSettings, Settings
 from fedgen.images.schema import ImageSchema
 from fedgen.learning.schema import Schema
 from fedgen.learning.spec import ModelSpec
@@ -11,27 +11,30 @@ from fedgen.tables.generators.marginals import MAX_COLUMNS
 from fedgen.tables.schema import TableSchema
 
 _MAX_DEFAULT_EPOCHS = 10
+_NARROW_COLUMNS = 5
 # Past this, `cvae`'s dense layers take hundreds of megabytes.
 _LARGEST_DENSE_SIDE = 64
 
 
 def resolve(settings: Settings, schema: Schema, rows: int) -> Settings:
     """Returns the settings that the run trains by. Resolving them again changes nothing."""
-    generator, other = settings.generator, settings.generator_for_large_data
-    if other is not None and (reason := _why_too_large(schema)):
-        log.info("%s, so %s is trained.", reason, other.name)
+    generator, other = settings.generator, settings.spare_generator
+    if generator and other and (reason := _why_unsuited(generator, schema)):
+        log.info("%s, so %s is trained for %d rounds.", reason, other.name, other.rounds)
         generator = other
     downstream = settings.downstream
     if generator and downstream and not schema.labels:
         target = settings.data.target
         log.warning("data.target=%s has no classes, so no classifier is trained.", target)
         downstream = None
-    stages = {"generator": generator, "downstream": downstream, "generator_for_large_data": None}
+    stages = {"generator": generator, "downstream": downstream, "spare_generator": None}
     return _with_epochs(settings.model_copy(update=stages), rows)
 
 
-def _why_too_large(schema: Schema) -> str | None:
+def _why_unsuited(generator: GeneratorSettings, schema: Schema) -> str | None:
     """Why the default generator does not suit these data, if it does not."""
+    if isinstance(schema, TableSchema) and generator.name == "autoregressive":
+        return "The table has few columns" if len(schema.columns) <= _NARROW_COLUMNS else None
     if isinstance(schema, TableSchema) and len(schema.columns) > MAX_COLUMNS:
         return "The table has too many pairs of columns for marginals"
     if isinstance(schema, ImageSchema) and schema.shape[0] > 1:

@@ -102,7 +102,7 @@ def _finished_runs(root: Path) -> list[RunFolder]:
 
 
 def _flat_settings(run: RunFolder) -> dict[str, Any]:
-    left_out = _INCIDENTAL | {"seed", "generator_for_large_data"}
+    left_out = _INCIDENTAL | {"seed", "spare_generator"}
     tree = run.settings().model_dump(mode="json", exclude=left_out)
     tree["experiment"] = run.experiment()
     tree = {key: "none" if value is None else value for key, value in tree.items()}

@@ -26,7 +26,7 @@ def keep_to_plan(settings: Settings, ledger: Ledger) -> None:
 
     # Once the schema is known, the classifier may be dropped, or the spare generator taken.
     stages = [_outline(role, getattr(settings, role)) for role in ROLES if getattr(settings, role)]
-    spare = settings.generator_for_large_data
+    spare = settings.spare_generator
     offered = [*stages, _outline("generator", spare)] if spare else stages
     planned = ledger.pinned("stages", offered)
     if any(stage not in planned for stage in stages):

@@ -16,7 +16,7 @@ STAGE_KEYS = ("generator.", "downstream.", "attack.", "screen")
 
 def resolved(job, *more):
     settings = compose([*job.split(), *more, "output_dir=run"])
-    return leaves(settings.model_dump(mode="json", exclude={"generator_for_large_data"}))
+    return leaves(settings.model_dump(mode="json", exclude={"spare_generator"}))
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -95,7 +95,7 @@ def test_a_key_may_serve_one_stage_or_some_jobs_of_a_sweep():
     assert len(jobs) == 2 and not any(isinstance(job, Skipped) for job in jobs)
 
 
-def test_typed_keys_also_reach_the_generator_for_large_data():
-    other = compose(["generator.batch_size=8"]).generator_for_large_data
+def test_typed_keys_also_reach_the_spare_generator():
+    other = compose(["generator.batch_size=8"]).spare_generator
     assert (other.name, other.batch_size) == ("conv_cvae", 8)
-    assert compose(["generator=cvae"]).generator_for_large_data is None
+    assert compose(["generator=cvae"]).spare_generator is None

@@ -17,7 +17,7 @@ from fedgen.tables.read import Table
 
 _MIN_STEPS, _MAX_STEPS = 200, 5_000
 # The rounds of `soap` that learn as much as one of `forecast`.
-_ROUNDS_A_FORECAST = 5
+_ROUNDS_A_FORECAST, _ENOUGH_ROUNDS = 5, 85
 
 
 def train_alone(site: Site, rows: Table) -> Generator:
@@ -45,7 +45,9 @@ def train_alone(site: Site, rows: Table) -> Generator:
 
 def _in_single_steps(stage: StageSettings, share: float) -> StageSettings:
     """With the rows at hand, a gradient costs less than its forecast."""
-    rounds = stage.rounds * (_ROUNDS_A_FORECAST if stage.strategy.name == "forecast" else 1)
+    rounds = stage.rounds
+    if stage.strategy.name == "forecast":
+        rounds = min(rounds * _ROUNDS_A_FORECAST, _ENOUGH_ROUNDS)
     strategy = stage.strategy.model_copy(update={"name": "soap"})
     return stage.model_copy(update={"rounds": math.ceil(share * rounds), "strategy": strategy})
 

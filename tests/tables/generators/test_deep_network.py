@@ -9,6 +9,7 @@ import fedgen
 from fedgen import FedgenError
 from fedgen.compute import seeded
 from fedgen.config.compose import compose
+from fedgen.coordinator.resolve import resolve
 from fedgen.learning.examples import Batch
 from fedgen.learning.pooled import train_on_gradients
 from fedgen.learning.spec import ModelSpec
@@ -289,6 +290,19 @@ def test_one_step_a_round_brings_more_rounds(typed, rounds):
     assert compose(["data=table", *typed.split()]).generator.rounds == rounds
 
 
+@pytest.mark.parametrize(
+    ("columns", "typed", "rounds"), [(5, "", 48), (6, "", 16), (2, "generator.rounds=16", 16)]
+)
+def test_a_narrow_table_gets_more_rounds_unless_they_are_set(
+    schema_and_rows, columns, typed, rounds
+):
+    schema = schema_and_rows[0]
+    schema = schema.model_copy(update={"columns": schema.columns[:columns]})
+    settings = resolve(compose(["data=table", *typed.split()]), schema, 1000)
+    assert settings.generator.rounds == rounds
+    assert resolve(settings, schema, 1000) == settings
+
+
 def test_privacy_refuses_the_deep_network():
     with pytest.raises(FedgenError, match=r"cannot cover generator\.model\.depth"):
         compose(["data=table", "privacy=dp", "generator=autoregressive", "generator.model.depth=2"])
@@ -317,7 +331,8 @@ def share_near_a_thin_curve(seed):
     rng = np.random.default_rng(seed)
     along = rng.uniform(0, 1, 2000)
     frame = pd.DataFrame({"height": rng.normal(np.sin(11 * along), 0.004), "along": along}).round(4)
-    schema, stage = agree(frame), compose(["data=table"]).generator
+    schema = agree(frame)
+    stage = resolve(compose(["data=table"]), schema, len(frame)).generator
     model = trained(schema, schema.encode(read_table(frame)), stage=stage, seed=seed)
     rows = wrap(ModelSpec.of(stage), model).sample(2000, seed=0)
     return ((rows["height"] - np.sin(11 * rows["along"])).abs() < 0.1).mean()
