@@ -34,7 +34,7 @@ def random_bytes(*shape: int) -> torch.Tensor:
 
 def measure(sites: int, dropouts: int | None) -> tuple[float, float, int]:
     """A site's seconds, the coordinator's, and the bytes sent. None allows no dropout."""
-    keys = [SiteKeys(os.urandom(32), "run", index) for index in range(sites)]
+    keys = [SiteKeys(os.urandom(32), os.urandom(32), "run", index) for index in range(sites)]
     roster = Roster(run="run", members=tuple(key.member(f"site {key.index}", 5) for key in keys))
     reply, asked = ModelSums(sums={"weights": torch.randn(WEIGHTS)}), tuple(range(sites))
     terms = masks.Terms(
@@ -53,7 +53,9 @@ def measure(sites: int, dropouts: int | None) -> tuple[float, float, int]:
             str(i): torch.tensor(list(keys[i].seal(text, roster.members[0], "context"))).byte()
             for i in covered
         }
-        request = masks.Unmasking(nonce=terms.nonce, roster=roster, covered=covered, boxes=boxes)
+        survivors = masks.Survivors(nonce=terms.nonce, roster=roster, covered=covered)
+        signatures = {i: keys[i].sign(survivors.statement("context")) for i in covered}
+        request = masks.Unmasking(**dict(survivors), signatures=signatures, boxes=boxes)
         at_site += seconds(lambda: masks.reveal(request, keys[0], asked, "context"))
         rows = len(masks.uncancelled(asked, covered))
         shares = {index: random_bytes(rows, masks.SEED_BYTES) for index in covered}
