@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fedgen.related.aggregates import CellsAndHosts, inherited_cells, with_aggregates
 from fedgen.related.context import Past
+from fedgen.related.endings import Endings
 from fedgen.related.joined import Places
 from fedgen.related.layout import LACKING, MAX_CHILDREN, Aggregate, Layout, count_of
 from fedgen.related.lineage import Lineage
@@ -26,6 +27,8 @@ from fedgen.text.numbers import as_numbers
 
 # How often a row is drawn that repeats another where it must not. Then its parent's rows end.
 _ATTEMPTS = 30
+# And one that leaves no room for the next. Then it is its parent's last.
+_ATTEMPTS_FOR_ROOM = 4
 
 
 class Drawn(NamedTuple):
@@ -123,6 +126,7 @@ class _TableSampler:
         parent, lineage = layout.ancestors(name)[0], lineage_of(layout, drawn)
         wanted = np.nan_to_num(as_numbers(drawn[parent].cells[count_of(name)]))
         self._sizes = wanted.clip(0, MAX_CHILDREN).astype(np.int64)
+        self._endings = Endings(model.schema, name, len(self._sizes))
         # Each ancestor's cells, and its row for each parent.
         self._above = {
             above: (
@@ -165,28 +169,36 @@ class _TableSampler:
                 return
             planned = starts[parents] + place
             given = torch.cat([context.of(self._early[planned], past), self._codes[planned]], dim=1)
-            features, cells, is_lost = self._distinct_rows(given, parents, (cells, previous), place)
+            features, cells, is_lost = self._fitting_rows(given, parents, (cells, previous), place)
+            is_lost = is_lost | self._endings.are_past(parents, features, cells)
             if place == 0:
                 self._firsts = cells, pd.Index(parents).get_indexer(np.arange(len(sizes)))
             yield parents[~is_lost], features[torch.from_numpy(~is_lost)], cells[~is_lost]
             is_last = (sizes[parents] == place + 1) | is_lost
-            is_last |= _is_ending(self._model, self._name, features)
+            is_last |= self._endings.leave_no_room(features)
             previous = _shuffled(np.flatnonzero(~is_last))
             past = Past(*(tensor[previous] for tensor in context.after(past, features)))
             parents = parents[previous]
 
-    def _distinct_rows(
+    def _fitting_rows(
         self, given: Tensor, parents: np.ndarray, earlier: CellsAndHosts, place: int
     ) -> SamplingStep:
+        """Draws a row again if it repeats another, or leaves no room for those still to come."""
         cells, previous = earlier
-        step = self._rows(given, parents, earlier, place)
-        again = np.flatnonzero(self._seen.are_repeats(parents, step.cells))
-        for _ in range(_ATTEMPTS):
-            if not len(again):
+        step = latest = self._rows(given, parents, earlier, place)
+        again = np.arange(len(parents))
+        for attempt in range(_ATTEMPTS):
+            is_unfit = np.zeros(len(again), bool)
+            if attempt < _ATTEMPTS_FOR_ROOM:
+                is_unfit = latest.is_lost | self._endings.leave_no_room(latest.features)
+                is_unfit &= self._sizes[parents[again]] > place + 1
+            others = np.flatnonzero(~is_unfit)
+            repeats = self._seen.are_repeats(parents[again[others]], latest.cells.take(others))
+            is_unfit[others] = repeats
+            if not len(again := again[is_unfit]):
                 break
-            other = self._rows(given[again], parents[again], (cells, previous[again]), place)
-            step = step.replaced(again, other)
-            again = again[self._seen.are_repeats(parents[again], other.cells)]
+            latest = self._rows(given[again], parents[again], (cells, previous[again]), place)
+            step = step.replaced(again, latest)
         step.is_lost[again] = True
         return step
 
@@ -241,10 +253,3 @@ def _generate(model: RelatedModel, name: str, context: Tensor) -> Tensor:
     network = model.network(name)
     blocks = [network.generate_after(block, {}).cpu() for block in context.split(BLOCK_ROWS)]
     return torch.cat(blocks)[:, -len(model.schema.tables[name].columns) :]
-
-
-def _is_ending(model: RelatedModel, name: str, features: Tensor) -> np.ndarray:
-    endings, is_last = model.schema.endings.get(name, {}), np.zeros(len(features), bool)
-    for column, cells in zip(model.schema.tables[name].columns, features.T, strict=True):
-        is_last |= np.isin(cells.long().numpy(), endings.get(column.name, ()))
-    return is_last
