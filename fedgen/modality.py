@@ -49,6 +49,9 @@ class Modality(ABC):
         """Stop if it is unclear who a person is. Returns new settings to open the data with."""
         return None
 
+    def finish(self, generator: "Generator") -> None:  # noqa: B027
+        """Correct a trained generator by its own samples. No site is asked."""
+
     @abstractmethod
     def audit(self, generator: "Generator", evaluator: "Evaluator") -> "Audit":
         """Look for real people in the finished generator. It needs no holdout."""

@@ -4,6 +4,7 @@ from typing import cast
 
 import torch
 
+from fedgen.compute import seeded
 from fedgen.coordinator.protection import Protection
 from fedgen.coordinator.rounds import FederatedTraining
 from fedgen.coordinator.run import Run
@@ -40,6 +41,8 @@ def train_generator(run: Run, protection: Protection) -> Generator:
                 idle,
             )
         training.refit()
+        with seeded(run.settings.seed, "generator", "finish"):
+            modality_for(run.settings).finish(generator)
     return generator
 
 

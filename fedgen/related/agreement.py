@@ -158,7 +158,7 @@ def _with_schedules(federation: Federation, layout: Layout) -> Layout:
     if not query.tables:
         return layout
     counts = federation.total(query, query.zero(), everyone=True).sum.counts
-    planned = (name for name in query.tables if is_surely_more(*counts[name].tolist(), 1, _RISK))
+    planned = (t for t in query.tables if is_surely_more(counts[t][0], counts[t][1], 1, _RISK))
     return layout.changed(schedules=tuple(planned))
 
 

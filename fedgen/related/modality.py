@@ -33,6 +33,11 @@ class RelatedModality(TableModality):
     def opened(self, rows: Any, site: str, settings: "Settings") -> Any:
         return rows.with_site_column(settings.data.site_column, site)
 
+    def finish(self, generator: Any) -> None:
+        from fedgen.related.calibration import match_numbers_of_children
+
+        match_numbers_of_children(generator)
+
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
         from fedgen.related.scores.scoring import audit
 
@@ -69,6 +74,9 @@ class PrivateRelatedModality(RelatedModality, PrivateTableModality):
 
     def opened(self, rows: Any, site: str, settings: "Settings") -> PersonRows:
         return PersonRows.of(super().opened(rows, site, settings), settings.privacy.max_rows)
+
+    def finish(self, generator: Any) -> None:
+        """Its schema's counts are too noisy to correct anything by."""
 
     def audit(self, generator: Any, evaluator: "Evaluator") -> "Audit":
         return PrivateTableModality.audit(self, generator, evaluator)

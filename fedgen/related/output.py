@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fedgen.compute import generator_for
+from fedgen.related.drawn import Drawn, lineage_of
 from fedgen.related.layout import PEOPLE, ROWS, Layout, Lookup
 from fedgen.related.lineage import Lineage
-from fedgen.related.sampling import Drawn, lineage_of
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.side_links import draw_side_link
 from fedgen.related.vocabulary import vocabulary_columns, vocabulary_frame

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedgen.errors import FedgenError
-from fedgen.related.sampling import Drawn, lineage_of
+from fedgen.related.drawn import Drawn, lineage_of
 from fedgen.related.schema import RelatedSchema
 from fedgen.runs.trained import Where
 from fedgen.tables.read import column_key

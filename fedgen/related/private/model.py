@@ -10,9 +10,10 @@ from torch import Tensor
 from fedgen.data.identity import first_rows
 from fedgen.learning.examples import Examples
 from fedgen.learning.from_sums import FittedToSums, Measurement
+from fedgen.related.drawn import lineage_of
 from fedgen.related.joined import Places
 from fedgen.related.model import RelatedModel
-from fedgen.related.sampling import draw_descendants, lineage_of
+from fedgen.related.sampling import draw_people
 from fedgen.related.schema import RelatedSchema
 from fedgen.tables.generators.marginals import SYNTHETIC_ROWS, Marginals
 from fedgen.tensors import Tensors, prefixed, under
@@ -85,9 +86,7 @@ class RelatedMarginals(FittedToSums, RelatedModel):
 def encoded_sample(model: RelatedModel, people: int) -> dict[str, Tensor]:
     """As the sites count them: one row of each person from each table, with its context."""
     layout = model.schema.layout
-    top = model.network(layout.top).draw(people).features
-    rows = model.schema.tables[layout.top].decode(top)
-    drawn = draw_descendants(model, rows, "fit", dict.fromkeys(layout.tree, 0))
+    drawn = draw_people(model, people, layout.tree)
     features = {name: table.features for name, table in drawn.items()}
     places = {name: Places.of(table.parents) for name, table in drawn.items()}
     lineage, chosen = lineage_of(layout, drawn), {}

@@ -70,6 +70,9 @@ class CodeHead(nn.Module):
         chances = self.logits(hidden, seen).log_softmax(1)
         return -chances.gather(1, cells.codes[:, None]).sum((0, 1))
 
+    def reshape(self, number: int, shares: Tensor, wanted: Tensor) -> None:
+        self.linear.bias[number, : len(shares), 0] += (wanted / shares).log()
+
     def predict(self, number: int, hidden: Tensor, seen: Seen) -> CodePrediction:
         column, logits = self.columns[number], self.logits(hidden, seen, only(number))
         return CodePrediction(column, logits[0, : column.size].T)

@@ -157,11 +157,13 @@ class DeepNade(SequentialGenerator):
         return histograms
 
     def refit(self, totals: Tensors, step: int) -> None:
-        def reshape(position: int, shares: Tensor, wanted: Tensor) -> None:
-            head, number = self.places[position]
-            cast(MixtureHead, self.heads[head]).reshape(number, shares, wanted)
+        counts = {int(name): cells for name, cells in totals.items()}
+        match_histograms(self, counts, self.reshape)
 
-        match_histograms(self, {int(name): counts for name, counts in totals.items()}, reshape)
+    def reshape(self, position: int, shares: Tensor, wanted: Tensor) -> None:
+        """Changes the shares that a column's codes have in samples."""
+        head, number = self.places[position]
+        cast(AnyHead, self.heads[head]).reshape(number, shares, wanted)
 
     def _embed(self, cells: EncodedCells, columns: slice = ALL) -> Tensor:
         embedded = F.embedding(cells.pieces // PIECES, self.codes * self.reader.own_scale)
