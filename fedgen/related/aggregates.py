@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedgen.related.layout import Aggregate, Layout, first
+from fedgen.related.lineage import lacking_of
 from fedgen.tables.kinds import Kind
 from fedgen.text.numbers import as_numbers
 
@@ -56,9 +57,11 @@ def aggregated(
     aggregate: Aggregate, children: pd.DataFrame, parents: np.ndarray, count: int
 ) -> pd.Series:
     """Returns a cell for each of `count` parents. `parents` has each child's."""
+    is_own = lacking_of(children) == 0  # A guest's order is in no total of its host.
+    parents = parents[is_own]
     if aggregate.column is None:
         return pd.Series(np.bincount(parents, minlength=count), dtype=float)
-    cells = children[aggregate.column].reset_index(drop=True)
+    cells = children[aggregate.column][is_own].reset_index(drop=True)
     if aggregate.keeps_kind:
         rows = pd.Series(np.arange(len(cells)))
         if aggregate.function != "only":

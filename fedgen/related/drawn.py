@@ -8,8 +8,8 @@ import pandas as pd
 from torch import Tensor
 
 from fedgen.related.aggregates import with_aggregates
-from fedgen.related.layout import LACKING, Aggregate, Layout
-from fedgen.related.lineage import Lineage
+from fedgen.related.layout import Aggregate, Layout
+from fedgen.related.lineage import Lineage, lacking_of
 
 
 class Drawn(NamedTuple):
@@ -25,12 +25,6 @@ class Drawn(NamedTuple):
 def lineage_of(layout: Layout, drawn: Mapping[str, Drawn]) -> Lineage:
     parents = {name: rows.parents for name, rows in drawn.items()}
     return Lineage(layout, parents, {name: lacking_of(rows.cells) for name, rows in drawn.items()})
-
-
-def lacking_of(cells: pd.DataFrame) -> np.ndarray:
-    if LACKING not in cells:
-        return np.zeros(len(cells), np.int64)
-    return pd.to_numeric(cells[LACKING], errors="coerce").fillna(0).to_numpy(np.int64)
 
 
 def cells_with(

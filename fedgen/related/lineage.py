@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fedgen.related.keys import key_cells, parent_rows
-from fedgen.related.layout import Layout, Link
+from fedgen.related.layout import LACKING, Layout, Link
 from fedgen.tables.read import Table
 from fedgen.text.numbers import as_numbers
 
@@ -83,6 +83,12 @@ def _strangers(keys: list[pd.Series]) -> np.ndarray:
     numbers, distinct = pd.factorize(known)
     numbers[numbers < 0] = len(distinct) + np.arange((numbers < 0).sum())
     return numbers
+
+
+def lacking_of(cells: pd.DataFrame) -> np.ndarray:
+    if LACKING not in cells:
+        return np.zeros(len(cells), np.int64)
+    return pd.to_numeric(cells[LACKING], errors="coerce").fillna(0).to_numpy(np.int64)
 
 
 def first_dates(table: Table) -> np.ndarray:

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from fedgen.related.aggregates import CellsAndHosts, inherited_cells
 from fedgen.related.context import Past
-from fedgen.related.drawn import Drawn, cells_with, lacking_of, lineage_of
+from fedgen.related.drawn import Drawn, cells_with, lineage_of
 from fedgen.related.endings import Endings
 from fedgen.related.joined import Places
 from fedgen.related.layout import LACKING, MAX_CHILDREN, count_of
+from fedgen.related.lineage import lacking_of
 from fedgen.related.model import RelatedModel
 from fedgen.related.unique import SeenRows
 from fedgen.tables.models.base import BLOCK_ROWS

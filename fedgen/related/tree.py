@@ -35,7 +35,9 @@ def arrange(tables: Mapping[str, Table], links: Sequence[Link], person: str | No
     top = _top(tables, between, ancestors, person)
     tree = [top, *(name for name, above in ancestors.items() if top in above)]
     outside = [link for link in links if link.parent not in tree]
-    roots = [name for name in named_often if name not in tree]
+    # A vocabulary is listed with all that it names in turn, which must not be people.
+    to_people = {link.table for link in between if holds_people(link)}
+    roots = [n for n in named_often if n not in tree and not {n, *ancestors[n]} & to_people]
     listed = [
         name for name in reversed(ancestors) if any(name in {r, *ancestors[r]} for r in roots)
     ]
@@ -68,7 +70,7 @@ def often_named(links: Sequence[Link]) -> list[str]:
     times = Counter(
         (link.table, link.parent)
         for link in links
-        if not link.leading and link.table != link.parent and not _is_person_key(link.parent_column)
+        if not link.leading and link.table != link.parent and not holds_people(link)
     )
     return sorted({parent for (_, parent), count in times.items() if count >= VOCABULARY_LINKS})
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from fedgen.config.settings import DataSettings
 from fedgen.errors import FedgenError
+from fedgen.related.aggregates import aggregated
 from fedgen.related.keys import parent_rows
-from fedgen.related.layout import MAX_CHILDREN
+from fedgen.related.layout import LACKING, MAX_CHILDREN, Aggregate
 from fedgen.related.sources.tables import read_people
 from fedgen.tables.read.dictionary import Dictionary
 
@@ -182,3 +183,22 @@ def test_people_are_taken_with_all_their_rows(chosen):
     for name in ("stays", "doses"):
         assert len(joined.data_table(name)) == TABLES[name].patient_id.isin(ids).sum()
         assert joined.strays[name] == (0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "is_listed"),
+    [("doctors", "id", False), ("crew", "physician_id", False), ("wards", "id", True)],
+)
+def test_people_whom_many_columns_name_are_no_vocabulary(name, key, is_listed):
+    stays = TABLES["stays"].assign(first=1, second=2, third=1)
+    tables = TABLES | {"stays": stays, name: pd.DataFrame({key: [1, 2], "title": ["a", "b"]})}
+    keys = {f"stays.{column}": f"{name}.{key}" for column in ("first", "second", "third")}
+    assert (name in people_of(tables, keys).layout.vocabularies) == is_listed
+    tables[name], tables["nurses"] = tables[name].assign(head=7), pd.DataFrame({"id": [7]})
+    assert not people_of(tables, keys | {f"{name}.head": "nurses.id"}).layout.vocabularies
+
+
+def test_a_row_without_a_parent_is_in_no_total():
+    lines = pd.DataFrame({"amount": [1.0, 20, 300], LACKING: ["0", "1", "0"]})
+    total = Aggregate(function="sum", table="lines", column="amount")
+    assert aggregated(total, lines, np.array([0, 0, 1]), 2).tolist() == [1, 300]
