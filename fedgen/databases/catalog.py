@@ -84,7 +84,6 @@ def _reflected(inspector: sa.Inspector, table: str, tables: list[str]) -> Defini
     fields = {}
     for name, declared, is_nullable in _columns(inspector, table):
         fields[name] = _field(declared, not is_nullable or name in primary_key)
-    unique = [key["column_names"] for key in inspector.get_unique_constraints(table)]
     # SQLite takes a table's name in any case, and a reference without columns.
     spelled = {name.casefold(): name for name in tables} | {name: name for name in tables}
     foreign_keys = []
@@ -100,9 +99,20 @@ def _reflected(inspector: sa.Inspector, table: str, tables: list[str]) -> Defini
     return Definition(
         fields=fields,
         primary_key=primary_key,
-        unique=tuple(map(tuple, unique)),
+        unique=tuple(key for key in _unique_keys(inspector, table) if key != primary_key),
         foreign_keys=tuple(foreign_keys),
     )
+
+
+def _unique_keys(inspector: sa.Inspector, table: str) -> list[tuple[str, ...]]:
+    """By the indexes, since each constraint has one, and many databases have the index alone."""
+    keys = []
+    for index in inspector.get_indexes(table, include_auto_indexes=True):
+        options, names = index.get("dialect_options", {}), index["column_names"]
+        is_partial = any(option.endswith("_where") for option in options)
+        if index["unique"] and all(names) and not is_partial:
+            keys.append(tuple(map(str, names)))
+    return sorted({*keys})
 
 
 def _of_duckdb(connection: sa.Connection, table: str) -> Definition:

@@ -76,5 +76,9 @@ class Definition(Section):
         return [columns for columns in (self.primary_key, *self.unique) if columns]
 
     @property
+    def required(self) -> set[str]:
+        return {name for name, field in self.fields.items() if field.is_required}
+
+    @property
     def rooms(self) -> dict[str, int]:
         return {name: field.room for name, field in self.fields.items() if field.room}
