@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -105,11 +106,16 @@ class Context:
 
     def past_of(self, rows: Tensor, places: Places) -> Past:
         """What `after` would give one row at a time, for a whole table at once."""
-        is_filled, before = rows < self._missing, torch.from_numpy(places.before)
-        first = torch.arange(len(rows)) - before
-        totals = (summed.cumsum(0) - summed for summed in (rows * is_filled, is_filled.double()))
+        before = torch.from_numpy(places.before)
         previous = rows.roll(1, 0).where(before[:, None] > 0, self._missing)
-        return Past(previous, *(total - total[first] for total in totals))
+        is_filled = previous < self._missing
+        summed = previous * is_filled, is_filled.double()
+        return Past(previous, *(_running_sums(cells, places.parents) for cells in summed))
+
+
+def _running_sums(cells: Tensor, parents: np.ndarray) -> Tensor:
+    """Each parent's apart. One running sum would let others' rounding move a mean across a bin."""
+    return torch.tensor(pd.DataFrame(cells.numpy()).groupby(parents).cumsum().to_numpy())
 
 
 def _telling(columns: Sequence[Column]) -> list[int]:

@@ -15,37 +15,50 @@ from fedgen.tables.solving.solver import Solver
 
 
 def draw_people(model: RelatedModel, count: int, tables: Sequence[str]) -> dict[str, Drawn]:
-    """For fitting the model itself. `tables` are the first ones of the tree."""
+    """For fitting the model itself. `tables` are the first ones of the tree.
+
+    No key gets its form here, since a short one has no room for so many rows.
+    """
     top = model.schema.layout.top
-    people = model.schema.tables[top].decode(model.network(top).draw(count).features)
-    return _draw_tables(model, people, "fit", dict.fromkeys(tables, 0))
+    schema = model.schema.tables[top]
+    columns = (
+        column.model_copy(update={"form": None}) if column.kind.is_identifier else column
+        for column in schema.columns
+    )
+    formless = schema.model_copy(update={"columns": tuple(columns)})
+    people = formless.decode(model.network(top).draw(count).features)
+    return _draw_tables(model, people, tables, "fit", 0)
 
 
 def draw_descendants(
     model: RelatedModel, people: pd.DataFrame, prefix: str, firsts: Mapping[str, int]
 ) -> dict[str, Drawn]:
     """`people` are rows of the top table. `firsts` has each table's rows in earlier chunks."""
-    layout, drawn = model.schema.layout, _draw_tables(model, people, prefix, firsts)
+    layout = model.schema.layout
+    drawn = _draw_tables(model, people, layout.tree, prefix, firsts[layout.top])
+    for name in layout.tree[1:]:
+        frame = model.schema.tables[name].finished(
+            drawn[name].cells, prefix=f"{prefix}-{name}", first=firsts[name]
+        )
+        drawn[name] = drawn[name]._replace(frame=frame)
     for name in reversed(layout.tree):
         drawn[name] = _with_totals(model.schema, name, drawn, f"{prefix}-{firsts[layout.top]}")
     return drawn
 
 
 def _draw_tables(
-    model: RelatedModel, people: pd.DataFrame, prefix: str, firsts: Mapping[str, int]
+    model: RelatedModel, people: pd.DataFrame, tables: Sequence[str], prefix: str, first: int
 ) -> dict[str, Drawn]:
+    """Below the top, each `frame` is still the bare cells."""
     layout = model.schema.layout
     schema = model.schema.tables[layout.top]
     top = read_table(people, kinds=schema.column_kinds)
     features = schema.encode(top).features
     drawn = {layout.top: Drawn(people, top.frame, features, np.arange(len(people)))}
-    for name in layout.tree[1 : len(firsts)]:
-        sampler = TableSampler(model, name, drawn, f"{prefix}-{name}-{firsts[layout.top]}")
+    for name in tables[1:]:
+        sampler = TableSampler(model, name, drawn, f"{prefix}-{name}-{first}")
         parents, features, cells = sampler.draw()
-        frame = model.schema.tables[name].finished(
-            cells, prefix=f"{prefix}-{name}", first=firsts[name]
-        )
-        drawn[name] = Drawn(frame, cells, features, parents)
+        drawn[name] = Drawn(cells, cells, features, parents)
     return drawn
 
 

@@ -11,7 +11,11 @@ from hospital import write_site
 import fedgen
 from fedgen.config.compose import compose
 from fedgen.data.split import own_rows
+from fedgen.databases.reading import read_database
+from fedgen.related.context import Context
+from fedgen.related.joined import Places
 from fedgen.related.private.rows import PersonRows
+from fedgen.tables.columns import NumberColumn
 
 JOB = ["privacy=dp", "privacy.epsilon=8", "privacy.max_rows=8"]
 
@@ -117,3 +121,58 @@ def test_a_private_run_on_one_table_fails_where_a_relation_is_lost(tmp_path):
     lost = verdict("lost", *untrained)
     assert lost["verdict.fidelity"] == "fail" and lost["privacy.epsilon_spent"] <= 3
     assert "'treated' and 'cured' have a correlation" in lost["verdict.fidelity.reason"]
+
+
+KEYED = """
+create table staff (id integer primary key);
+create table people (k integer primary key, age integer, badge varchar(3) unique);
+create table visits (who integer not null references people, visit_no smallint not null,
+    doctor integer references staff, primary key (who, visit_no));
+create table tests (id smallint primary key, whose integer not null references people,
+    visit_no smallint, pulse integer, foreign key (whose, visit_no) references visits);
+create table deaths (of integer primary key references people, cause text);
+"""
+
+
+def keyed(path, people):
+    with sqlite3.connect(path) as database:
+        database.executescript(KEYED)
+        for k in range(people):
+            database.execute("insert into people values (?, ?, ?)", (k, 20 + k % 50, f"{k:x}"))
+            for visit in (1, 2):
+                database.execute("insert into visits values (?, ?, ?)", (k, visit, k % 2))
+                row = 2 * k + visit, k, visit if k % 2 else None, 60 + k % 30
+                database.execute("insert into tests values (?, ?, ?, ?)", row)
+            if k % 2:
+                database.execute("insert into deaths values (?, 'age')", (k,))
+    return path
+
+
+def test_private_samples_load_under_a_databases_keys(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedgen.tables.generators.marginals.SYNTHETIC_ROWS", 1000)
+    site, out = keyed(tmp_path / "site.db", 1500), tmp_path / "out.db"
+    folder = tmp_path / "run"
+    fedgen.fit([site], *JOB, f"output_dir={folder}", "evaluation.generator=false")
+    assert cli("sample", folder, "-n", 300, "-o", out)[0] == 0
+    real, made = (read_database(path) for path in (site, out))
+    for name, definition in real.definitions.items():
+        assert made.definitions[name].keys == definition.keys
+    assert not sqlite3.connect(out).execute("pragma foreign_key_check").fetchall()
+    tests = made.frames["tests"]
+    assert len(tests) == pytest.approx(600, rel=0.15)
+    assert tests.visit_no.isna().mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_run_cannot_drop_a_key_that_only_the_database_shows(tmp_path):
+    site = keyed(tmp_path / "site.db", 3)
+    with pytest.raises(fedgen.FedgenError, match="cannot drop 'who'"):
+        opened(site, "data.columns={who: {kind: drop}}")
+    assert len(opened(site, "data.columns={doctor: {kind: drop}}")) == 3
+
+
+def test_no_rounding_error_of_others_reaches_a_persons_past():
+    column = NumberColumn(name="x", kind="number", lows=(0,), highs=(1,), step=0, counts=(1, 1))
+    context, parents = Context([], [column], 1), np.arange(100).repeat(3)
+    rows = torch.from_numpy(np.random.default_rng(0).random((300, 1)))
+    whole = context.past_of(rows, Places.of(parents))
+    assert torch.equal(whole.sums[3:], context.past_of(rows[3:], Places.of(parents[3:])).sums)

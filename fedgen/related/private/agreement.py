@@ -52,8 +52,14 @@ def agree(federation: Federation) -> RelatedSchema:
     else:
         key = find_column(settings.data.person or "", names, "data.person: the shared table")
         layout = one_table_layout(key, tuple(name for name in names if name != count_of(ROWS)))
-    sizes = ColumnSpec(kind=INTEGER, min=int(layout.is_one_table), max=settings.privacy.max_rows)
-    counts = {layout.qualified(link.parent, count_of(link.table)): sizes for link in layout.links}
+    counts = {
+        layout.qualified(link.parent, count_of(link.table)): ColumnSpec(
+            kind=INTEGER,
+            min=int(layout.is_one_table),
+            max=1 if link.table in layout.singles else settings.privacy.max_rows,
+        )
+        for link in layout.links
+    }
     known = {} if layout.is_one_table else _specs(federation, layout)
     surveyed = private_columns(federation, headers, names, None, known, counts)
     if layout.is_one_table:
@@ -73,12 +79,11 @@ def _specs(federation: Federation, layout: Layout) -> dict[str, ColumnSpec]:
     """`data.columns` holds for the column of that name in every table. A lookup's key is a code."""
     declared, specs = declared_specs(federation), {}
     for table in layout.tree:
-        for name in (
-            name for name in layout.data_columns(table) if name not in layout.withheld(table)
-        ):
+        codes = {name for key in layout.definition(table).foreign_keys for name in key.columns}
+        for name in (n for n in layout.data_columns(table) if n not in layout.withheld(table)):
             if (spec := declared.get(column_key(name))) is not None:
                 specs[layout.qualified(table, name)] = spec
-            elif is_key_header(name) and not header_marks_identifier(name, 0, 0):
+            elif (name in codes or is_key_header(name)) and not header_marks_identifier(name, 0, 0):
                 specs[layout.qualified(table, name)] = ColumnSpec(kind=CATEGORY)
     return specs
 

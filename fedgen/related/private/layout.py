@@ -60,6 +60,23 @@ def check_keys_are_kept(columns: Mapping[str, Any] | None) -> None:
             )
 
 
+def check_links_are_kept(layout: Layout, columns: Mapping[str, Any] | None) -> None:
+    """The same for a database's keys among the people's tables, which no header need show."""
+    dropped = {key for key, spec in column_specs(columns).items() if spec.is_dropped}
+    of_people = list(layout.tree)
+    for parent in of_people:  # The list grows by the tables that name each.
+        for name, definition in layout.definitions.items():
+            for key in (key for key in definition.foreign_keys if key.parent == parent):
+                if lost := [
+                    c for c in key.columns + key.parent_columns if column_key(c) in dropped
+                ]:
+                    raise FedgenError(
+                        f"Under privacy=dp, data.columns cannot drop {lost[0]!r}, which joins "
+                        f"{name} to {parent}. The site's dictionary can."
+                    )
+                of_people += [] if name in of_people else [name]
+
+
 def _guessed(headers: Mapping[str, tuple[str, ...]]) -> Iterator[Link]:
     """A key belongs to the table that it is named after, or else to the one with fewest keys."""
     keys = {
@@ -124,10 +141,15 @@ def _tell_of_others(
 
 
 def _with_table(layout: Layout, links: list[Link]) -> Layout:
-    """Its parent is the lowest table that it names."""
+    """Its parent is the lowest table that it must name, since rows without one are left out."""
+
+    def rank(link: Link) -> tuple[bool, int]:
+        required = layout.definition(link.table).required
+        return {*link.columns} <= required, len(layout.ancestors(link.parent))
+
     upward = [link for link in links if link.table != link.parent]
     if upward:
-        direct = max(upward, key=lambda link: len(layout.ancestors(link.parent)))
+        direct = max(upward, key=rank)
         higher = [link for link in upward if link.parent in layout.ancestors(direct.parent)]
         layout = layout.changed(links=(*layout.links, direct), repeated=(*layout.repeated, *higher))
     side = []
@@ -139,20 +161,38 @@ def _with_table(layout: Layout, links: list[Link]) -> Layout:
 
 def _with_own_keys(tables: Mapping[str, Table], layout: Layout) -> Layout:
     """A table's own key is withheld. Samples number their keys, unless a database wants text."""
-    identifiers, forms = {}, {}
+    identifiers, forms, unique = {}, {}, []
     for name in layout.tree:
         definition, columns = layout.definition(name), layout.data_columns(name)
-        keys = [c for c in columns if is_key_header(c) and is_named_after(c, name)]
-        keys += [c for c in columns if column_key(c) == "id"]
-        if len(primary := kept_columns(tables[name], definition.primary_key)) == 1:
-            keys += [column for column in primary if column in columns]
+        link = layout.link_of(name)
+        declared = [kept_columns(tables[name], key) for key in definition.keys]
+        declared += [k.parent_columns for k in layout.all_links if k.parent == name]
+        # The other part of a key of several columns, such as a visit's number, is data.
+        alone = [c for c in columns if all(c not in key or len(key) == 1 for key in declared)]
+        keys = [c for c in alone if is_key_header(c) and is_named_after(c, name)]
+        keys += [c for c in alone if column_key(c) == "id"]
+        for key in filter(None, declared):
+            # Sampling compares only a parent's rows. Any other key needs new values.
+            if link is not None and {*link.columns} <= {*key}:
+                unique.append(Unique(table=name, columns=key))
+            elif not {*key} & {*keys}:
+                keys += [c for c in key if c in columns and _can_be_made(definition, c)][-1:]
         if not columns and not layout.children(name):
             raise FedgenError(f"The table {name} has only keys, so leave it out under privacy=dp.")
         identifiers[name] = tuple(dict.fromkeys(keys))
         made = {*keys, *(layout.keys(name) - layout.foreign_keys(name))}
         forms[name] = {column: _form(definition, column) for column in sorted(made)}
-    unique = [Unique(table=name, columns=(c,)) for name in identifiers for c in identifiers[name]]
-    return layout.changed(identifiers=identifiers, forms=forms, unique=tuple(unique))
+        unique += [Unique(table=name, columns=(column,)) for column in identifiers[name]]
+    known = dict.fromkeys(unique)
+    singles = (k.table for k in layout.links if Unique(table=k.table, columns=k.columns) in known)
+    return layout.changed(
+        identifiers=identifiers, forms=forms, unique=tuple(known), singles=tuple(singles)
+    )
+
+
+def _can_be_made(definition: Definition, column: str) -> bool:
+    field = definition.fields.get(column)
+    return field is None or field.is_whole or field.is_text
 
 
 def _form(definition: Definition, column: str) -> Form:

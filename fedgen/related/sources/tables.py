@@ -14,7 +14,7 @@ from fedgen.progress import log
 from fedgen.registry import SOURCES
 from fedgen.related.keys import find_links, with_key_forms
 from fedgen.related.people import People, as_two_tables
-from fedgen.related.private.layout import layout_by_headers
+from fedgen.related.private.layout import check_links_are_kept, layout_by_headers
 from fedgen.related.private.rows import exactly_joined
 from fedgen.related.staff import without_rare_details
 from fedgen.related.tree import MAX_TABLES, arrange, person_key
@@ -78,6 +78,7 @@ class RelatedTables(Source):
     ) -> People:
         person = self._dictionary.person or self.data.person
         layout = layout_by_headers(tables, self.data.keys or {}, definitions, person)
+        check_links_are_kept(layout, self.data.columns)
         return exactly_joined({name: tables[name] for name in layout.tree}, layout)
 
     def _contents(
