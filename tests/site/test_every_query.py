@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from fedgen.site.policy import ReleasePolicy
 
 # Four people at each site have these, one fewer than `min_count`.
 RARE_TEXT, RARE_NUMBER, RARE_PEOPLE = "kuru", 987_653, 4
-PLAIN, PRIVATE = ["aggregation=plain"], ["privacy=dp", "privacy.epsilon=8"]
+PLAIN, PRIVATE = ["aggregation=plain"], ["privacy=dp", "privacy.epsilon=8", "privacy.max_rows=4"]
 PEOPLE = ["data.person=patient_id"]
 
 
@@ -55,6 +56,7 @@ def images(seed):
 
 ANALYSES = ["linear: weight ~ age + sex", "describe: age + disease ~ sex"]
 QUICK_CLASSIFIER = ["downstream.rounds=1", "downstream.synthetic_size=100"]
+EVERY_JOB = ["evaluation.samples=100", "evaluation.accept_disclosure=true"]
 JOBS = [
     (flat, [*PLAIN, *SHORT, "data.target=grade", *QUICK_CLASSIFIER]),
     (related, [*PLAIN, *SHORT]),
@@ -64,17 +66,34 @@ JOBS = [
     (related, PRIVATE),
     (images, PRIVATE),
 ]
+# Work that asks no site, and that decides no question's kind, is left out or cut short.
+SKIPPED = [
+    "coordinator.pipeline.write_report",
+    "images.scores.scoring.train",
+    "related.calibration.match_numbers_of_children",
+    "related.private.model.RelatedMarginals.fit",
+    "tables.agree.alone.train",
+    "tables.generators.marginals.Marginals._fit_head",
+    "tables.site_files._rehearse",
+]
+SAMPLE_SIZES = [
+    "coordinator.dead_columns._ROWS_DRAWN",
+    "related.private.scoring.SAMPLES",
+    "tables.generators.marginals.SYNTHETIC_ROWS",
+    "tables.report.scoring.SAMPLES",
+]
 
 
 def check_nothing_rare_leaves(query, site, reply):
     payload, min_count = reply.to_payload(), site.policy.min_count
+    unguarded = cache(lambda: query.answer(site))
     text = json.dumps(payload.fields)
     assert RARE_TEXT not in text and str(RARE_NUMBER) not in text
     assert not any((tensor == RARE_NUMBER).any() for tensor in payload.tensors.values())
     for field, guard in guards_of(type(reply)).items():
         assert not isinstance(guard, OnlyInTotal)
         if isinstance(guard, ByValue):
-            people = query.answer(site).people_behind(field)
+            people = unguarded().people_behind(field)
             for name, cells in getattr(reply, field).items():
                 assert not (cells * (people[name] < min_count)).any()
         if isinstance(guard, NamedValues):
@@ -108,7 +127,16 @@ def test_every_field_of_a_reply_has_a_guard(name):
     assert guards_of(reply_type).keys() == reply_type.model_fields.keys()
 
 
+@pytest.fixture
+def less_work(monkeypatch):
+    for name in SKIPPED:
+        monkeypatch.setattr(f"fedgen.{name}", lambda *arguments: None)
+    for name in SAMPLE_SIZES:
+        monkeypatch.setattr(f"fedgen.{name}", 200)
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("less_work")
 def test_no_reply_tells_of_a_few_people(monkeypatch, tmp_path):
     asked, faults, release = set(), [], ReleasePolicy.release
 
@@ -129,11 +157,11 @@ def test_no_reply_tells_of_a_few_people(monkeypatch, tmp_path):
     monkeypatch.setattr(ReleasePolicy, "release", checked)
     for number, (make, job) in enumerate(JOBS):
         folder = f"output_dir={tmp_path / str(number)}"
-        fedgen.run(*job, "evaluation.accept_disclosure=true", folder, sites=[*map(make, range(3))])
+        fedgen.run(*job, *EVERY_JOB, folder, sites=[*map(make, range(3))])
     for text in ANALYSES:
         fedgen.analyze([*map(flat, range(3))], text, *PLAIN, *PEOPLE)
     fedgen.analyze([*map(related, range(3))], "survival: age, sex == M ~ 1", *PLAIN)
     real = RealSites(tmp_path, dict.fromkeys(["east", "north", "south"], 600))
-    real.run("evaluation.generator=true")
+    real.run("evaluation.generator=true", *EVERY_JOB)
     assert not faults
     assert asked == set(QUERIES.built_in)
