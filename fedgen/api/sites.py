@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -106,6 +106,11 @@ def _source_of(site: Any) -> str:
         from fedgen.databases.reading import data_choice
 
         return data_choice(as_path(site))
+    if isinstance(site, str | os.PathLike) and as_path(site).is_dir():
+        from fedgen.tables.read.reading import holds_related_tables
+
+        with suppress(FedgenError):  # The run says what is wrong with a file.
+            return "tables" if holds_related_tables(as_path(site)) else "table"
     if isinstance(site, str | os.PathLike):
         return "arrays" if Path(site).suffix.lower() == ".npz" else "table"
     if isinstance(site, Mapping):

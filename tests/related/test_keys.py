@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hospital import hospital
+from hospital import hospital, write_site
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedgen.api.sites import staged
 from fedgen.config.settings import DataSettings
 from fedgen.errors import FedgenError
 from fedgen.related.aggregates import aggregated
@@ -202,3 +203,10 @@ def test_a_row_without_a_parent_is_in_no_total():
     lines = pd.DataFrame({"amount": [1.0, 20, 300], LACKING: ["0", "1", "0"]})
     total = Aggregate(function="sum", table="lines", column="amount")
     assert aggregated(total, lines, np.array([0, 0, 1]), 2).tolist() == [1, 300]
+
+
+def test_a_folder_of_related_tables_can_be_a_site_in_python(tmp_path):
+    parts = dict.fromkeys("ab", TABLES["stays"])
+    for name, tables in {"tables": TABLES, "table": parts}.items():
+        with staged([write_site(tmp_path / name, tables)]) as overrides:
+            assert f"data={name}" in overrides

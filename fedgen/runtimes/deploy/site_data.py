@@ -12,7 +12,7 @@ from fedgen.databases.reading import data_choice
 from fedgen.errors import FedgenError
 from fedgen.images.read.layout import sub_folders
 from fedgen.progress import log
-from fedgen.tables.read import column_key, read_table, table_files
+from fedgen.tables.read.reading import holds_related_tables
 
 _UNITS = {"images": "images", "tables": "rows", "related": "people"}
 
@@ -28,7 +28,7 @@ def check_data(path: Path, state: Path, statement: SiteStatement | None = None) 
     try:
         if is_database(path):
             name = data_choice(path)
-        elif name == "table" and path.is_dir() and _are_related(path):
+        elif name == "table" and path.is_dir() and holds_related_tables(path):
             name = "tables"
         if name == "tables":
             modality = "related"
@@ -47,9 +47,3 @@ def check_data(path: Path, state: Path, statement: SiteStatement | None = None) 
     if len(first_rows(people_of(rows))) < MIN_ROWS_FOR_HOLDOUT:
         log.warning("With fewer than %d, this site gets no scores.", MIN_ROWS_FOR_HOLDOUT)
     return name
-
-
-def _are_related(folder: Path) -> bool:
-    """The parts of one table share most of their columns, even if one has a misspelled header."""
-    headers = [set(map(column_key, read_table(file).kinds)) for file in table_files(folder)]
-    return 2 * len(set.intersection(*headers)) < len(set.union(*headers))

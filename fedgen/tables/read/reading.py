@@ -132,6 +132,14 @@ def identifier_columns(path: Path, keys: Container[str]) -> Iterator[str]:
                     yield name
 
 
+def holds_related_tables(folder: Path) -> bool:
+    """The parts of one table share most of their columns, even if one has a misspelled header."""
+    if len(files := table_files(folder)) < 2:
+        return False
+    headers = [set(map(column_key, _file_cells(file, {})[0].frame)) for file in files]
+    return 2 * len(set.intersection(*headers)) < len(set.union(*headers))
+
+
 def _file_cells(path: Path, specs: Specs) -> tuple[Cells, dict[str, str]]:
     from fedgen.tables.read import formats  # Its libraries would slow the start of sampling.
 
