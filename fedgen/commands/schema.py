@@ -12,6 +12,7 @@ from fedgen.files import write_atomically
 
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
+    from fedgen.related.layout import Layout
     from fedgen.tables.columns import Column
     from fedgen.tables.rules.rulebook import RuleBook
     from fedgen.tables.schema import TableSchema
@@ -111,7 +112,8 @@ def execute(args: Namespace) -> None:
         from fedgen.related.overview import overview
 
         tables_shown = {n: _with_book(table, ruled[n].rules) for n, table in agreed.items()}
-        lines = overview(schema.model_copy(update={"tables": tables_shown}))
+        keys = _keys_of_a_run(requested, paths[0], schema.layout)
+        lines = overview(schema.model_copy(update={"tables": tables_shown}), keys)
         print(*map(_printable, lines), sep="\n")
         if args.short:
             return
@@ -138,6 +140,16 @@ def execute(args: Namespace) -> None:
     if args.output is not None:
         write_atomically(args.output, template(schema.user_columns))
         print(f"\nWrote {args.output}. Check it, and use it as data.columns={args.output}.")
+
+
+def _keys_of_a_run(settings: "Settings", path: Path, found: "Layout") -> "Layout":
+    """A private site does not look at its rows for keys, so it may find other ones or none."""
+    from fedgen.data.split import own_rows
+    from fedgen.related.people import as_people
+
+    if not settings.is_private or found.is_one_table:
+        return found
+    return as_people(own_rows(settings, path)).layout.changed(order=found.order)
 
 
 def _tables_of(schema: Any) -> "dict[Any, TableSchema]":

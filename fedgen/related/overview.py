@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fedgen.related.layout import Layout
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.shared_layout import in_words
 from fedgen.tables.columns import CategoryColumn, Column
@@ -10,14 +11,15 @@ from fedgen.tables.columns import CategoryColumn, Column
 _MUCH = 0.1
 
 
-def overview(schema: RelatedSchema) -> Iterator[str]:
+def overview(schema: RelatedSchema, keys: Layout) -> Iterator[str]:
+    """`keys` are those that a run would use."""
     layout = schema.layout
     yield "Tables"
     for name, table in schema.tables.items():
         size = f"about {table.row_count:,.0f} rows, {len(layout.headers[name])} columns"
         yield f"  {name or 'people'}: {size}, {len(table.rules.texts)} rules"
-    yield "Keys"
-    yield from (f"  {sentence}" for sentence in in_words(layout))
+    yield "Keys" if keys == layout else "Keys, as a private site finds them"
+    yield from (f"  {sentence}" for sentence in in_words(keys))
     yield "To decide"
     yield from (f"  {line}" for line in list(_decisions(schema)) or ["Nothing."])
 

@@ -176,3 +176,13 @@ def test_no_rounding_error_of_others_reaches_a_persons_past():
     rows = torch.from_numpy(np.random.default_rng(0).random((300, 1)))
     whole = context.past_of(rows, Places.of(parents))
     assert torch.equal(whole.sums[3:], context.past_of(rows[3:], Places.of(parents[3:])).sums)
+
+
+def test_schema_says_beforehand_that_no_header_shows_a_key(cli, tmp_path):
+    tables = clinic(30, 1)
+    tables = {name: frame.rename(columns={"visit_id": "at"}) for name, frame in tables.items()}
+    tables["doses"] = pd.concat([tables["doses"].drop(columns="dose_id")] * 2)
+    folder = write_site(tmp_path / "site", tables)
+    assert cli("schema", folder, "data=tables", "--short")[0] == 0
+    code, printed = cli("schema", folder, "data=tables", "privacy=dp", "--short")
+    assert code == 1 and "none joins doses" in printed
