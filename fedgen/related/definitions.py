@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fedgen.databases.definition import Definition, Field, ForeignKey
 from fedgen.progress import log
+from fedgen.related.keys import is_key_header
 from fedgen.related.layout import Layout, Link
 from fedgen.related.output import lookup_key, user_schema
 from fedgen.related.schema import RelatedSchema
@@ -41,6 +42,8 @@ def _definition(schema: RelatedSchema, name: str, links: list[Link]) -> Definiti
     for link in (link for link in links if link.parent == name):
         if {*link.parent_columns} not in map(set, keys):
             keys.append(link.parent_columns)
+    if not declared.fields and not keys:
+        keys = _own_keys(schema, name)[:1]
     has_primary = primary in keys or bool(keys and not declared.fields)
     foreign_keys = (
         ForeignKey(columns=link.columns, parent=link.parent, parent_columns=link.parent_columns)
@@ -53,6 +56,17 @@ def _definition(schema: RelatedSchema, name: str, links: list[Link]) -> Definiti
         unique=tuple(keys[1:] if has_primary else keys),
         foreign_keys=tuple(foreign_keys),
     )
+
+
+def _own_keys(schema: RelatedSchema, name: str) -> list[tuple[str, ...]]:
+    """Of a file's table that no other names, such as `diagnosisid`."""
+    columns = user_schema(schema, name).by_name
+    found = (u.columns for u in schema.layout.unique if u.table == name and len(u.columns) == 1)
+    return [
+        (key,)
+        for (key,) in found
+        if is_key_header(key) and not columns[key].style.has_gaps and _is_kept(schema, name, (key,))
+    ]
 
 
 def _fields(schema: RelatedSchema, name: str, links: list[Link]) -> dict[str, Field]:

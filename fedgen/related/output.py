@@ -15,7 +15,9 @@ from fedgen.related.vocabulary import vocabulary_columns, vocabulary_frame
 from fedgen.tables.columns import Column, PlaceholderColumn
 from fedgen.tables.keys.forms import Form
 from fedgen.tables.keys.links import linked_keys
+from fedgen.tables.recodings.marks import Marks
 from fedgen.tables.schema import TableSchema
+from fedgen.text.dtype_names import zone_of
 
 
 def user_tables(
@@ -125,9 +127,10 @@ def user_schema(schema: RelatedSchema, name: str) -> TableSchema:
     if name in layout.vocabularies:
         return TableSchema(columns=tuple(vocabulary_columns(layout, name, schema.entries[name])))
     for table in layout.tree if layout.is_one_table else {name} & schema.tables.keys():
-        known |= schema.tables[table].by_name
+        known |= _as_written(schema.tables[table])
     for table, names in _uses(layout, name):
-        known |= {original: schema.tables[table].by_name[used] for used, original in names.items()}
+        written = _as_written(schema.tables[table])
+        known |= {original: written[used] for used, original in names.items()}
     if not layout.is_one_table:
         # A link is written as the column that it names, which may be a date or a category.
         upward = (link for link in (*layout.links, *layout.repeated) if link.table == name)
@@ -140,6 +143,17 @@ def user_schema(schema: RelatedSchema, name: str) -> TableSchema:
     columns = {h: known.get(h) or _key_column(layout, table, h) for h in header}
     renamed = (column.model_copy(update={"name": h}) for h, column in columns.items())
     return TableSchema(columns=tuple(renamed))
+
+
+def _as_written(table: TableSchema) -> dict[str, Column]:
+    """A column with marks, such as ages beside `> 89`, is text in samples."""
+    columns = table.by_name
+    for marks in (step for step in table.recodings if isinstance(step, Marks)):
+        column, texts = columns[marks.column], columns[marks.name]
+        if marks.are_written(columns) and not zone_of(column.dtype):
+            counts = (*texts.counts[: texts.missing], column.counts[column.missing], 0)
+            columns[marks.column] = texts.model_copy(update={"counts": counts})
+    return columns
 
 
 def _uses(layout: Layout, lookup: str) -> Iterator[tuple[str, dict[str, str]]]:

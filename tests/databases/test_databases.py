@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
-from hospital import DRUGS, hospital
+from hospital import DRUGS, hospital, write_site
 
 import fedgen
 from fedgen.config.compose import compose
@@ -144,6 +144,23 @@ def test_a_write_that_fails_leaves_nothing(target, postgres, tmp_path):
         write_database(place, {"t": definition}, [{"t": pd.DataFrame({"id": [1]})}] * 2)
     with Database.at(place).opened() as connection:
         assert "t" not in sa.inspect(connection).get_table_names()
+
+
+def test_files_go_to_a_database_with_their_marks_codes_and_own_keys(cli, tmp_path):
+    tables = hospital(60, 1)
+    ages = tables["patients"].age
+    tables["patients"] = tables["patients"].assign(age=ages.astype(str).mask(ages > 75, "> 75"))
+    tables["doses"] = tables["doses"].assign(dose_id=range(len(tables["doses"])))
+    for name in ("doses", "drugs"):
+        tables[name] = tables[name].assign(drug_code=tables[name].drug_code.str[1])
+    site, run, out = write_site(tmp_path / "site", tables), tmp_path / "run", tmp_path / "o.duckdb"
+    fedgen.fit([site], f"output_dir={run}", "evaluation.generator=false", *QUICK)
+    for place in (out, tmp_path / "folder"):
+        assert cli("sample", run, "-n", 50, "--seed", 0, "-o", place)[0] == 0
+    frames, found = read_database(out)
+    assert "> 75" in {*frames["patients"].age}
+    assert found["doses"].primary_key == ("dose_id",)
+    assert found["doses"].fields["drug_code"].type == "bigint"
 
 
 def test_one_table_goes_to_a_database_and_comes_back_as_a_site(cli, tmp_path):

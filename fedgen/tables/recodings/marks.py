@@ -53,7 +53,7 @@ class Marks(Recoding):
 
     def backward(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> NewCells:
         column, rows = columns[self.column], self._rows_by_mark(columns)
-        if not isinstance(column, NumberColumn) or not rows.keys() - {_NO_MARK}:
+        if not isinstance(column, NumberColumn) or not self.are_written(columns):
             return {}
         # A date without an offset could not be compared with the others.
         usual = max(rows, key=rows.__getitem__) if column.kind.is_date else _NO_MARK
@@ -62,6 +62,10 @@ class Marks(Recoding):
             for value, mark in zip(frame[self.column], frame[self.name], strict=True)
         ]
         return {self.column: pd.Series(np.array(texts, dtype=object), dtype=object)}
+
+    def are_written(self, columns: Mapping[str, Column]) -> bool:
+        """Whether any mark was common enough to leave a site."""
+        return bool(self._rows_by_mark(columns).keys() - {_NO_MARK})
 
     def limits(self, frame: pd.DataFrame, columns: Mapping[str, Column]) -> np.ndarray:
         """For each row the number in its mark, or NaN."""

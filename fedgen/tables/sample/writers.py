@@ -29,6 +29,7 @@ _MAX_SHEET_ROWS = 1_048_575
 # Where a spreadsheet would see a formula start, also if it splits lines at semicolons or tabs.
 # A lone sign and a plain number are harmless.
 _FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?![+-]?[\d.]*(?:;|\Z))(?=[ "]*[=+@-])')
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 # Arrow gives these an exponent, although they may be amounts.
 _WRITTEN_OUT = (1e10, 1e18)
@@ -61,7 +62,15 @@ def fields_of(schema: TableSchema) -> dict[str, Field]:
     """The types of a database that hold the samples' columns."""
     from fedgen.databases.types import field_for
 
-    return {name: field_for(cells) for name, cells in _full_row(schema).items()}
+    fields = {name: field_for(cells) for name, cells in _full_row(schema).items()}
+    return fields | {c.name: Field(type="bigint") for c in schema.user_columns if _are_integers(c)}
+
+
+def _are_integers(column: Column) -> bool:
+    """A text file's codes, such as a hospital's number, have no type but how they look."""
+    if not isinstance(column, CategoryColumn) or column.dtype or column.form:
+        return False
+    return bool(column.values) and all(map(_INTEGER.fullmatch, column.values))
 
 
 def _full_row(schema: TableSchema) -> pd.DataFrame:
