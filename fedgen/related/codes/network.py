@@ -27,6 +27,8 @@ _HISTORIES = 3
 _INPUT_SCALE = 0.35
 # Small weights must be able to lift a code above a thousand others, or to rule it out.
 _REPEAT_SCALE = 3.0
+# A person's rows repeat one another, and with a weaker prior they are learned by heart.
+_SHRINKAGE_SCALE = 1.4
 _NEVER = -1e4
 _ROWS_PER_EPOCH = 10_000
 
@@ -65,7 +67,7 @@ class CodeNetwork(Model):
         self.register_buffer("remembered", self.sets.codes, persistent=False)
 
     def objectives(self) -> list[Objective]:
-        decay = _INPUT_SCALE * self.options.shrinkage / self.rows
+        decay = _SHRINKAGE_SCALE * self.options.shrinkage / self.rows
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
 
     def epoch_size(self, rows: int) -> int:
