@@ -1,11 +1,11 @@
 """Opens a database for one transaction."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import sqlalchemy as sa
 
@@ -86,6 +86,15 @@ class Database:
             url = url.set(drivername="postgresql+psycopg")
         url = url.update_query_dict({"connect_timeout": str(_CONNECT_SECONDS), **url.query})
         return sa.create_engine(url, poolclass=sa.NullPool)
+
+
+def quoted_table(name: str, columns: Iterable[str] = ()) -> sa.TableClause:
+    """Always in quotes, since SQLAlchemy does not know every database's reserved words."""
+    return sa.table(sa.quoted_name(name, True), *map(quoted_column, columns))
+
+
+def quoted_column(name: str) -> sa.ColumnClause[Any]:
+    return sa.column(sa.quoted_name(name, True))
 
 
 def write_pointer(pointer: Path, database: Path) -> None:

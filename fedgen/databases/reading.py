@@ -9,7 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from fedgen.databases.catalog import definitions_in, table_names
-from fedgen.databases.connection import Database
+from fedgen.databases.connection import Database, quoted_column, quoted_table
 from fedgen.databases.definition import Definition, Field
 from fedgen.errors import FedgenError
 from fedgen.text.numbers import NUMBER_OR_CODE
@@ -28,7 +28,7 @@ def data_choice(path: Path) -> str:
 
 def filled_tables(connection: sa.Connection) -> list[str]:
     firsts: dict[str, sa.Select[Any]] = {
-        name: sa.select(sa.literal_column("1")).select_from(sa.table(name)).limit(1)
+        name: sa.select(sa.literal_column("1")).select_from(quoted_table(name)).limit(1)
         for name in table_names(connection)
     }
     return [name for name, query in firsts.items() if connection.execute(query).first()]
@@ -70,7 +70,7 @@ def _rows(connection: sa.Connection, name: str, definition: Definition) -> Seque
     columns = [_selected(column, field, dialect) for column, field in fields.items()]
     # A site must find its rows in one order each time, or its holdout would change.
     order = definition.primary_key or (("ctid",) if dialect == "postgresql" else ())
-    table = sa.table(name, *map(sa.column, order))
+    table = quoted_table(name, order)
     return connection.execute(sa.select(*columns).select_from(table).order_by(*table.c)).all()
 
 
@@ -87,7 +87,7 @@ def _frame(connection: sa.Connection, name: str, definition: Definition) -> pd.D
 def _selected(name: str, field: Field, dialect: str) -> sa.ColumnElement[Any]:
     # SQLite keeps any value in any column, and a cast would hide which are numbers.
     is_cast = field.is_text and dialect != "sqlite"
-    return sa.cast(sa.column(name), sa.Text).label(None) if is_cast else sa.column(name)
+    return sa.cast(quoted_column(name), sa.Text).label(None) if is_cast else quoted_column(name)
 
 
 def _typed(values: Sequence[Any], field: Field, has_types: bool) -> pd.Series:

@@ -11,8 +11,8 @@ import pandas as pd
 import sqlalchemy as sa
 
 from fedgen.databases.catalog import definitions_in
-from fedgen.databases.connection import Database
-from fedgen.databases.definition import Definition, Field
+from fedgen.databases.connection import Database, quoted_table
+from fedgen.databases.definition import Definition, Field, ForeignKey
 from fedgen.databases.reading import filled_tables
 from fedgen.databases.types import sql_type, stored_values
 from fedgen.errors import FedgenError
@@ -83,14 +83,18 @@ def _sorted_tables(definitions: Mapping[str, Definition], dialect: str) -> list[
                 sql_type(field, dialect),
                 nullable=not field.is_required,
                 autoincrement=False,
+                quote=True,
             )
             for column, field in definition.fields.items()
         )
         unique = (sa.UniqueConstraint(*key) for key in definition.unique)
         primary_key = sa.PrimaryKeyConstraint(*definition.primary_key)
-        sa.Table(name, metadata, *columns, primary_key, *unique)
+        sa.Table(name, metadata, *columns, primary_key, *unique, quote=True)
     for name, definition in definitions.items():
-        for key in (key for key in definition.foreign_keys if key.parent in definitions):
+        keys = [key for key in definition.foreign_keys if key.parent in definitions]
+        if dialect == "duckdb":  # It cannot hold two rows that name each other.
+            keys = [key for key in keys if key not in _links_within(name, definition)[1:]]
+        for key in keys:
             parent = metadata.tables[key.parent]
             named = [parent.c[_spelled(column, parent.c.keys())] for column in key.parent_columns]
             metadata.tables[name].append_constraint(sa.ForeignKeyConstraint(key.columns, named))
@@ -103,14 +107,28 @@ def _insert(
     frame = frame.rename(columns=lambda column: _spelled(column, definition.fields))
     if unknown := [column for column in frame if column not in definition.fields]:
         raise FedgenError(f"The table {table.name} is there already, but lacks {unknown[0]!r}.")
-    for _, level in frame.groupby(_depths(table.name, definition, frame)):
-        for start in range(0, len(level), _BATCH_ROWS):
-            batch = level[start : start + _BATCH_ROWS]
-            columns = {
-                name: _values(table.name, cells, definition.fields[name], connection)
-                for name, cells in batch.items()
-            }
-            _insert_columns(connection, table, columns)
+    links = _links_within(table.name, definition)
+    links = [link for link in links if {*link.columns, *link.parent_columns} <= {*frame}]
+    # Links may run both ways, as to the visit before and the next. Then no order suits both.
+    late = links[1:] if connection.dialect.name == "postgresql" else []
+    early = frame.assign(**{link.columns[-1]: None for link in late})
+    for _, level in early.groupby(_depths(links[0], frame)) if links else [(0, early)]:
+        for batch in _batches(connection, table, definition, level):
+            _insert_columns(connection, table, batch)
+    for link in late:
+        named = frame[[*link.parent_columns, link.columns[-1]]].dropna()
+        for batch in _batches(connection, table, definition, named):
+            _update_last_column(connection, table, batch)
+
+
+def _batches(
+    connection: sa.Connection, table: sa.Table, definition: Definition, frame: pd.DataFrame
+) -> Iterator[dict[str, list[Any]]]:
+    for start in range(0, len(frame), _BATCH_ROWS):
+        yield {
+            name: _values(table.name, cells, definition.fields[name], connection)
+            for name, cells in frame[start : start + _BATCH_ROWS].items()
+        }
 
 
 def _values(table: str, cells: pd.Series, field: Field, connection: sa.Connection) -> list[Any]:
@@ -130,31 +148,45 @@ def _insert_columns(
 
         driver: Any = connection.connection.driver_connection
         driver.register("fedgen_batch", pa.table(dict(columns)))
-        batch = sa.select(sa.table("fedgen_batch", *map(sa.column, columns)))
+        batch = sa.select(quoted_table("fedgen_batch", columns))
         connection.execute(table.insert().from_select(list(columns), batch))
         return
     # Without types, so that the database itself reads text into an enum or a JSON column.
-    target = sa.table(table.name, *map(sa.column, columns))
-    keys = [f"fedgen_{number}" for number in range(len(columns))]
-    marks: dict[str, Any] = dict(zip(columns, map(sa.bindparam, keys), strict=True))
-    rows = [dict(zip(keys, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    target = quoted_table(table.name, columns)
+    marks, rows = _parameters(columns)
     connection.execute(target.insert().values(marks), rows)
 
 
-def _depths(table: str, definition: Definition, frame: pd.DataFrame) -> np.ndarray:
+def _update_last_column(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, list[Any]]
+) -> None:
+    """In the rows that the other columns name."""
+    target, (marks, rows) = quoted_table(table.name, columns), _parameters(columns)
+    *keys, last = columns
+    update = target.update().where(*(target.c[key] == marks[key] for key in keys))
+    connection.execute(update.values({last: marks[last]}), rows)
+
+
+def _parameters(columns: Mapping[str, list[Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Each column's mark in a statement, and each row's values for those."""
+    keys = [f"fedgen_{number}" for number in range(len(columns))]
+    rows = [dict(zip(keys, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return dict(zip(columns, map(sa.bindparam, keys), strict=True)), rows
+
+
+def _links_within(table: str, definition: Definition) -> list[ForeignKey]:
+    return [key for key in definition.foreign_keys if key.parent == table]
+
+
+def _depths(link: ForeignKey, frame: pd.DataFrame) -> np.ndarray:
     """A row that names another of its table is deeper, and goes in after that one."""
-    named = []
-    for key in definition.foreign_keys:
-        if key.parent == table and {*key.columns, *key.parent_columns} <= {*frame}:
-            keys, links = (
-                pd.MultiIndex.from_frame(frame[list(columns)].astype(object))
-                for columns in (key.parent_columns, key.columns)
-            )
-            rows = keys.get_indexer(links)
-            named.append(np.where(rows == np.arange(len(frame)), -1, rows))
+    keys, links = (
+        pd.MultiIndex.from_frame(frame[list(columns)].astype(object))
+        for columns in (link.parent_columns, link.columns)
+    )
+    rows = keys.get_indexer(links)
+    rows = np.where(rows == np.arange(len(frame)), -1, rows)
     depths = np.zeros(len(frame), np.int64)
-    # Links that run both ways, as to the visit before and the next, would deepen without end.
-    for rows in named[:1]:
-        while not np.array_equal(deeper := np.append(depths, -1)[rows] + 1, depths):
-            depths = deeper
+    while not np.array_equal(deeper := np.append(depths, -1)[rows] + 1, depths):
+        depths = deeper
     return depths

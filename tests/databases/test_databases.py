@@ -10,7 +10,7 @@ import fedgen
 from fedgen.config.compose import compose
 from fedgen.config.urls import as_path, shown, with_password
 from fedgen.databases.connection import Database
-from fedgen.databases.definition import Definition, Field
+from fedgen.databases.definition import Definition, Field, ForeignKey
 from fedgen.databases.reading import read_database
 from fedgen.databases.writing import write_database
 from fedgen.errors import FedgenError
@@ -144,6 +144,19 @@ def test_a_write_that_fails_leaves_nothing(target, postgres, tmp_path):
         write_database(place, {"t": definition}, [{"t": pd.DataFrame({"id": [1]})}] * 2)
     with Database.at(place).opened() as connection:
         assert "t" not in sa.inspect(connection).get_table_names()
+
+
+@pytest.mark.parametrize("target", ["both_ways", "out.sqlite", "out.duckdb"])
+def test_rows_may_name_each_other_and_any_word_is_a_name(target, postgres, tmp_path):
+    place = as_path(tmp_path / target if "." in target else postgres(target))
+    frame = pd.DataFrame(
+        {"at": [1, 2, 3], "last": [None, 1, 2], "next": [2, 3, None]}, dtype="Int64"
+    )
+    links = [ForeignKey(columns=[c], parent="by", parent_columns=["at"]) for c in ("last", "next")]
+    fields = dict.fromkeys(frame, Field(type="integer"))
+    definition = Definition(fields=fields, primary_key=["at"], foreign_keys=links)
+    write_database(place, {"by": definition}, [{"by": frame}])
+    assert read_database(place).frames["by"].equals(frame)
 
 
 def test_files_go_to_a_database_with_their_marks_codes_and_own_keys(cli, tmp_path):
