@@ -10,6 +10,7 @@ from hospital import write_site
 
 import fedgen
 from fedgen.config.compose import compose
+from fedgen.data.source import source_of
 from fedgen.data.split import own_rows
 from fedgen.databases.reading import read_database
 from fedgen.related.context import Context
@@ -130,7 +131,7 @@ create table visits (who integer not null references people, visit_no smallint n
     doctor integer references staff, primary key (who, visit_no));
 create table tests (id smallint primary key, whose integer not null references people,
     visit_no smallint, pulse integer, foreign key (whose, visit_no) references visits);
-create table deaths (of integer primary key references people, cause text);
+create table deaths (of integer primary key references people, died date);
 """
 
 
@@ -144,7 +145,7 @@ def keyed(path, people):
                 row = 2 * k + visit, k, visit if k % 2 else None, 60 + k % 30
                 database.execute("insert into tests values (?, ?, ?, ?)", row)
             if k % 2:
-                database.execute("insert into deaths values (?, 'age')", (k,))
+                database.execute("insert into deaths values (?, ?)", (k, f"2020-01-{10 + k % 20}"))
     return path
 
 
@@ -161,6 +162,12 @@ def test_private_samples_load_under_a_databases_keys(cli, tmp_path, monkeypatch)
     tests = made.frames["tests"]
     assert len(tests) == pytest.approx(600, rel=0.15)
     assert tests.visit_no.isna().mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_database_can_be_dealt_to_simulated_private_sites(tmp_path):
+    settings = compose(["data=tables", f"data.path={keyed(tmp_path / 'site.db', 40)}", *JOB])
+    rows = PersonRows.of(source_of(settings.data).load_leniently(), 8)
+    assert rows.frame["people.[number of tests]"].tolist() == [2] * 40
 
 
 def test_a_run_cannot_drop_a_key_that_only_the_database_shows(tmp_path):

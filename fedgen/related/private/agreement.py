@@ -106,7 +106,8 @@ def _table(
 ) -> TableSchema:
     columns, recodings = dict(every[name]), []
     given = {n: every[table][old] for n, (table, old) in layout.given_columns(name).items()}
-    if isinstance(order := columns.get(layout.order.get(name, "")), NumberColumn):
+    order = columns.get(layout.order.get(name, ""))
+    if layout.has_sequence(name) and isinstance(order, NumberColumn):
         noise = noise_in_a_bin(federation, sum(map(len, every.values())))
         difference, distance = _distance(order, federation, noise)
         recodings.append(difference)

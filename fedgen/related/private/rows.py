@@ -19,6 +19,7 @@ from fedgen.related.people import People
 from fedgen.tables.kinds import CATEGORY, ID, Kind, Spelling
 from fedgen.tables.person.withholding import without_identifiers
 from fedgen.tables.read import Table, cell_by_cell, column_key
+from fedgen.tables.read.keys import as_identifiers
 from fedgen.tables.read.parsing import TYPED, Cells
 
 
@@ -129,6 +130,8 @@ def _bounded(people: People, max_rows: int) -> dict[str, BoundedTable]:
         kept[name] = rows = np.flatnonzero(is_early & (owners >= 0))
         table = people.tables[name].take(rows)
         keys = {table.column(key): ID for key in (*layout.keys(name), *layout.withheld(name))}
+        # A simulation that deals out one data set has read it with its kinds.
+        table = as_identifiers(table, [key for key in keys if not table.kinds[key].is_text])
         table = without_identifiers(replace(table, kinds=table.kinds | keys))
         is_chosen = np.isin(np.arange(len(rows)), any_row_of_each(owners[rows]))
         tables[name] = BoundedTable(table, owners[rows], parents[rows], is_chosen)
