@@ -121,8 +121,8 @@ class DeepNade(SequentialGenerator):
         if not self.stands_alone:  # Its rows repeat what is known of one person.
             return _RELATED_SCALE * min(1, inputs / _FULL_INPUTS) * super().weight_decay
         # Many inputs share the network's width, so they count for less.
-        inputs = min(inputs, math.sqrt(_FULL_INPUTS * max(_FULL_INPUTS, len(self.columns))))
-        return self.options.shrinkage * (_ROWS_AN_INPUT * inputs / rows) ** 1.5 / rows
+        counted = min(inputs, math.sqrt(_FULL_INPUTS * max(_FULL_INPUTS, len(self.columns))))
+        return self.options.shrinkage * (_ROWS_AN_INPUT * counted / rows) ** 1.5 / rows
 
     def objectives(self) -> list[Objective]:
         scale = _LEAST_RATE_SCALE + (1 - _LEAST_RATE_SCALE) * self.breadth
