@@ -159,6 +159,7 @@ def test_private_samples_load_under_a_databases_keys(cli, tmp_path, monkeypatch)
     for name, definition in real.definitions.items():
         assert made.definitions[name].keys == definition.keys
     assert not sqlite3.connect(out).execute("pragma foreign_key_check").fetchall()
+    assert made.frames["visits"].doctor.min() > 1
     tests = made.frames["tests"]
     assert len(tests) == pytest.approx(600, rel=0.15)
     assert tests.visit_no.isna().mean() == pytest.approx(0.5, abs=0.15)

@@ -9,7 +9,7 @@ from fedgen.protocol.federation import Federation
 from fedgen.related.agreement import with_order
 from fedgen.related.declared_rules import place_rules
 from fedgen.related.keys import is_key_header
-from fedgen.related.layout import ROWS, Layout, before, count_of, one_table_layout
+from fedgen.related.layout import ROWS, Layout, Unique, before, count_of, one_table_layout
 from fedgen.related.queries.noisy_changes import NoisyChanges
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.shared_layout import (
@@ -95,8 +95,10 @@ def _by_table(layout: Layout, surveyed: list[Column]) -> TableColumns:
         for name in (*layout.data_columns(table), *map(count_of, layout.children(table))):
             column = by_name[column_key(layout.qualified(table, name))]
             update: dict[str, object] = {"name": name}
-            if (form := layout.forms.get(table, {}).get(name)) is not None:  # A key has no gaps.
-                update |= {"form": form.text, "counts": (sum(column.counts), 0)}
+            if (form := layout.forms.get(table, {}).get(name)) is not None:
+                update["form"] = form.text
+            if form is not None and Unique(table=table, columns=(name,)) in layout.unique:
+                update["counts"] = sum(column.counts), 0  # A key has no gaps.
             columns[table][name] = column.model_copy(update=update)
     return columns
 

@@ -14,6 +14,7 @@ from fedgen.related.layout import Layout, Link, SideLink, Unique
 from fedgen.related.tree import (
     all_ancestors,
     header_of,
+    holds_people,
     is_table_of_people,
     often_named,
     without_circles,
@@ -46,7 +47,8 @@ def layout_by_headers(
     layout = Layout(top=top, headers=headers, links=(), definitions=dict(definitions))
     for name in tree:
         layout = _with_table(layout, [k for k in links if k.table == name and k.parent in tree])
-    return _with_own_keys(tables, layout)
+    staff = [link for link in links if link.parent not in tree and holds_people(link)]
+    return _with_own_keys(tables, layout, staff)
 
 
 def check_keys_are_kept(columns: Mapping[str, Any] | None) -> None:
@@ -159,8 +161,11 @@ def _with_table(layout: Layout, links: list[Link]) -> Layout:
     return layout.changed(side=(*layout.side, *side))
 
 
-def _with_own_keys(tables: Mapping[str, Table], layout: Layout) -> Layout:
-    """A table's own key is withheld. Samples number their keys, unless a database wants text."""
+def _with_own_keys(tables: Mapping[str, Table], layout: Layout, staff: list[Link]) -> Layout:
+    """A table's own key is withheld, and so is a doctor's.
+
+    Samples number their keys, unless a database wants text.
+    """
     identifiers, forms, unique = {}, {}, []
     for name in layout.tree:
         definition, columns = layout.definition(name), layout.data_columns(name)
@@ -179,10 +184,11 @@ def _with_own_keys(tables: Mapping[str, Table], layout: Layout) -> Layout:
                 keys += [c for c in key if c in columns and _can_be_made(definition, c)][-1:]
         if not columns and not layout.children(name):
             raise FedgenError(f"The table {name} has only keys, so leave it out under privacy=dp.")
+        unique += [Unique(table=name, columns=(column,)) for column in keys]
+        keys += [k.column for k in staff if k.table == name and k.column in columns]
         identifiers[name] = tuple(dict.fromkeys(keys))
         made = {*keys, *(layout.keys(name) - layout.foreign_keys(name))}
         forms[name] = {column: _form(definition, column) for column in sorted(made)}
-        unique += [Unique(table=name, columns=(column,)) for column in identifiers[name]]
     known = dict.fromkeys(unique)
     singles = (k.table for k in layout.links if Unique(table=k.table, columns=k.columns) in known)
     return layout.changed(
