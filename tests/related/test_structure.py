@@ -8,7 +8,7 @@ from fedgen.config.settings import DataSettings
 from fedgen.related import synthesizer
 from fedgen.related.joined import Joined
 from fedgen.related.lineage import nearest_rows
-from fedgen.related.scores.structure import broken_structure
+from fedgen.related.scores.structure import broken_structure, lost_forms
 from fedgen.related.sources.tables import read_people, read_tables
 from fedgen.tables.read.dictionary import Dictionary
 
@@ -91,12 +91,25 @@ def test_providers_are_new_and_shared_and_no_ones_own_detail_is_learned(sample):
         ("bills", {"billid": 7}, "repeat a value of bills.billid"),
         ("notes", {"finding_no": 9}, "have no parent"),
         ("visits", {"preceding_visit_id": lambda rows: rows.visit_id}, "name themselves"),
+        ("visits", {"preceding_visit_id": lambda rows: rows.visit_id.shift(9)}, "another row"),
+        ("visits", {"preceding_visit_id": lambda rows: rows.preceding_visit_id[:3]}, "have no"),
         ("gifts", {"to_patient_id": 1}, "gifts.to_patient_id that is not in patients"),
         ("visits", {"provider_id": 1}, "not in providers"),
     ],
 )
 def test_broken_structure_is_a_fault(model, table, change, fault):
     assert fault in faults(model, SITES[0] | {table: SITES[0][table].assign(**change)})
+
+
+def test_a_key_of_another_type_is_a_fault(model, sample):
+    schema = model.module.schema
+
+    def lost(tables):
+        return list(lost_forms(schema, Joined(read_tables(tables, None), schema.layout)))
+
+    bills = sample["bills"].assign(billid="x" + sample["bills"].billid.astype(str))
+    assert not lost(sample) and not faults(model, sample)
+    assert "bills.billid holds numbers" in lost(sample | {"bills": bills})[0].sentence
 
 
 def test_the_verdict_fails_on_one_repeated_key():

@@ -13,7 +13,7 @@ from fedgen.related.layout import Layout
 from fedgen.related.queries.relation_sums import Relations
 from fedgen.related.scores.combinations import lost_combinations
 from fedgen.related.scores.row_checks import broken_relations, copied_rows
-from fedgen.related.scores.structure import broken_structure
+from fedgen.related.scores.structure import broken_structure, lost_forms
 from fedgen.related.scores.succession import lost_succession
 from fedgen.related.scores.summary import Summary
 from fedgen.report.page import PageSection
@@ -39,7 +39,7 @@ def judge(
 ) -> Findings:
     """`real_rows` are given if they are at hand."""
     layout, sides = synthetic.schema.layout, real_rows and (real_rows, synthetic)
-    faults = list(broken_structure(synthetic.joined))
+    faults = [*broken_structure(synthetic.joined), *lost_forms(synthetic.schema, synthetic.joined)]
     for name, fault in lost_succession(real.moments, synthetic):
         faults += _named([fault], layout, name)
     exposed = list(_attacks(scores.metrics, *real.people))
