@@ -48,7 +48,9 @@ def compared(real, other):
 
 
 def main(folder, model_file, overrides, sites, seed):
-    real = {path.stem: pd.read_csv(path, low_memory=False) for path in folder.glob("*.csv")}
+    # One vocabulary is called None.
+    options = {"keep_default_na": False, "na_values": [""], "low_memory": False}
+    real = {path.stem: pd.read_csv(path, **options) for path in folder.glob("*.csv")}
     started = time.process_time()
     model = fedgen.fit(list(split(real, sites, seed)), *overrides, seed=seed)
     model.save(model_file)

@@ -27,8 +27,10 @@ from fedgen.privacy.budget import noise_in_total
 from fedgen.protocol.federation import Federation
 from fedgen.related.layout import Layout, Link
 from fedgen.related.people import People
+from fedgen.related.private.model import RelatedMarginals
 from fedgen.related.private.rows import PersonRows
 from fedgen.site.queries.noisy_sums import NoisySums
+from fedgen.tables.generators.marginals import Marginals
 from fedgen.tables.kinds import Spelling
 from fedgen.tables.queries.noisy_histograms import NoisyHistograms
 from fedgen.tables.read import read_table
@@ -81,7 +83,12 @@ def noisy_totals(sites, job, seed):
             seen.append(SimpleNamespace(query=query, total=result.sum, federation=federation))
         return result
 
-    with patch.object(Federation, "total", recorded):
+    # The attacker reads the totals, so no model needs to be fitted to them.
+    with (
+        patch.object(Federation, "total", recorded),
+        patch.object(Marginals, "fit"),
+        patch.object(RelatedMarginals, "fit"),
+    ):
         spent = fedgen.fit(sites, *job, seed=seed).privacy["epsilon_spent"]
     return seen, spent
 

@@ -21,10 +21,13 @@ from fedgen.tables.read import Table
 from fedgen.tables.schema import TableSchema
 from fedgen.tables.site_table import ColumnSelection
 from fedgen.text.cells import WITHHELD, as_text
+from fedgen.text.dates import is_date
 from fedgen.text.identifiers import is_personal
+from fedgen.text.numbers import is_number
 
 # What the sites are asked about in place of a table, and its one column.
 VOCABULARIES, _ENTRY = "[vocabularies]", "entry"
+_UNLISTED = "unlisted"
 CodeEntry = tuple[str | None, ...]
 
 
@@ -103,10 +106,30 @@ def _blank_entries(
     ]
 
 
+def _completed(layout: Layout, name: str, entries: Sequence[CodeEntry]) -> list[CodeEntry]:
+    """Fills the blank entries in each column that all others have, since a database may need it."""
+    listed = [entry for entry in entries if sum(cell is not None for cell in entry) > 1]
+    links = {link.column for link in layout.vocabulary_links if link.table == name}
+    fillers: list[str | None] = []
+    for place, header in enumerate(layout.headers[name]):
+        cells = Counter(entry[place] for entry in listed)
+        texts = [text for text in cells if text is not None]
+        if not texts or None in cells:
+            fillers.append(None)
+        elif header in links or all(map(is_number, texts)) or all(map(is_date, texts)):
+            fillers.append(cells.most_common(1)[0][0])
+        else:
+            fillers.append(_UNLISTED[: max(map(len, texts))])
+    return [
+        tuple(filler if cell is None else cell for cell, filler in zip(entry, fillers, strict=True))
+        for entry in entries
+    ]
+
+
 def vocabulary_columns(
     layout: Layout, name: str, entries: Sequence[CodeEntry]
 ) -> list[CategoryColumn]:
-    columns = []
+    columns, entries = [], _completed(layout, name, entries)
     for place, header in enumerate(layout.headers[name]):
         rows = Counter(entry[place] for entry in entries)
         empty, dtype = rows.pop(None, 0 if entries else 1), layout.vocabularies[name].get(header)
@@ -116,6 +139,7 @@ def vocabulary_columns(
 
 
 def vocabulary_frame(layout: Layout, name: str, entries: Sequence[CodeEntry]) -> pd.DataFrame:
-    cells = np.array(entries, object).reshape(len(entries), len(layout.headers[name])).T
+    shape = len(entries), len(layout.headers[name])
+    cells = np.array(_completed(layout, name, entries), object).reshape(shape).T
     columns = zip(vocabulary_columns(layout, name, entries), cells, strict=True)
     return pd.DataFrame({column.name: column.written(texts) for column, texts in columns})
