@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import fedgen
 from fedgen.related.codes.history import CodeSets, unpacked
 from fedgen.related.declared_rules import place_rules
+from fedgen.related.scores.scoring import read_like
+from fedgen.related.scores.summary import Summary
 from fedgen.related.vocabulary import vocabulary_frame
 from fedgen.tables.columns import CategoryColumn
 
@@ -131,3 +133,17 @@ def test_a_set_holds_exactly_the_earlier_codes_of_its_group(rows):
     for place, (group, _) in enumerate(rows):
         earlier = {code for other, code in rows[:place] if other == group}
         assert set(bits[place].nonzero()[:, 0].tolist()) == earlier
+
+
+def test_a_sites_sums_do_not_tell_of_the_one_person_in_a_category(model):
+    def sums(cost):
+        tables = histories(40, 3)
+        only = tables["patients"].patient_id[0]
+        tables["patients"]["status"] = ["dead", *["alive"] * 39]
+        tables["visits"].loc[tables["visits"].patient_id == only, "cost"] = cost
+        summary = Summary(schema, read_like(schema.layout, tables, None))
+        dead = 1 + summary.feature_names("patients").index("status")
+        return summary.moments(5, are_seen=True)["ancestor:visits"][0, :, dead]
+
+    schema = model.module.schema
+    assert torch.equal(sums(20.0), sums(150.0))

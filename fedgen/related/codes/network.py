@@ -26,7 +26,7 @@ _HISTORIES = 3
 # Dozens of inputs are on at once, and a step moves all their weights.
 _INPUT_SCALE = 0.35
 # Small weights must be able to lift a code above a thousand others, or to rule it out.
-_REPEAT_SCALE = 3.0
+_REPEAT_SCALE = 6.0
 # A person's rows repeat one another, and with a weaker prior they are learned by heart.
 _SHRINKAGE_SCALE = 1.4
 _NEVER = -1e4

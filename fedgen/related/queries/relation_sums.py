@@ -17,13 +17,21 @@ class Relations(Reply):
     distances: Annotated[Tensors, OwnLimit("distances need min_count people")]
 
     @classmethod
-    def of(cls, train: Summary, holdout: Summary, synthetic: Tensors, min_count: int) -> Self:
+    def of(
+        cls,
+        train: Summary,
+        holdout: Summary,
+        synthetic: Tensors,
+        min_count: int,
+        *,
+        are_seen: bool = False,
+    ) -> Self:
         seen, unseen = train.profiles(), holdout.profiles()
         distances = {
             "train": nearness(seen, seen, synthetic["profiles"]) * (len(seen) >= min_count),
             "holdout": nearness(unseen, seen, synthetic["profiles"]) * (len(unseen) >= min_count),
         }
-        return cls(moments=train.moments(min_count), distances=distances)
+        return cls(moments=train.moments(min_count, are_seen=are_seen), distances=distances)
 
     @property
     def people(self) -> tuple[int, int]:
@@ -44,7 +52,8 @@ class RelationSums(Query[Relations]):
             Summary(schema, as_people(rows).joined(schema.layout))
             for rows in (site.rows.train, site.rows.holdout)
         )
-        return Relations.of(train, holdout, self.synthetic, site.policy.min_count)
+        min_count, are_seen = site.policy.min_count, not site.policy.is_secure
+        return Relations.of(train, holdout, self.synthetic, min_count, are_seen=are_seen)
 
 
 QUERY = RelationSums

@@ -1,6 +1,7 @@
 """People's rows as plain numbers, and the sums over them that the scores come from."""
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -30,8 +31,11 @@ class Summary:
             for name, table in schema.tables.items()
         }
 
-    def moments(self, min_count: int = 1) -> Tensors:
-        """For each table below the top, the sums behind its rows' correlations with others."""
+    def moments(self, min_count: int = 1, *, are_seen: bool = False) -> Tensors:
+        """For each table below the top, the sums behind its rows' correlations with others.
+
+        Where one site's sums `are_seen`, each category in them needs `min_count` people too.
+        """
         moments = {}
         for name in self.schema.layout.tree[1:]:
             table_features, places = self._features[name], self.joined.places[name]
@@ -42,10 +46,13 @@ class Summary:
                 "succession": (later, table_features[later - 1]),
             }
             for relation, (rows, others) in pairs.items():
-                people = len(np.unique(self.joined.people[name][rows]))
+                owners, sides = self.joined.people[name][rows], [table_features[rows], others]
+                if are_seen:
+                    sides = [_without_rare(side, owners, min_count) for side in sides]
+                people = len(np.unique(owners))
                 has_enough = people >= min_count
                 moments[f"people in {relation}:{name}"] = torch.tensor(float(people * has_enough))
-                moments[f"{relation}:{name}"] = _moments(table_features[rows], others) * has_enough
+                moments[f"{relation}:{name}"] = _moments(*sides) * has_enough
         return moments
 
     def feature_names(self, name: str) -> list[str]:
@@ -114,6 +121,13 @@ def correlations(moments: Tensor) -> Tensor:
     )
     covariances = products[1:, 1:] / rows - firsts * others
     return (covariances / variances.sqrt()).where(variances > 1e-8, 0).clamp(-1, 1)
+
+
+def _without_rare(features: Tensor, owners: np.ndarray, min_count: int) -> Tensor:
+    """Sets a feature to zero if too few people have it, or lack it: its sums would be theirs."""
+    cells = pd.DataFrame(features.numpy())
+    have, lack = ((cells != value).groupby(owners).any().sum().to_numpy() for value in (0, 1))
+    return features * torch.from_numpy(np.minimum(have, lack) >= min_count)
 
 
 def _moments(firsts: Tensor, others: Tensor) -> Tensor:
