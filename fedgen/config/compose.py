@@ -79,7 +79,7 @@ def _settings(
     refuse_unread_keys(settings, changed, varied)
     generator = settings.generator
     if generator and _has_default_forecast(generator, settings.explicit):
-        # A narrow table's rows may lie on a thin curve, along which no forecast holds for long.
+        # Some tables need more rounds, and only the schema tells which. See `resolve`.
         longer = generator.model_copy(update={"rounds": 3 * generator.rounds})
         return settings.model_copy(update={"spare_generator": longer})
     is_chosen = settings.explicit & {"generator", "generator.name", "generator.load", "experiment"}

@@ -7,11 +7,14 @@ from fedgen.images.schema import ImageSchema
 from fedgen.learning.schema import Schema
 from fedgen.learning.spec import ModelSpec
 from fedgen.progress import log
+from fedgen.tables.columns import NumberColumn
 from fedgen.tables.generators.marginals import MAX_COLUMNS
+from fedgen.tables.models.base import SMALL_TABLE
+from fedgen.tables.models.mixture import MAX_SPIKES
 from fedgen.tables.schema import TableSchema
 
 _MAX_DEFAULT_EPOCHS = 10
-_NARROW_COLUMNS = 5
+_NARROW_COLUMNS, _MANY_NUMBERS = 5, 12
 # Past this, `cvae`'s dense layers take hundreds of megabytes.
 _LARGEST_DENSE_SIDE = 64
 
@@ -34,13 +37,25 @@ def resolve(settings: Settings, schema: Schema, rows: int) -> Settings:
 def _why_unsuited(generator: GeneratorSettings, schema: Schema) -> str | None:
     """Why the default generator does not suit these data, if it does not."""
     if isinstance(schema, TableSchema) and generator.name == "autoregressive":
-        return "The table has few columns" if len(schema.columns) <= _NARROW_COLUMNS else None
+        return _why_more_rounds(schema)
     if isinstance(schema, TableSchema) and len(schema.columns) > MAX_COLUMNS:
         return "The table has too many pairs of columns for marginals"
     if isinstance(schema, ImageSchema) and schema.shape[0] > 1:
         return "The images have colour"
     if isinstance(schema, ImageSchema) and max(schema.shape) > _LARGEST_DENSE_SIDE:
         return "The images are too large for dense layers"
+    return None
+
+
+def _why_more_rounds(schema: TableSchema) -> str | None:
+    if len(schema.columns) <= _NARROW_COLUMNS:
+        return "The table has few columns"  # Its rows may lie on a thin curve.
+    if schema.partial:
+        return "Some sites lack a column"  # A round learns it only by the other sites' share.
+    # Few rounds leave each number a little blurred, which adds up. On few rows the prior blurs it.
+    numbers = sum(isinstance(c, NumberColumn) and c.missing > MAX_SPIKES for c in schema.columns)
+    if numbers >= _MANY_NUMBERS and schema.row_count >= SMALL_TABLE:
+        return "The table has many columns of numbers"
     return None
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from clinics import agree
+from safetensors.torch import load_file
 
 import fedgen
 from fedgen.compute import seeded
@@ -71,3 +72,24 @@ def test_a_classifier_learns_from_forecasts_by_the_generators_examples(tmp_path)
 def test_it_is_refused_where_nothing_can_draw_examples(keys):
     with pytest.raises(FedgenError, match="forecast"):
         compose([*keys.split(), "strategy.name=forecast"])
+
+
+def test_a_share_of_the_sites_is_refused_since_the_samples_would_follow_the_last_ones(tmp_path):
+    job = ["generator.fraction=0.5", f"output_dir={tmp_path}"]
+    with pytest.raises(FedgenError, match=r"Add generator\.strategy\.name=soap"):
+        fedgen.run(*job, sites=[pd.DataFrame({"age": range(100)})] * 2)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, cli):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    rows.round(1).to_csv(path := tmp_path / "rows.csv", index=False)
+    job = [*SMALL, f"data.path={path}", "partition.num_clients=2", "runtime=local"]
+    job += ["generator.rounds=3", "evaluation.generator=false"]
+    fedgen.run(*job, f"output_dir={tmp_path / 'whole'}")
+    step = Forecast.step
+    with monkeypatch.context() as patch, pytest.raises((ZeroDivisionError, FedgenError)):
+        patch.setattr(Forecast, "step", lambda *a: step(*a) if a[2].number < 3 else 1 / 0)
+        fedgen.run(*job, f"output_dir={tmp_path / 'broken'}")
+    assert cli("resume", tmp_path / "broken")[0] == 0
+    weights = [load_file(tmp_path / run / "generator.safetensors") for run in ("whole", "broken")]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)

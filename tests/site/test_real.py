@@ -106,7 +106,7 @@ def test_what_breaks_the_operators_limits_is_refused_and_logged(site, flags, ove
 def test_by_default_a_round_needs_every_site_and_scores_need_three(tmp_path):
     sites = RealSites(tmp_path, {"a": 80, "b": 80, "c": 80, "d": 20})
     with pytest.raises(fedgen.FedgenError, match="--min-sites 3"):
-        sites.run("generator.fraction=0.75", folder="sampled")
+        sites.run("generator.fraction=0.75", "strategy.name=soap", folder="sampled")
     sites.is_deaf = lambda index, request: (index, request.fields["body"].get("round")) == (0, 2)
     run = sites.start(*CLASSIFIER, "evaluation.generator=true")
     with pytest.raises(fedgen.FedgenError, match="needs 4 sites"):
@@ -241,15 +241,18 @@ def test_no_two_holdouts_differ_by_a_few_rows(tmp_path):
     assert given == [(0.0, 7), (0.1, 3), (0.1, 3), (0.2, 3), (0.0, 3)]
 
 
+HALF_THE_SITES = ["generator.fraction=0.5", "strategy.name=soap"]
+
+
 @pytest.mark.parametrize(
     ("sites", "overrides", "outcome"),
     [
         (2, [], "plain"),
         (3, [], "secure"),
         (3, ["aggregation=plain"], "plain"),
-        (4, ["generator.fraction=0.5"], "plain"),
+        (4, HALF_THE_SITES, "plain"),
         (2, ["aggregation=secure"], "at least 3 sites"),
-        (4, ["aggregation=secure", "generator.fraction=0.5"], "generator.fraction=0.5"),
+        (4, ["aggregation=secure", *HALF_THE_SITES], "generator.fraction=0.5"),
     ],
 )
 def test_the_default_adapts_and_a_conflict_is_refused(tmp_path, caplog, sites, overrides, outcome):

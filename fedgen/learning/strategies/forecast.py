@@ -43,6 +43,15 @@ class LongEpochGradient(EpochGradient):
 class Forecast(Soap):
     local_rule = LongEpochGradient
 
+    @classmethod
+    def check(cls, role: str, settings: StageSettings) -> None:
+        if role == "generator" and settings.fraction < 1:
+            raise FedgenError(
+                f"With generator.fraction={settings.fraction:g}, the strategy forecast would fit "
+                "the samples to the few sites of its last rounds. "
+                "Add generator.strategy.name=soap, which averages over many rounds."
+            )
+
     def __init__(self, settings: StageSettings, model: Model) -> None:
         super().__init__(settings, model)
         if len(model.objectives()) != 1:

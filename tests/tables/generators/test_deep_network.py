@@ -303,6 +303,21 @@ def test_a_narrow_table_gets_more_rounds_unless_they_are_set(
     assert resolve(settings, schema, 1000) == settings
 
 
+@pytest.mark.parametrize(
+    ("numbers", "times_the_rows", "partial", "rounds"),
+    [(12, 6, (), 48), (11, 6, (), 16), (12, 1, (), 16), (6, 1, ("0",), 48)],
+)
+def test_many_numbers_or_an_absent_column_bring_more_rounds(
+    schema_and_rows, numbers, times_the_rows, partial, rounds
+):
+    schema = schema_and_rows[0]
+    price = schema.by_name["price"]
+    counts = tuple(times_the_rows * count for count in price.counts)
+    columns = [price.model_copy(update={"name": str(n), "counts": counts}) for n in range(numbers)]
+    schema = type(schema)(columns=columns, partial=partial)
+    assert resolve(compose(["data=table"]), schema, 1000).generator.rounds == rounds
+
+
 def test_privacy_refuses_the_deep_network():
     with pytest.raises(FedgenError, match=r"cannot cover generator\.model\.depth"):
         compose(["data=table", "privacy=dp", "generator=autoregressive", "generator.model.depth=2"])
