@@ -9,7 +9,6 @@ from fedgen.errors import FedgenError
 from fedgen.progress import log
 from fedgen.protocol.federation import Federation
 from fedgen.related.aggregates import usual_aggregates
-from fedgen.related.codes.choice import with_code_columns
 from fedgen.related.declared_rules import place_rules
 from fedgen.related.layout import ROWS, Layout, before
 from fedgen.related.queries.interval_counts import IntervalCounts
@@ -72,9 +71,7 @@ def agree(federation: Federation) -> RelatedSchema:
     draft = RelatedSchema(layout=layout, tables=tables)
     with about_table(federation, layout, VOCABULARIES):
         entries = agree_entries(federation, layout, tables)
-    return with_code_columns(with_row_counts(federation, draft)).model_copy(
-        update={"entries": entries}
-    )
+    return with_row_counts(federation, draft).model_copy(update={"entries": entries})
 
 
 def _given(

@@ -1,8 +1,9 @@
-"""The last step of the agreement: each code's rows, and the codes that end a parent's rows."""
+"""The last step of the agreement: each code's rows, the endings, and the columns of codes."""
 
 import numpy as np
 
 from fedgen.protocol.federation import Federation
+from fedgen.related.codes.choice import with_code_columns
 from fedgen.related.layout import ROWS
 from fedgen.related.queries.code_counts import CodeCounts, key_of
 from fedgen.related.schema import RelatedSchema
@@ -18,15 +19,17 @@ _TOLERANCE = 0.005
 def with_row_counts(federation: Federation, draft: RelatedSchema) -> RelatedSchema:
     query = CodeCounts(draft=draft)
     counts = federation.total(query, query.zero(), everyone=True).sum.counts
-    tables, endings = {}, {}
+    tables, endings, returns = {}, {}, {}
     for name, table in draft.tables.items():
         counted = [(c, counts[key_of(name, i)].numpy()) for i, c in enumerate(table.columns)]
         columns = tuple(_recounted(column, rows[0]) for column, rows in counted)
         tables[name] = blurred(table.model_copy(update={"columns": columns}), federation.min_count)
+        returns[name] = {c.name: rows[2].sum() / max(1, rows[0].sum()) for c, rows in counted}
         # In related tables, rows without an order are a set, such as a stay's diagnoses.
         if name in draft.layout.order or (draft.layout.is_one_table and name == ROWS):
-            endings[name] = {c.name: codes for c, rows in counted if (codes := _endings(*rows))}
-    return RelatedSchema(layout=draft.layout, tables=tables, endings=endings)
+            endings[name] = {c.name: codes for c, rows in counted if (codes := _endings(*rows[:2]))}
+    schema = RelatedSchema(layout=draft.layout, tables=tables, endings=endings)
+    return with_code_columns(schema, returns)
 
 
 def _recounted(column: Column, rows: np.ndarray) -> Column:

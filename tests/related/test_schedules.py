@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import fedgen
 
@@ -42,3 +43,12 @@ def test_no_two_rounds_of_a_stay_fall_on_one_day():
     model = fedgen.fit([{"stays": stays.reset_index(), "rounds": rounds}], *QUICK)
     samples = model.sample(200, seed=0)["rounds"]
     assert len(samples) > 400 and not samples.duplicated().any()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "coded"), [([0, 0, 0, 1, 1], ()), ([0, 1, 0, 1, 0], ("rows",))]
+)
+def test_only_codes_that_people_go_back_to_get_a_memory(pattern, coded):
+    wards = np.random.default_rng(0).integers(20, size=(300, 2))[:, pattern].ravel()
+    real = visits(PLAN + DELAYS).assign(ward=[f"ward {number}" for number in wards])
+    assert fedgen.fit([real], "data.person=who", *QUICK).module.schema.coded == coded

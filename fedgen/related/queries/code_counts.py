@@ -4,9 +4,11 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
+import torch
 
 from fedgen.protocol.guards import OwnLimit
 from fedgen.protocol.messages import Query, Reply
+from fedgen.related.codes.history import EARLIER, repeats
 from fedgen.related.joined import Joined
 from fedgen.related.people import as_people
 from fedgen.related.schema import RelatedSchema
@@ -16,7 +18,8 @@ from fedgen.tensors import Tensors, count_tensors
 
 
 class RowsByCode(Reply):
-    # For each column of each table, (2, codes + 1): all rows, and those that another follows.
+    # For each column of each table, (3, codes + 1): all rows, those that another follows, and
+    # those in which a person returns to a code that they had before the previous row.
     # The last entry takes the rows whose code too few of the site's people hold.
     counts: Annotated[Tensors, OwnLimit("the rows of rare codes are counted together")]
 
@@ -26,7 +29,7 @@ class CodeCounts(Query[RowsByCode]):
 
     def zero(self) -> RowsByCode:
         zeros = {
-            key_of(table, index): np.zeros((2, column.size + 1))
+            key_of(table, index): np.zeros((3, column.size + 1))
             for table, table_schema in self.draft.tables.items()
             for index, column in enumerate(table_schema.columns)
         }
@@ -40,11 +43,12 @@ class CodeCounts(Query[RowsByCode]):
             for index, column in enumerate(self.draft.tables[table].columns):
                 codes, size = features[:, index].long().numpy(), column.size
                 is_followed = followed(joined, table, column, codes)
+                is_return = repeats(torch.from_numpy(codes), people).numpy() == EARLIER
                 holders = np.bincount(np.unique(people * size + codes) % size, minlength=size)
                 codes = np.where(holders[codes] < min_count, size, codes)
                 counts[key_of(table, index)] = [
                     np.bincount(counted, minlength=size + 1)
-                    for counted in (codes, codes[is_followed])
+                    for counted in (codes, codes[is_followed], codes[is_return])
                 ]
         return RowsByCode(counts=count_tensors(counts))
 
@@ -54,8 +58,8 @@ def followed(joined: Joined, table: str, column: Column, codes: np.ndarray) -> n
     places = joined.places[table]
     if table == joined.layout.top or not isinstance(column, CategoryColumn):
         return places.after > 0
-    repeats = pd.Index(places.parents * column.size + codes).duplicated(keep="last")
-    return joined.is_surely_followed(table) | repeats
+    is_repeated = pd.Index(places.parents * column.size + codes).duplicated(keep="last")
+    return joined.is_surely_followed(table) | is_repeated
 
 
 def key_of(table: str, column: int) -> str:
