@@ -105,7 +105,7 @@ def flat(sums):
     return torch.cat([torch.zeros(0), *(sums[name] for name in sorted(sums))])
 
 
-def scores_of_a_run(seed, rows_each, overrides, is_related):
+def scores_of_a_run(seed, rows_each, overrides, is_related, no_noise):
     """Whether each planted person was in the run, and the attacker's evidence that they were."""
     rng, codes = np.random.default_rng(seed), np.arange(VALUES)
     known = np.c_[codes, codes].repeat(ROWS // VALUES, axis=0)
@@ -123,20 +123,28 @@ def scores_of_a_run(seed, rows_each, overrides, is_related):
     def encoded(rows):
         return rows, schema.encode_each_row(rows, votes=lambda count: 0 * count())
 
-    of_known, everyone = (
-        encoded(opened(rows_of(known, 1), settings)),
-        opened(rows_of(planted, rows_each), settings),
-    )
-    of_planted = [encoded(everyone.take(np.array([person]))) for person in range(len(planted))]
-    scores = torch.zeros(len(planted))
+    def each_planted():
+        """A site counts one random row of each person, so two calls differ."""
+        everyone = opened(rows_of(planted, rows_each), settings)
+        return [encoded(everyone.take(np.array([person]))) for person in range(len(planted))]
+
+    of_known, draws = encoded(opened(rows_of(known, 1), settings)), [each_planted()]
+    draws.append(each_planted() if rows_each > 1 else draws[0])
+    # Weighted least squares, from a prior variance of 1/4 for each person's presence.
+    precision, evidence = 4 * torch.eye(len(planted)).double(), torch.zeros(len(planted)).double()
     for release in seen:
         query = release.query
         total = release.total.sums if isinstance(query, NoisySums) else release.total.counts
-        effects = torch.stack([exact_sums(query, model, *person) for person in of_planted])
+        first, second = (
+            torch.stack([exact_sums(query, model, *person) for person in draw]).double()
+            for draw in draws
+        )
+        effects = (first + second) / 2
         excess = flat(total) - exact_sums(query, model, *of_known) - effects.sum(0) / 2
-        deviation = noise_in_total(query.budget_share(), settings, SITES)
-        scores += (effects - effects.mean(0)) @ excess / deviation**2
-    return is_in, scores.numpy(), spent
+        deviation = 0.01 if no_noise else noise_in_total(query.budget_share(), settings, SITES)
+        weighted = effects / (deviation**2 + (first - second).square().sum(0) / 2)
+        precision, evidence = precision + weighted @ effects.T, evidence + weighted @ excess
+    return is_in, torch.linalg.solve(precision, evidence).numpy(), spent
 
 
 def lower_bound(hits, guesses):
@@ -151,7 +159,7 @@ def audit(overrides, runs, rows_each=1, *, no_noise=False, is_related=False):
         if no_noise:
             stack.enter_context(patch("fedgen.privacy.counts.noisy_on_grid", lambda sums, _: sums))
         for seed in range(runs):
-            is_in, scores, spent = scores_of_a_run(seed, rows_each, overrides, is_related)
+            is_in, scores, spent = scores_of_a_run(seed, rows_each, overrides, is_related, no_noise)
             ranked, count = is_in[np.argsort(scores)], round(GUESSED_SHARE * len(is_in))
             hits += int(ranked[-count:].sum() + (~ranked[:count]).sum())
             guesses += 2 * count
