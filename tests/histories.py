@@ -59,6 +59,7 @@ def histories(people, seed):
             "risk": rng.random(people).round(2),
         }
     )
-    deaths = died.rename("died").reset_index()
+    # The vocabulary lacks this code.
+    deaths = died.rename("died").reset_index().assign(type_concept_id=9999)
     tables = {"patients": patients, "visits": visits, "doses": doses, "deaths": deaths}
     return tables | {"scores": scores, "concept": CONCEPTS}

@@ -12,6 +12,7 @@ import pandas as pd
 from fedgen.databases.definition import Definition
 from fedgen.errors import FedgenError
 from fedgen.related.layout import Layout, Link, Lookup, listed_key
+from fedgen.related.roles import VOCABULARY_LINKS, often_named
 from fedgen.tables.keys.links import MOSTLY
 from fedgen.tables.kinds import ID
 from fedgen.tables.read import Table, column_key
@@ -24,8 +25,6 @@ _KEY_HEADER = re.compile(r"(?!row ?(id|no|num|number)$).+(id|key| code| no| nr|n
 _LEADING_ZEROS = r"^0+(?=\d+$)"
 # A key with this share of distinct values was meant to be unique.
 _NEARLY_UNIQUE = 0.9
-# A table that another names in so many columns is a vocabulary, and owns no rows.
-VOCABULARY_LINKS = 3
 
 # A table, and some of its columns.
 Columns = tuple[str, tuple[str, ...]]
@@ -183,8 +182,22 @@ def _within_tables(tables: Mapping[str, Table]) -> Iterator[Link]:
             yield Link(table=name, column=column, parent=name, parent_column=key)
 
 
-def _named_after_keys(tables: Mapping[str, Table]) -> Iterator[Link]:
-    """Such as `origin_airport_id`, where another table has the key `airport_id`."""
+def _named_after_keys(tables: Mapping[str, Table]) -> list[Link]:
+    """Such as `origin_airport_id`, where another table has the key `airport_id`.
+
+    Most of its codes must be there, unless so many columns name that table that it is a vocabulary.
+    """
+    named = list(_with_fitting_names(tables))
+    matching = [link for link in named if _matching(tables, link) > 0.5]
+    vocabularies = often_named(matching)
+    return [
+        link
+        for link in named
+        if link in matching or (link.parent in vocabularies and is_filled(tables, link).any())
+    ]
+
+
+def _with_fitting_names(tables: Mapping[str, Table]) -> Iterator[Link]:
     for name, parent in permutations(tables, 2):
         for key in filter(is_key_header, tables[parent].kinds):
             words = header_words(key)
@@ -194,7 +207,7 @@ def _named_after_keys(tables: Mapping[str, Table]) -> Iterator[Link]:
             for column, kind in tables[name].kinds.items():
                 if header_words(column).endswith(f" {words}") and not kind.is_dropped:
                     link = Link(table=name, column=column, parent=parent, parent_column=key)
-                    if not repeats_in(tables[parent], [key]) and _matching(tables, link) > 0.5:
+                    if not repeats_in(tables[parent], [key]):
                         yield link
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fedgen.related.layout import Layout
-from fedgen.related.tree import holds_people
+from fedgen.related.roles import holds_people
 from fedgen.tables.read import Table
 
 

@@ -1,26 +1,24 @@
 """From the foreign keys to one tree of tables, with lookups and side links beside it."""
 
-import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from fedgen.errors import FedgenError
-from fedgen.related.keys import VOCABULARY_LINKS, is_filled, key_cells, parent_rows, repeats_in
+from fedgen.related.keys import is_filled, key_cells, parent_rows, repeats_in
 from fedgen.related.layout import Layout, Link, Lookup
 from fedgen.related.lineage import Lineage
+from fedgen.related.roles import (
+    holds_people,
+    is_table_of_people,
+    often_named,
+)
 from fedgen.related.side_links import side_link
 from fedgen.tables.read import Table, column_key
 from fedgen.text.headers import find_column
-from fedgen.text.identifiers import header_marks_identifier
 
 MAX_TABLES = 30
-_PEOPLE = "patient|person|customer|client|subject|member|participant|employee|student|user"
-_PERSON_KEY = re.compile(rf"({_PEOPLE}).*(id|key|no|nr|nbr|num|number)")
-_PERSON_TABLE = re.compile(rf"({_PEOPLE})s?|people")
-_STAFF_KEY = re.compile(r"(provider|practitioner|clinician|surgeon|nurse|caregiver|staff).*(id|no)")
 # A lookup with fewer rows to an entry holds their own details, such as addresses, and no codes.
 _ROWS_OF_A_CODE = 2
 _ENOUGH_ENTRIES = 30
@@ -63,16 +61,6 @@ def arrange(tables: Mapping[str, Table], links: Sequence[Link], person: str | No
     lineage = Lineage.of(tables, layout)
     side = tuple(side_link(tables, lineage, link) for link in links if link not in taken)
     return layout.changed(side=side)
-
-
-def often_named(links: Sequence[Link]) -> list[str]:
-    """The tables that another names in many columns, as a vocabulary is. People are none."""
-    times = Counter(
-        (link.table, link.parent)
-        for link in links
-        if not link.leading and link.table != link.parent and not holds_people(link)
-    )
-    return sorted({parent for (_, parent), count in times.items() if count >= VOCABULARY_LINKS})
 
 
 def without_circles(links: Sequence[Link], vocabularies: Collection[str]) -> list[Link]:
@@ -212,29 +200,7 @@ def _top(
     return top
 
 
-def names_people(header: str) -> bool:
-    """A bare `id` names whatever its table holds."""
-    is_identifier = column_key(header) != "id" and header_marks_identifier(header, 0, 0)
-    return _is_person_key(header) or is_identifier
-
-
-def _is_person_key(header: str) -> bool:
-    return any(key.fullmatch(column_key(header)) for key in (_PERSON_KEY, _STAFF_KEY))
-
-
 def person_key(layout: Layout) -> str | None:
     """The key `id` of a table such as `patients` says as much as `patient_id` does."""
     keys = (key for key in layout.keys(layout.top) if column_key(key) == "id")
-    return next(keys, None) if _PERSON_TABLE.fullmatch(layout.top.casefold()) else None
-
-
-def is_table_of_people(name: str, keys: Collection[str]) -> bool:
-    """`keys` are the `column_key`s of its unique columns."""
-    is_by_name = _PERSON_TABLE.fullmatch(name.casefold()) and "id" in keys
-    return bool(is_by_name) or any(map(_PERSON_KEY.fullmatch, keys))
-
-
-def holds_people(link: Link) -> bool:
-    """Whether the lookup's key, its name or the column that refers to it says so."""
-    by_table = f"{link.parent.casefold().removesuffix('s')}_id"
-    return any(map(names_people, (link.parent_column, link.column, by_table)))
+    return next(keys, None) if is_table_of_people(layout.top, ["id"]) else None

@@ -13,7 +13,6 @@ from fedgen.related.codes.history import CodeSets, unpacked
 from fedgen.related.declared_rules import place_rules
 from fedgen.related.scores.scoring import read_like
 from fedgen.related.scores.summary import Summary
-from fedgen.related.vocabulary import vocabulary_frame
 from fedgen.tables.columns import CategoryColumn
 
 REAL = histories(300, 1)
@@ -55,15 +54,12 @@ def test_a_person_keeps_to_the_codes_that_they_have_had(samples):
 
 
 def test_a_vocabulary_lists_the_codes_that_people_have_and_no_others(samples):
-    pd.testing.assert_frame_equal(samples["concept"], CONCEPTS[:6])
+    pd.testing.assert_frame_equal(samples["concept"][:-1], CONCEPTS[:6])
     assert samples["visits"].source_concept_id.isin(CONCEPTS.concept_id).all()
 
 
-def test_a_code_that_the_vocabulary_lacks_gets_an_entry_without_gaps(model):
-    schema = model.module.schema
-    entries = [*schema.entries["concept"], ("9999", None, None)]
-    added = vocabulary_frame(schema.layout, "concept", entries).iloc[-1]
-    assert added.tolist() == [9999, "unlisted", "1970-01-01"]
+def test_a_code_that_the_vocabulary_lacks_gets_an_entry_without_gaps(samples):
+    assert samples["concept"].iloc[-1].tolist() == [9999, "unlisted", "1970-01-01"]
 
 
 @pytest.mark.parametrize(

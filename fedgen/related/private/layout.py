@@ -11,12 +11,10 @@ from fedgen.errors import FedgenError, Refusal
 from fedgen.progress import log
 from fedgen.related.keys import is_key_header, is_named_after, kept_columns, stated_links
 from fedgen.related.layout import Layout, Link, SideLink, Unique
+from fedgen.related.roles import holds_people, is_table_of_people, often_named
 from fedgen.related.tree import (
     all_ancestors,
     header_of,
-    holds_people,
-    is_table_of_people,
-    often_named,
     without_circles,
 )
 from fedgen.tables.keys.forms import Form
