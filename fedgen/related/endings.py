@@ -4,33 +4,33 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from fedgen.related.codes.choice import holds_codes
 from fedgen.related.schema import RelatedSchema
-from fedgen.tables.columns import CategoryColumn
 from fedgen.text.numbers import as_numbers
 
 
 class Endings:
-    """Rows of the same moment may follow a category such as a death. None follows a number."""
+    """Nothing follows an ending, but a list of codes may go on at the same moment."""
 
     def __init__(self, schema: RelatedSchema, table: str, parents: int) -> None:
         self._order, endings = schema.layout.order.get(table), schema.endings.get(table, {})
-        # By the column's index, its codes.
-        self._categories, self._numbers = dict[int, tuple](), dict[int, tuple]()
+        # By the column's index, its endings.
+        self._of_codes, self._final = dict[int, tuple](), dict[int, tuple]()
         for index, column in enumerate(schema.tables[table].columns):
-            kind = self._categories if isinstance(column, CategoryColumn) else self._numbers
-            kind[index] = endings.get(column.name, ())
+            is_code = table in schema.coded and holds_codes(column)
+            (self._of_codes if is_code else self._final)[index] = endings.get(column.name, ())
         self._has_ended = np.zeros(parents, bool)
         self._moments = np.full(parents, np.nan)
 
     def leave_no_room(self, features: Tensor) -> np.ndarray:
-        """Whether each row has a number that nothing follows, such as the very last date."""
-        return _has_any(features, self._numbers)
+        """Whether each row has a value that nothing follows, such as a death or the last date."""
+        return _has_any(features, self._final)
 
     def are_past(self, parents: np.ndarray, features: Tensor, cells: pd.DataFrame) -> np.ndarray:
         """Whether each row comes after its parent's ending. The rows' own endings are noted."""
         moments = as_numbers(cells[self._order]) if self._order else np.full(len(cells), np.nan)
         is_past = self._has_ended[parents] & (moments != self._moments[parents])
-        self._has_ended[parents] |= _has_any(features, self._categories)
+        self._has_ended[parents] |= _has_any(features, self._of_codes)
         self._moments[parents] = moments
         return is_past
 

@@ -14,6 +14,8 @@ from fedgen.tables.columns import Column
 _EVIDENCE = 9
 # The share of its rows that others may follow all the same, as typing errors do.
 _TOLERANCE = 0.005
+# A third of long histories run out of time at the first attempt.
+_HISTORY_ATTEMPTS = 3
 
 
 def with_row_counts(federation: Federation, draft: RelatedSchema) -> RelatedSchema:
@@ -28,7 +30,9 @@ def with_row_counts(federation: Federation, draft: RelatedSchema) -> RelatedSche
         # In related tables, rows without an order are a set, such as a stay's diagnoses.
         if name in draft.layout.order or (draft.layout.is_one_table and name == ROWS):
             endings[name] = {c.name: codes for c, rows in counted if (codes := _endings(*rows[:2]))}
-    schema = RelatedSchema(layout=draft.layout, tables=tables, endings=endings)
+    schema = RelatedSchema(
+        layout=draft.layout, tables=tables, endings=endings, history_attempts=_HISTORY_ATTEMPTS
+    )
     return with_code_columns(schema, returns)
 
 

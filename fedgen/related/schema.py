@@ -40,6 +40,8 @@ class RelatedSchema(Schema):
     tables: dict[str, TableSchema]
     # By table and column, the codes after which a parent has no further row, such as a death's.
     endings: dict[str, dict[str, tuple[int, ...]]] = {}
+    # How often a parent's rows are begun, if they end before all are drawn.
+    history_attempts: int = 1
     # The tables whose first column holds codes that a `CodeNetwork` draws.
     coded: tuple[str, ...] = ()
     # By vocabulary, its rows as text.

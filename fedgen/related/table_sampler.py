@@ -24,8 +24,6 @@ from fedgen.text.numbers import as_numbers
 
 # How often a row is drawn that repeats another where it must not. Then its parent's rows end.
 _ATTEMPTS = 30
-# How often a parent's rows are begun, if they end before all are drawn, as when time runs out.
-_ATTEMPTS_AT_A_HISTORY = 3
 
 
 class TableRows(NamedTuple):
@@ -103,7 +101,7 @@ class TableSampler:
     def draw(self) -> TableRows:
         """Returns all rows, in the order of their parents."""
         parents, parts = np.flatnonzero(self._sizes), list[TableRows]()
-        for attempts_left in reversed(range(_ATTEMPTS_AT_A_HISTORY)):
+        for attempts_left in reversed(range(self._model.schema.history_attempts)):
             rows = TableRows.joined(list(self._steps(parents)))
             reached = np.bincount(rows.parents, minlength=len(self._sizes))
             is_short = (reached[parents] < self._sizes[parents]) & (attempts_left > 0)

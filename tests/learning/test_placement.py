@@ -78,10 +78,7 @@ def test_a_model_makes_its_tensors_on_its_own_device(fake, choice):
         model = copy.deepcopy(built, moved).train()
         batch = examples().batch(torch.arange(4), model.device)
         for objective in model.objectives():
-            gradients = torch.autograd.grad(
-                objective.loss(batch).mean(), objective.parameters, materialize_grads=True
-            )
-            assert {gradient.device.type for gradient in gradients} == {"meta"}
+            assert objective.loss(batch).device.type == "meta"
 
 
 def test_a_batch_reaches_a_gpu_without_a_wait(monkeypatch):

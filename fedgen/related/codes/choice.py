@@ -23,7 +23,7 @@ def with_code_columns(
     for name in schema.layout.tree[1:]:
         table, layout = schema.tables[name], schema.layout
         usable = {*layout.data_columns(name)} - {*table.partial}
-        candidates = [c for c in table.columns if c.name in usable and _holds_codes(c)]
+        candidates = [c for c in table.columns if c.name in usable and holds_codes(c)]
         # Of a code and its label, the one that a rule sets from the other comes second.
         ruled = RulePlan(table.rules.rules).is_computed
         code = max(candidates, key=lambda c: (c.missing, not ruled(c.name)), default=None)
@@ -40,6 +40,6 @@ def with_code_columns(
     return RelatedSchema.model_validate(dict(schema) | {"tables": tables, "coded": tuple(coded)})
 
 
-def _holds_codes(column: Column) -> bool:
+def holds_codes(column: Column) -> bool:
     is_numbered = isinstance(column, NumberColumn) and column.holds_codes
     return (is_numbered or isinstance(column, CategoryColumn)) and column.missing >= _MANY_VALUES
