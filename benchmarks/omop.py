@@ -62,7 +62,6 @@ def main(folder, model_file, overrides, sites, seed):
     compared(real, samples)
     print("One half of the real people against the other")
     compared(*split(real, 2, seed))
-    return real, samples
 
 
 if __name__ == "__main__":

@@ -11,10 +11,9 @@ from fedgen.errors import FedgenError
 from fedgen.related.layout import ROWS, Layout
 from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.kinds import Kind
+from fedgen.text.cells import YES_TEXTS
 from fedgen.text.headers import column_key, find_column
 from fedgen.text.rounding import on_grid
-
-_YES = {"1", "true", "t", "yes", "y"}
 
 
 class Address(NamedTuple):
@@ -138,7 +137,7 @@ def _yes(method: str, factor: Factor, levels: Iterable[str | float]) -> str | fl
         if factor.value not in by_name:
             raise FedgenError(f"{factor.column!r} has no value {factor.value!r}. It has: {listed}.")
         return by_name[factor.value]
-    agreeing = [name for name in names if name.casefold() in _YES]
+    agreeing = [name for name in names if name.casefold() in YES_TEXTS]
     is_one_of_two = len(names) <= 2 and set(names) != {"1", "2"}
     if is_one_of_two and agreeing:
         return by_name[agreeing[0]]

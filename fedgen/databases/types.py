@@ -9,7 +9,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from fedgen.databases.definition import Field, TypeName
-from fedgen.text.cells import spelled
+from fedgen.text.cells import YES_TEXTS, spelled
 
 _BY_KIND: dict[str, TypeName] = {
     "i": "bigint",
@@ -79,7 +79,7 @@ def _converter(field: Field) -> Callable[[Any], Any]:
     if field.is_number:
         return float
     converters: dict[str, Callable[[Any], Any]] = {
-        "boolean": lambda cell: str(cell).lower() in ("true", "t", "yes", "y", "1", "1.0"),
+        "boolean": lambda cell: str(cell).lower() in (*YES_TEXTS, "1.0"),
         "date": lambda cell: pd.Timestamp(cell).date(),
         "time": lambda cell: cell if isinstance(cell, time) else pd.Timestamp(str(cell)).time(),
         "timestamp": lambda cell: pd.Timestamp(cell).to_pydatetime(warn=False),

@@ -41,7 +41,9 @@ class Model(nn.Module, ABC):
     # A round that reads a share of the rows reads at least this many, so that no share narrows an
     # update down to a few. A site raises it to its `min_count`.
     fewest_rows = 100
-    # Where an epoch is a random part of a large table, the rows that all sites together read.
+    # If a model sets `rows_at_all_sites`, an epoch is a random part of them: the same share of each
+    # site's, and about `rows_an_epoch` in all.
+    rows_at_all_sites: float | None = None
     rows_an_epoch = 10_000
 
     def __init__(self, schema: Any, options: Any) -> None:
@@ -58,10 +60,16 @@ class Model(nn.Module, ABC):
 
     def epoch_size(self, rows: int) -> int:
         """How many of a site's rows `batches` reads."""
-        return rows
+        if self.rows_at_all_sites is None:
+            return rows
+        share = self.rows_an_epoch / self.rows_at_all_sites
+        return min(rows, max(math.ceil(rows * share), self.fewest_rows))
 
     def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
         """One epoch. Sizes differ by one at most, so there is no stray last batch."""
+        if self.rows_at_all_sites is not None:
+            chosen = torch.randperm(len(examples))[: self.epoch_size(len(examples))]
+            examples = examples.subset(chosen)
         for indices in torch.randperm(len(examples)).tensor_split(-(-len(examples) // size)):
             yield examples.batch(indices, self.device)
 

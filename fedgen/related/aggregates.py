@@ -8,9 +8,9 @@ import pandas as pd
 from fedgen.related.layout import Aggregate, Layout, first
 from fedgen.related.lineage import lacking_of
 from fedgen.tables.kinds import Kind
+from fedgen.text.cells import YES_TEXTS
 from fedgen.text.numbers import as_numbers
 
-_TRUE = ("true", "t", "yes", "y", "1")
 # Rounding to these decimals removes the error of adding floats.
 _DECIMALS = 9
 
@@ -81,7 +81,7 @@ def aggregated(
 def _is_true(cells: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(cells):
         return np.nan_to_num(as_numbers(cells)) != 0
-    return cells.astype(str).str.casefold().isin(_TRUE).to_numpy()
+    return cells.astype(str).str.casefold().isin(YES_TEXTS).to_numpy()
 
 
 def inherited_cells(

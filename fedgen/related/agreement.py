@@ -78,7 +78,7 @@ def _given(
     layout: Layout, table: str, earlier: Mapping[str, TableSchema]
 ) -> dict[str, Column | str]:
     """For each given column, an agreed one with its bins, or the name of one of the table's."""
-    aggregates, given = layout.beside(table) | layout.totals(table), dict[str, Column | str]()
+    aggregates, given = layout.aggregates_of(table), dict[str, Column | str]()
     for name, (source, column) in layout.given_columns(table).items():
         if (aggregate := aggregates.get(name)) is None:
             given[name] = column if source == table else earlier[source].by_name[column]

@@ -105,7 +105,7 @@ class Joined:
 
     def _with_given(self, name: str) -> Table:
         layout, parents = self.layout, {n: places.parents for n, places in self.places.items()}
-        aggregates = layout.beside(name) | layout.totals(name)
+        aggregates = layout.aggregates_of(name)
 
         def whole(table: str) -> pd.DataFrame:
             return with_aggregates(layout, table, aggregates, self._as_agreed, parents)

@@ -223,18 +223,22 @@ class Layout(Section):
             given[first(self.order[table])] = table, self.order[table]
         return given
 
+    def aggregates_of(self, table: str) -> dict[str, Aggregate]:
+        """By name, all that its rows are given."""
+        return {self.name_of(one): one for one in self.aggregates.get(table, ())}
+
     def beside(self, table: str) -> dict[str, Aggregate]:
-        """By name, the aggregates of earlier tables that its rows are given."""
-        aggregates = self.aggregates.get(table, ())
-        return {self.name_of(a): a for a in aggregates if a.table not in self.children(table)}
+        """Those of earlier tables."""
+        children = self.children(table)
+        return {n: one for n, one in self.aggregates_of(table).items() if one.table not in children}
 
     def totals(self, table: str) -> dict[str, Aggregate]:
-        """By name, the aggregates of its rows' own children."""
-        aggregates = self.aggregates.get(table, ())
-        return {self.name_of(a): a for a in aggregates if a.table in self.children(table)}
+        """Those of its rows' own children."""
+        children = self.children(table)
+        return {n: one for n, one in self.aggregates_of(table).items() if one.table in children}
 
     def given_kinds(self, table: str) -> dict[str, Kind]:
-        aggregates, kinds = self.beside(table) | self.totals(table), {}
+        aggregates, kinds = self.aggregates_of(table), {}
         for name, (source, column) in self.given_columns(table).items():
             aggregate = aggregates.get(name)
             kinds[name] = self.kind_of(aggregate) if aggregate else self.kinds[source][column]

@@ -54,11 +54,11 @@ def user_tables(
         whole = pd.concat([frames[ROWS], fixed.reset_index(drop=True)], axis=1)
         return {ROWS: whole[list(layout.whole_header)]}
     for name in lookup_tables(layout):
-        entries = [
-            frames[table][list(names)].rename(columns=names) for table, names in _uses(layout, name)
-        ]
         if name in layout.vocabularies:
             entries = [vocabulary_frame(layout, name, schema.entries[name])]
+        else:
+            uses = _uses(layout, name)
+            entries = [frames[table][list(names)].rename(columns=names) for table, names in uses]
         frames[name] = one_row_a_code(layout, name, pd.concat(entries))
     return {name: frames[name][list(header)] for name, header in layout.headers.items()}
 

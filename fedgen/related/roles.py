@@ -35,14 +35,11 @@ def holds_people(link: Link) -> bool:
 def names_people(header: str) -> bool:
     """A bare `id` names whatever its table holds."""
     is_identifier = column_key(header) != "id" and header_marks_identifier(header, 0, 0)
-    return is_person_key(header) or is_identifier
+    is_named = any(key.fullmatch(column_key(header)) for key in (_PERSON_KEY, _STAFF_KEY))
+    return is_named or is_identifier
 
 
 def is_table_of_people(name: str, keys: Collection[str]) -> bool:
     """`keys` are the `column_key`s of its unique columns."""
     is_by_name = _PERSON_TABLE.fullmatch(name.casefold()) and "id" in keys
     return bool(is_by_name) or any(map(_PERSON_KEY.fullmatch, keys))
-
-
-def is_person_key(header: str) -> bool:
-    return any(key.fullmatch(column_key(header)) for key in (_PERSON_KEY, _STAFF_KEY))

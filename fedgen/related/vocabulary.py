@@ -129,7 +129,11 @@ def _completed(layout: Layout, name: str, entries: Sequence[CodeEntry]) -> list[
 def vocabulary_columns(
     layout: Layout, name: str, entries: Sequence[CodeEntry]
 ) -> list[CategoryColumn]:
-    columns, entries = [], _completed(layout, name, entries)
+    return _columns_of(layout, name, _completed(layout, name, entries))
+
+
+def _columns_of(layout: Layout, name: str, entries: Sequence[CodeEntry]) -> list[CategoryColumn]:
+    columns = []
     for place, header in enumerate(layout.headers[name]):
         rows = Counter(entry[place] for entry in entries)
         empty, dtype = rows.pop(None, 0 if entries else 1), layout.vocabularies[name].get(header)
@@ -139,7 +143,7 @@ def vocabulary_columns(
 
 
 def vocabulary_frame(layout: Layout, name: str, entries: Sequence[CodeEntry]) -> pd.DataFrame:
-    shape = len(entries), len(layout.headers[name])
-    cells = np.array(_completed(layout, name, entries), object).reshape(shape).T
-    columns = zip(vocabulary_columns(layout, name, entries), cells, strict=True)
+    entries = _completed(layout, name, entries)
+    cells = np.array(entries, object).reshape(len(entries), len(layout.headers[name])).T
+    columns = zip(_columns_of(layout, name, entries), cells, strict=True)
     return pd.DataFrame({column.name: column.written(texts) for column, texts in columns})

@@ -29,6 +29,8 @@ _AS_TEXT = re.compile(r'="(.*)"', re.DOTALL)
 _FORMULA_GUARD = re.compile(r"""(?:^|(?<=[;\t\n]))'(?=[ "]*[=+@-])""")
 # Past it, a float64 skips integers.
 LARGEST_EXACT = 2**53
+# How a flag says yes, in lower case.
+YES_TEXTS = frozenset({"1", "true", "t", "yes", "y"})
 
 
 def is_text(cells: pd.Series) -> bool:

@@ -157,7 +157,12 @@ def _count_classes(generator: ImageGenerator, evaluator: Evaluator, findings: Fi
 
 
 def samples_alone(generator: ImageGenerator, evaluator: Evaluator) -> PageSection:
-    synthetic, shown = _shown_samples(generator, evaluator)
+    return _sample_section(generator, *_shown_samples(generator, evaluator))
+
+
+def _sample_section(
+    generator: ImageGenerator, synthetic: torch.Tensor, shown: torch.Tensor
+) -> PageSection:
     grid = image_grid(synthetic, columns=len(shown))
     note = "One column a class." if generator.labelled else "Drawn without a class."
     return PageSection("Synthetic images", note, images=[grid], files={"samples.png": grid})
@@ -165,10 +170,10 @@ def samples_alone(generator: ImageGenerator, evaluator: Evaluator) -> PageSectio
 
 def samples_beside_real(generator: ImageGenerator, evaluator: Evaluator) -> PageSection:
     """The real images are only in a file of their own, so that the page can be passed on."""
-    section = samples_alone(generator, evaluator)
+    synthetic, shown = _shown_samples(generator, evaluator)
+    section = _sample_section(generator, synthetic, shown)
     if evaluator.train is None:
         return section
-    synthetic, shown = _shown_samples(generator, evaluator)
     real = _real_images(evaluator.train, shown).view(_GRID_ROWS, len(shown), -1)
     gap = torch.full_like(real[:, :1], 255)
     both = torch.cat([synthetic.reshape(real.shape), gap, real], dim=1)
@@ -179,7 +184,7 @@ def samples_beside_real(generator: ImageGenerator, evaluator: Evaluator) -> Page
 def _shown_samples(
     generator: ImageGenerator, evaluator: Evaluator
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Returns the images, which are the same at every call, and the classes that they are of."""
+    """Returns the images, and the classes that they are of."""
     labels = generator.schema.generated_labels
     samples, shown = _draw(generator, evaluator, _GRID_ROWS * len(labels)), labels[:20]
     return samples.features[torch.isin(samples.labels, shown)], shown

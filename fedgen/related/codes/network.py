@@ -1,7 +1,6 @@
 """Predicts a row's code from its ancestors, its place, and the codes that its person has had."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ _REPEAT_SCALE = 6.0
 # A person's rows repeat one another, and with a weaker prior they are learned by heart.
 _SHRINKAGE_SCALE = 1.4
 _NEVER = -1e4
-_ROWS_PER_EPOCH = 10_000
 
 
 def code_examples(
@@ -52,7 +50,8 @@ class CodeNetwork(Model):
         self, column: Column, given: Sequence[Column], other_words: int, options: Any
     ) -> None:
         super().__init__(column, options)
-        self.column, self.sets, self.rows = column, CodeSets(column), sum(column.counts)
+        self.column, self.sets = column, CodeSets(column)
+        self.rows_at_all_sites = sum(column.counts)
         self._tables = [_features(source) for source in given]
         self._known = len(given) + other_words
         bits = unpacked(torch.zeros(1, other_words + _HISTORIES * self.sets.words).int()).shape[1]
@@ -67,16 +66,8 @@ class CodeNetwork(Model):
         self.register_buffer("remembered", self.sets.codes, persistent=False)
 
     def objectives(self) -> list[Objective]:
-        decay = _SHRINKAGE_SCALE * self.options.shrinkage / self.rows
+        decay = _SHRINKAGE_SCALE * self.options.shrinkage / sum(self.column.counts)
         return [Objective("loss", list(self.parameters()), self._loss, weight_decay=decay)]
-
-    def epoch_size(self, rows: int) -> int:
-        """Of a large table, an epoch is a random part: the same share of each site's rows."""
-        return min(rows, max(math.ceil(rows * _ROWS_PER_EPOCH / self.rows), self.fewest_rows))
-
-    def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
-        chosen = torch.randperm(len(examples))[: self.epoch_size(len(examples))]
-        return super().batches(examples.subset(chosen), size)
 
     def _loss(self, batch: Batch) -> Tensor:
         known, histories = batch.features.tensor_split([self._known], dim=1)
@@ -111,7 +102,9 @@ class CodeNetwork(Model):
         codes, device = torch.zeros(len(known), dtype=torch.int64), self.device
         if not len(known):
             return codes
-        read = torch.cat([self._read(block.to(device)) for block in known.split(_ROWS_PER_EPOCH)])
+        read = torch.cat(
+            [self._read(block.to(device)) for block in known.split(self.rows_an_epoch)]
+        )
         begins = torch.from_numpy(np.diff(parents, prepend=-1) != 0)
         rows = torch.from_numpy(np.flatnonzero(np.diff(people, prepend=-1)))
         has_next = torch.from_numpy(np.diff(people, append=-1) == 0)

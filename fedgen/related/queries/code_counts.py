@@ -8,6 +8,7 @@ import torch
 
 from fedgen.protocol.guards import OwnLimit
 from fedgen.protocol.messages import Query, Reply
+from fedgen.related.codes.choice import holds_codes
 from fedgen.related.codes.history import EARLIER, repeats
 from fedgen.related.joined import Joined
 from fedgen.related.people import as_people
@@ -43,7 +44,7 @@ class CodeCounts(Query[RowsByCode]):
             for index, column in enumerate(self.draft.tables[table].columns):
                 codes, size = features[:, index].long().numpy(), column.size
                 is_followed = followed(joined, table, column, codes)
-                is_return = repeats(torch.from_numpy(codes), people).numpy() == EARLIER
+                is_return = _returns(column, codes, people)
                 holders = np.bincount(np.unique(people * size + codes) % size, minlength=size)
                 codes = np.where(holders[codes] < min_count, size, codes)
                 counts[key_of(table, index)] = [
@@ -51,6 +52,13 @@ class CodeCounts(Query[RowsByCode]):
                     for counted in (codes, codes[is_followed], codes[is_return])
                 ]
         return RowsByCode(counts=count_tensors(counts))
+
+
+def _returns(column: Column, codes: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """They decide only on a column of codes, so no other is sorted for them."""
+    if not holds_codes(column):
+        return np.zeros(len(codes), bool)
+    return repeats(torch.from_numpy(codes), people).numpy() == EARLIER
 
 
 def followed(joined: Joined, table: str, column: Column, codes: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ Training computes all columns at once, on tensors of (columns, width, rows).
 """
 
 import math
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, cast
 
@@ -53,6 +52,7 @@ class DeepNade(SequentialGenerator):
 
     def __init__(self, schema: TableSchema, options: Any, context: int = 0) -> None:
         super().__init__(schema, options, context)
+        self.rows_at_all_sites = schema.row_count
         count, width = len(self.columns), options.hidden
         # From 0 for a single column to 1 for a table that is not narrow. A context counts too.
         self.breadth = min(1, (count - 1) / _FULL_INPUTS)
@@ -128,15 +128,6 @@ class DeepNade(SequentialGenerator):
         scale = _LEAST_RATE_SCALE + (1 - _LEAST_RATE_SCALE) * self.breadth
         parameters, decay = list(self.parameters()), self.weight_decay
         return [Objective("loss", parameters, self._loss, weight_decay=decay, rate_scale=scale)]
-
-    def epoch_size(self, rows: int) -> int:
-        """Of a large table, an epoch is a random part: the same share of each site's rows."""
-        share = self.rows_an_epoch / self.schema.row_count
-        return min(rows, max(math.ceil(rows * share), self.fewest_rows))
-
-    def batches(self, examples: Examples, size: int) -> Iterator[Batch]:
-        chosen = torch.randperm(len(examples))[: self.epoch_size(len(examples))]
-        return super().batches(examples.subset(chosen), size)
 
     def refit_steps(self) -> int:
         """A small table's histograms are noisier than the network's error."""
