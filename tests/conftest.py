@@ -40,10 +40,12 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup():
-    """Each test gets the same private noise in this process, so that none fails by chance."""
+    """Each test gets the same private draws in this process, so that none fails by chance."""
+    from fedgen.data import identity
     from fedgen.privacy import entropy
 
     entropy.os = SimpleNamespace(urandom=random.Random(0).randbytes)
+    identity.secrets = SimpleNamespace(token_bytes=random.Random(0).randbytes)
 
 
 def is_slow(item):

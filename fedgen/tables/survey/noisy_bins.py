@@ -75,7 +75,9 @@ def confirmed(
     Pieces that do not stand out alone stay if they do together, by both histograms. The
     first and the last must also be raised themselves, or a column would run past its real ends.
     """
-    rows = np.where(counts > LIKELY * deviation, counts, 0)
+    # Among the pieces of empty bins, one often stands out by chance, and far from any real value.
+    least = np.where(earlier[parents] > LIKELY * before, LIKELY, SURE)
+    rows = np.where(counts > least * deviation, counts, 0)
     for parent, in_parent in enumerate(earlier):
         faint = (parents == parent) & (rows == 0)
         if faint.any():

@@ -13,8 +13,10 @@ from fedgen.site.in_process import InProcess
 from fedgen.site.policy import ReleasePolicy
 from fedgen.site.private_policy import PrivatePolicy
 from fedgen.tables.agree import private
+from fedgen.tables.kinds import INTEGER
 from fedgen.tables.queries.noisy_histograms import NoisyHistograms
 from fedgen.tables.read import read_table
+from fedgen.tables.survey import noisy_bins
 
 SETTINGS = compose(["data=table", "data.path=unused.csv", "privacy=dp"])
 CELLS = st.sampled_from(["a", "b", "7", "7.0", "1,5", "1e9", "007", "2020-01-31", "8:30", "NA", ""])
@@ -189,3 +191,23 @@ def test_too_few_rows_or_a_lost_class_are_refused_with_the_cure():
     rare = pd.DataFrame({"ill": ["no"] * 3000 + ["yes"] * 3, "sex": ["f", "m", "f"] * 1001})
     with pytest.raises(FedgenError, match="values of 'ill'"):
         agree([rare], "data.target=ill")
+
+
+def test_noise_seldom_carries_a_column_far_past_its_real_ends():
+    rng = np.random.default_rng(0)
+    pulses, deviation = np.sort(rng.normal(85, 10, 3000).round()), 7
+
+    def noisy_counts(bins):
+        return np.diff(np.searchsorted(pulses, bins))[:, 0] + rng.normal(0, deviation, len(bins))
+
+    runs_too_far = 0
+    for _ in range(400):
+        coarse = noisy_bins.public_bins(INTEGER, 1, None, None)
+        counts = noisy_counts(coarse)
+        is_kept = noisy_bins.occupied(counts, deviation)
+        pieces, parents = noisy_bins.split(coarse[is_kept], counts[is_kept], deviation)
+        rows = noisy_bins.confirmed(
+            noisy_counts(pieces), deviation, parents, counts[is_kept], deviation
+        )
+        runs_too_far += pieces[rows > 0].min() < 32 or pieces[rows > 0].max() > 140
+    assert runs_too_far <= 12
