@@ -34,9 +34,9 @@ class AsOnAGpu(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if operation is aten._to_copy.default and args[0].is_meta:
-            if kwargs.get("device", DEVICE) != DEVICE:
-                return torch.ones(args[0].shape, dtype=kwargs.get("dtype", args[0].dtype))
+        is_copy = operation is aten._to_copy.default
+        if is_copy and args[0].is_meta and kwargs.get("device", DEVICE) != DEVICE:
+            return torch.ones(args[0].shape, dtype=kwargs.get("dtype", args[0].dtype))
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         # A GPU takes single numbers and indices from the CPU.
         devices = {tensor.device for tensor in tensors if tensor.is_meta or tensor.dim()}
