@@ -20,11 +20,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
-    from fedgen.files import write_atomically
+    from fedgen.runs.output_file import output_file
 
     if args.output and args.output.suffix.lower() != ".csv":
         raise FedgenError(f"-o takes a .csv file, not {args.output}.")
     table = analyze(None, args.text, *args.overrides)
     print(table.to_string(float_format="{:.6g}".format, na_rep=""))
     if args.output:
-        write_atomically(args.output.expanduser(), table.to_csv())
+        with output_file(args.output.expanduser()) as scratch:
+            table.to_csv(scratch)

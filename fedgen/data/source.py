@@ -54,8 +54,12 @@ class Source(ABC):
     @property
     def root(self) -> Path:
         """The folder for downloads and caches."""
-        default = os.environ.get("FEDGEN_DATA") or platformdirs.user_cache_dir("fedgen")
-        return self.data.root or Path(default).expanduser().absolute()
+        return self.data.root or cache_folder()
+
+
+def cache_folder() -> Path:
+    folder = os.environ.get("FEDGEN_DATA") or platformdirs.user_cache_dir("fedgen")
+    return Path(folder).expanduser().absolute()
 
 
 def source_of(data: DataSettings, statement: SiteStatement | None = None) -> Source:

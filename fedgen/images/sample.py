@@ -10,9 +10,9 @@ from PIL import Image
 
 from fedgen.compute import seeded
 from fedgen.errors import FedgenError
-from fedgen.files import atomic_path, write_atomically
 from fedgen.progress import log
 from fedgen.report.plots import image_grid
+from fedgen.runs.output_file import output_file
 from fedgen.runs.trained import Synthesizer, Where, checked_request
 
 _MAX_IN_GRID = 10_000
@@ -77,7 +77,7 @@ class FeatureSynthesizer(_ByClass):
             raise FedgenError(f"{notice} Write them to a .npz file.")
         log.info("%s", notice)
         samples = self.sample(n, where=where, seed=seed)
-        with atomic_path(path) as scratch:
+        with output_file(path) as scratch:
             _write_npz(scratch, samples)
 
 
@@ -101,9 +101,10 @@ class ImageSynthesizer(_ByClass):
             classes = len(self._model.schema.generated_labels)
             columns = min(n, classes * math.ceil(math.sqrt(n) / classes))
             pixels = torch.from_numpy(samples.images.reshape(*samples.images.shape[:3], -1))
-            write_atomically(path, image_grid(pixels.permute(0, 3, 1, 2), columns))
+            with output_file(path) as scratch:
+                scratch.write_bytes(image_grid(pixels.permute(0, 3, 1, 2), columns))
             return
-        with atomic_path(path) as scratch:
+        with output_file(path) as scratch:
             (_write_npz if suffix else _write_class_folders)(scratch, samples)
 
 

@@ -7,6 +7,13 @@ pytestmark = pytest.mark.slow
 QUICK = ["generator.rounds=1", "data.find_rules=false", "evaluation.generator=false"]
 
 
+@pytest.fixture(scope="module")
+def moved_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("moved") / "model.safetensors"
+    fedgen.fit([hospital(40, 1)["patients"]], *QUICK).save(path)
+    return path
+
+
 def test_samples_replace_earlier_ones_but_no_real_data(cli, tmp_path):
     patients = {name: hospital(40, seed)["patients"] for seed, name in enumerate("ab", start=1)}
     sites, run = write_site(tmp_path / "sites", patients), tmp_path / "run"
@@ -26,6 +33,18 @@ def test_samples_replace_no_file_that_python_was_given(cli, tmp_path):
     fedgen.fit([site], f"output_dir={tmp_path / 'run'}", *QUICK)
     code, said = cli("sample", tmp_path / "run", "-n", 5, "-o", site)
     assert code == 1 and "real data" in " ".join(said.split())
+
+
+@pytest.mark.parametrize("command", ["sample", "fill"])
+def test_a_moved_model_loses_no_real_file(cli, tmp_path, moved_model, command):
+    real, site = hospital(40, 1)["patients"], tmp_path / "north.csv"
+    real.to_csv(site, index=False)
+    real.head().to_csv(gaps := tmp_path / "gaps.csv", index=False)
+    before, arguments = site.read_bytes(), ["-n", 5] if command == "sample" else [gaps]
+    for is_real in (True, False):
+        code, said = cli(command, moved_model, *arguments, "-o", site)
+        assert code == 0 and ("north.csv.kept-1" in said) == is_real
+    assert [path.read_bytes() for path in tmp_path.glob("*.kept-*")] == [before]
 
 
 def test_related_samples_go_to_any_folder_without_their_files(cli, tmp_path, monkeypatch):

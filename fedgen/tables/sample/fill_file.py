@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fedgen.files import atomic_path
+from fedgen.runs.output_file import output_file
 from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.models.base import TableGenerator
 from fedgen.tables.read import Table, column_key, read_table
@@ -38,7 +38,7 @@ def fill_file(model: TableGenerator, source: Path, output: Path, seed: int) -> N
         for name in table.kinds:
             if suffix == ".csv" or not _may_be_typed(table, name, columns.get(column_key(name))):
                 filled[name] = _as_written(table, name, filled[name], habits)
-    with atomic_path(output) as scratch:
+    with output_file(output) as scratch:
         if suffix == ".csv":
             _write_csv(filled, scratch, delimiter, _encoding_after(source))
         elif suffix == ".parquet":

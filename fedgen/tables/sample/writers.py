@@ -14,7 +14,7 @@ import torch
 from fedgen.config.database_files import is_database
 from fedgen.databases.definition import Definition, Field
 from fedgen.errors import FedgenError
-from fedgen.files import atomic_path
+from fedgen.runs.output_file import output_file
 from fedgen.tables.columns import CategoryColumn, Column, NumberColumn
 from fedgen.tables.schema import TableSchema
 from fedgen.text.cells import from_values
@@ -54,7 +54,7 @@ def write_rows(path: Path, schema: TableSchema, frames: Frames, rows: int) -> No
         write_database(path, {_NAME: definition}, ({_NAME: frame} for frame in frames))
         return
     write = writer_for(path, rows)
-    with atomic_path(path) as scratch:
+    with output_file(path) as scratch:
         write(scratch, schema, frames)
 
 
