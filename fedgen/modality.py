@@ -49,6 +49,9 @@ class Modality(ABC):
         """Stop if it is unclear who a person is. Returns new settings to open the data with."""
         return None
 
+    def build(self, schema: Any, model_type: "type[Model]", options: Any) -> "Model":
+        return model_type(schema, options)
+
     def finish(self, generator: "Generator") -> None:  # noqa: B027
         """Correct a trained generator by its own samples. No site is asked."""
 

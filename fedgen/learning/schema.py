@@ -10,7 +10,6 @@ from torch import Tensor
 
 from fedgen.config.settings import Settings
 from fedgen.learning.examples import Examples
-from fedgen.learning.model import Model
 
 # Takes a way to count rows. Gives the counts with noise, in deviations of it, the same every time.
 NoisyVotes = Callable[[Callable[[], np.ndarray]], np.ndarray]
@@ -31,9 +30,6 @@ class Schema(BaseModel):
     def with_local_files(self, settings: Settings) -> Self:
         """Told this machine's own paths, if it needs any to encode rows."""
         return self
-
-    def build(self, model_type: type[Model], options: Any) -> Model:
-        return model_type(self, options)
 
     @abstractmethod
     def encode(self, rows: Any) -> Examples:

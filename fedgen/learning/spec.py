@@ -9,6 +9,7 @@ from fedgen.learning.experts import ClassExperts
 from fedgen.learning.from_sums import FittedToSums
 from fedgen.learning.model import Generator, ImageGenerator, Model
 from fedgen.learning.schema import Schema
+from fedgen.modality import find_modality
 from fedgen.registry import MODELS
 
 _BASES: dict[str, type] = {"generator": Generator, "downstream": Classifier}
@@ -72,4 +73,4 @@ class ModelSpec(Section):
         self.check(schema.modality)
         if self.class_experts:
             return ClassExperts(schema, self.parsed_options(), self.model_type)
-        return schema.build(self.model_type, self.parsed_options())
+        return find_modality(schema.modality).build(schema, self.model_type, self.parsed_options())

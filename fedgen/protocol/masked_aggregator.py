@@ -4,7 +4,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import TypeAdapter
@@ -16,14 +16,12 @@ from fedgen.files import write_atomically
 from fedgen.progress import log
 from fedgen.protocol import masks
 from fedgen.protocol.aggregator import Total
+from fedgen.protocol.channel import Channel
 from fedgen.protocol.fixed_point import VectorLayout
 from fedgen.protocol.messages import AnyReply, BadReply, Client, Payload, Query, Request, read_reply
 from fedgen.protocol.roster import Member, Roster
 from fedgen.protocol.secure_total import TooFewSites, sites_needed
 from fedgen.tensors import Tensors
-
-if TYPE_CHECKING:
-    from fedgen.protocol.federation import Federation
 
 # In the run's folder. It holds public keys alone, and lets a run resume while a site is away.
 ROSTER_FILE = "roster.json"
@@ -56,21 +54,21 @@ def _check_rounds_are_allowed(settings: Settings, roster: Roster) -> None:
             )
 
 
-def enrol(federation: "Federation", members: Mapping[int, Member]) -> Roster:
+def enrol(channel: Channel, members: Mapping[int, Member]) -> Roster:
     """The run's stored roster, or else a new one. `members` is what each node has declared."""
-    path = federation.settings.output_dir / ROSTER_FILE
-    if stored := stored_roster(path.parent, federation.run_key):
+    path = channel.settings.output_dir / ROSTER_FILE
+    if stored := stored_roster(path.parent, channel.run_key):
         return stored
-    clients = federation.clients
+    clients = channel.clients
     if keyless := [client.name for client in clients if client.node_id not in members]:
         raise FedgenError(f"aggregation=secure needs every site's key, and {keyless[0]} sent none.")
-    roster = Roster(run=federation.run_key, members=tuple(members[c.node_id] for c in clients))
-    _check_rounds_are_allowed(federation.settings, roster)
-    replies, missed = federation.send(
+    roster = Roster(run=channel.run_key, members=tuple(members[c.node_id] for c in clients))
+    _check_rounds_are_allowed(channel.settings, roster)
+    replies, missed = channel.send(
         dict.fromkeys(clients, masks.Enrolment(roster=roster)),
         lambda client, payload: read_reply(payload, masks.Enrolled),
     )
-    federation.take_attendance(None, len(clients), missed, everyone=True)
+    channel.take_attendance(None, len(clients), missed, everyone=True)
     roster = roster.with_secrets(replies[clients[0]].sealed_secrets)
     write_atomically(path, roster.model_dump_json())
     log.info("The sites' roster has the fingerprint %s.", roster.fingerprint())
@@ -78,8 +76,8 @@ def enrol(federation: "Federation", members: Mapping[int, Member]) -> Roster:
 
 
 class MaskedAggregator:
-    def __init__(self, federation: "Federation", roster: Roster) -> None:
-        self._federation, self._roster = federation, roster
+    def __init__(self, channel: Channel, roster: Roster) -> None:
+        self._channel, self._roster = channel, roster
 
     def total(
         self, queries: Mapping[Client, Query[AnyReply]], zero: AnyReply, *, everyone: bool
@@ -96,7 +94,7 @@ class MaskedAggregator:
             terms, replies, missed = self._collect(queries, layout, needed)
         if len(replies) < needed:
             raise TooFewSites(len(replies), needed, missed)
-        self._federation.take_attendance(query.purpose, len(queries), missed, everyone=everyone)
+        self._channel.take_attendance(query.purpose, len(queries), missed, everyone=everyone)
         vectors = {client.index: reply.tensors["vector"] for client, reply in replies.items()}
         shares = self._shares(terms, replies) if terms.is_recoverable else {}
         try:
@@ -125,7 +123,7 @@ class MaskedAggregator:
                 _SITES.validate_python(payload.fields["covered_before"]),
             )
 
-        replies, missed = self._federation.send(queries, read, terms)
+        replies, missed = self._channel.send(queries, read, terms)
         earlier = Counter(
             reply.covered_before for reply in replies.values() if reply.covered_before
         )
@@ -176,11 +174,11 @@ class MaskedAggregator:
         needed: int,
     ) -> dict[int, Any]:
         """The replies by index. If they are too few, it waits and asks the others once more."""
-        replies, missed = self._federation.send(requests, read)
+        replies, missed = self._channel.send(requests, read)
         if len(replies) < needed:
             self._wait_for(missed)
             others = {c: request for c, request in requests.items() if c not in replies}
-            more, missed = self._federation.send(others, read)
+            more, missed = self._channel.send(others, read)
             replies |= more
         if len(replies) < needed:
             raise TooFewSites(len(replies), needed, missed)
@@ -188,7 +186,7 @@ class MaskedAggregator:
 
     def _wait_for(self, missed: Mapping[str, str]) -> None:
         log.warning("Too few sites for a secure total. Waiting for %s.", ", ".join(missed))
-        self._federation.wait_for_sites()
+        self._channel.wait_for_sites()
 
 
 def _checked(tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from fedgen.related.codes.choice import holds_codes
+from fedgen.related.code_choice import holds_codes
 from fedgen.related.schema import RelatedSchema
 from fedgen.text.numbers import as_numbers
 

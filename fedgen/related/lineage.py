@@ -36,21 +36,15 @@ class Lineage:
 
     def hosts(self, table: str, ancestor: str) -> np.ndarray:
         """For each row, the row of `ancestor` under which it lies. That may be `table` itself."""
-        return self._climb(table, ancestor)[0]
+        return host_rows(self.layout, self.parents, table, ancestor)
 
     def named(self, table: str, ancestor: str) -> np.ndarray:
         """The same, but -1 where that is only a host."""
-        rows, is_named = self._climb(table, ancestor)
-        return np.where(is_named, rows, -1)
-
-    def _climb(self, table: str, ancestor: str) -> tuple[np.ndarray, np.ndarray]:
-        path = [table, *self.layout.ancestors(table)]
-        rows = np.arange(len(self.parents[table]))
-        is_named = np.ones(len(rows), bool)
+        path, rows = [table, *self.layout.ancestors(table)], self.hosts(table, ancestor)
         for step, name in enumerate(path[: path.index(ancestor)]):
-            is_named &= np.append(self.lacking[name], 0)[rows] < path.index(ancestor) - step
-            rows = np.append(self.parents[name], -1)[rows]
-        return rows, is_named
+            lacking = np.append(self.lacking[name], 0)[self.hosts(table, name)]
+            rows[lacking >= path.index(ancestor) - step] = -1
+        return rows
 
     def _add(self, tables: Mapping[str, Table], link: Link) -> None:
         name, ancestors = link.table, self.layout.ancestors(link.table)
@@ -73,6 +67,15 @@ class Lineage:
         if len(hosts):
             keys = [key_cells(tables[name], *other.columns)[rows] for other in (*higher, link)]
             parents[rows] = hosts[_strangers(keys) % len(hosts)]
+
+
+def host_rows(
+    layout: Layout, parents: Mapping[str, np.ndarray], table: str, ancestor: str
+) -> np.ndarray:
+    path, rows = [table, *layout.ancestors(table)], np.arange(len(parents[table]))
+    for name in path[: path.index(ancestor)]:
+        rows = np.append(parents[name], -1)[rows]
+    return rows
 
 
 def _strangers(keys: list[pd.Series]) -> np.ndarray:

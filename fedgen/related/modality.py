@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fedgen.learning.from_sums import FittedToSums
 from fedgen.related.private.rows import PersonRows
 from fedgen.related.schema import RelatedSchema
 from fedgen.related.scores.glossary import MEANINGS
@@ -9,6 +10,7 @@ from fedgen.tables.modality import PrivateTableModality, TableModality
 
 if TYPE_CHECKING:
     from fedgen.config.settings import Settings
+    from fedgen.learning.model import Model
     from fedgen.learning.schema import Schema
     from fedgen.learning.spec import ModelSpec
     from fedgen.protocol.federation import Federation
@@ -32,6 +34,13 @@ class RelatedModality(TableModality):
 
     def opened(self, rows: Any, site: str, settings: "Settings") -> Any:
         return rows.with_site_column(settings.data.site_column, site)
+
+    def build(self, schema: Any, model_type: "type[Model]", options: Any) -> "Model":
+        from fedgen.related.model import RelatedModel
+        from fedgen.related.private.model import RelatedMarginals
+
+        is_counted = issubclass(model_type, FittedToSums)
+        return (RelatedMarginals if is_counted else RelatedModel)(schema, options, model_type)
 
     def finish(self, generator: Any) -> None:
         from fedgen.related.calibration import match_numbers_of_children

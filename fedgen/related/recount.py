@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedgen.protocol.federation import Federation
-from fedgen.related.codes.choice import with_code_columns
+from fedgen.related.code_choice import with_code_columns
 from fedgen.related.layout import ROWS
 from fedgen.related.queries.code_counts import CodeCounts, key_of
 from fedgen.related.schema import RelatedSchema

@@ -11,14 +11,13 @@ from torch import Tensor
 
 from fedgen.errors import FedgenError, Refusal
 from fedgen.learning.examples import Examples
-from fedgen.learning.from_sums import FittedToSums
-from fedgen.learning.model import Model
 from fedgen.learning.schema import NoisyVotes, Schema
 from fedgen.related.codes.history import CodeSets
 from fedgen.related.codes.network import code_examples
 from fedgen.related.context import Context
 from fedgen.related.joined import Joined, Places
 from fedgen.related.layout import Aggregate, Layout
+from fedgen.related.lineage import host_rows
 from fedgen.related.people import People
 from fedgen.related.private.encoding import encode_tables
 from fedgen.related.private.rows import PersonRows
@@ -87,13 +86,6 @@ class RelatedSchema(Schema):
             if ancestor in layout.ancestors(other) and other not in above
         ]
 
-    def build(self, model_type: type[Model], options: Any) -> Model:
-        from fedgen.related.model import RelatedModel
-        from fedgen.related.private.model import RelatedMarginals
-
-        is_counted = issubclass(model_type, FittedToSums)
-        return (RelatedMarginals if is_counted else RelatedModel)(self, options, model_type)
-
     def own_features(self, joined: Joined) -> dict[str, Tensor]:
         return {
             name: table_schema.encode(joined.view(name)).features
@@ -102,10 +94,8 @@ class RelatedSchema(Schema):
 
     def hosts(self, places: Mapping[str, Places], name: str, ancestor: str) -> np.ndarray:
         """For each row of the table, the row of that ancestor under which it lies."""
-        above, rows = self.layout.ancestors(name), places[name].parents
-        for between in above[: above.index(ancestor)]:
-            rows = places[between].parents[rows]
-        return rows
+        parents = {table: rows.parents for table, rows in places.items()}
+        return host_rows(self.layout, parents, name, ancestor)
 
     def features_above(
         self, places: Mapping[str, Places], features: Mapping[str, Tensor], name: str

@@ -12,7 +12,7 @@ import fedgen
 from fedgen.related.codes.history import CodeSets, unpacked
 from fedgen.related.declared_rules import place_rules
 from fedgen.related.scores.scoring import read_like
-from fedgen.related.scores.summary import Summary
+from fedgen.related.summary import Summary
 from fedgen.tables.columns import CategoryColumn
 
 REAL = histories(300, 1)

@@ -8,7 +8,7 @@ import torch
 
 from fedgen.protocol.guards import OwnLimit
 from fedgen.protocol.messages import Query, Reply
-from fedgen.related.codes.choice import holds_codes
+from fedgen.related.code_choice import holds_codes
 from fedgen.related.codes.history import EARLIER, repeats
 from fedgen.related.joined import Joined
 from fedgen.related.people import as_people

@@ -6,7 +6,7 @@ from fedgen.protocol.guards import OwnLimit
 from fedgen.protocol.messages import Query, Reply
 from fedgen.related.people import as_people
 from fedgen.related.schema import RelatedSchema
-from fedgen.related.scores.summary import Summary, nearness
+from fedgen.related.summary import Summary, nearness
 from fedgen.site.site import Site
 from fedgen.tensors import Tensors
 

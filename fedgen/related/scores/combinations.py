@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import hypergeom
 
-from fedgen.related.scores.summary import Summary
+from fedgen.related.summary import Summary
 from fedgen.report.verdict import Fault, percent
 
 # The chance of a false alarm in a whole table.

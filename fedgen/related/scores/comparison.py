@@ -8,8 +8,8 @@ from torch import Tensor
 from fedgen.related.layout import count_of
 from fedgen.related.queries.relation_sums import Relations
 from fedgen.related.scores.structure import orphans
-from fedgen.related.scores.summary import Summary, correlations
 from fedgen.related.shared_layout import in_words
+from fedgen.related.summary import Summary, correlations
 from fedgen.report.page import PageSection
 from fedgen.scoring.findings import Findings
 from fedgen.tables.columns import Column

@@ -12,9 +12,9 @@ from fedgen.related.people import People
 from fedgen.related.queries.relation_sums import Relations
 from fedgen.related.scores.comparison import compare
 from fedgen.related.scores.scoring import read_like
-from fedgen.related.scores.summary import Summary
 from fedgen.related.scores.verdicts import judge
 from fedgen.related.sources.tables import read_people
+from fedgen.related.summary import Summary
 from fedgen.report.verdict import Audit
 from fedgen.scoring.findings import Findings
 from fedgen.site.in_process import InProcess

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedgen.related.layout import PEOPLE
 from fedgen.related.queries.code_counts import followed
-from fedgen.related.scores.summary import Summary
+from fedgen.related.summary import Summary
 from fedgen.report.verdict import Fault, percent
 from fedgen.tables.columns import CategoryColumn
 from fedgen.tables.report.disclosure_verdict import COPIES_FAIL

@@ -12,9 +12,9 @@ from fedgen.related.model import RelatedModel
 from fedgen.related.people import People
 from fedgen.related.queries.relation_sums import Relations, RelationSums
 from fedgen.related.scores.comparison import compare
-from fedgen.related.scores.summary import Summary
 from fedgen.related.scores.verdicts import judge
 from fedgen.related.sources.tables import read_tables
+from fedgen.related.summary import Summary
 from fedgen.related.synthesizer import PeopleSynthesizer
 from fedgen.report.verdict import Audit
 from fedgen.scoring.evaluator import Evaluator

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedgen.related.scores.summary import Summary, correlations
+from fedgen.related.summary import Summary, correlations
 from fedgen.report.verdict import Fault
 from fedgen.tensors import Tensors
 

@@ -15,7 +15,7 @@ from fedgen.related.scores.combinations import lost_combinations
 from fedgen.related.scores.row_checks import broken_relations, copied_rows
 from fedgen.related.scores.structure import broken_structure, lost_forms
 from fedgen.related.scores.succession import lost_succession
-from fedgen.related.scores.summary import Summary
+from fedgen.related.summary import Summary
 from fedgen.report.page import PageSection
 from fedgen.report.verdict import Fault, Verdict, percent
 from fedgen.scoring.findings import Findings
