@@ -3,7 +3,7 @@
 python benchmarks/effects.py [STUDY ...] [--seeds 2] [KEY=VALUE ...]
 
 Each regression is fitted on the training rows and on samples. `generator.model.direct=false` is
-the control. `heart` and `abalone` read UCI's files from $FEDGEN_DATA/heart4 and /abalone.
+the control. UCI's tables are read from $FEDGEN_DATA: heart4, abalone, adult and credit_default.
 
 error   mean difference of the coefficients, in standard errors of the real fit
 kept    mean share of its size that a clear effect (three standard errors) keeps; least: the lowest
@@ -23,6 +23,8 @@ import statsmodels.formula.api as smf
 from sklearn.neighbors import NearestNeighbors
 
 import fedgen
+from fedgen.config.compose import compose
+from fedgen.data.source import source_of
 
 _SITES, _CLEAR, _QUERIES = 4, 3, 5_000
 
@@ -80,9 +82,28 @@ def abalone(rng: np.random.Generator) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["FEDGEN_DATA"], "abalone", "abalone.data"), names=names)
 
 
+def adult(rng: np.random.Generator, people: int) -> pd.DataFrame:
+    rows = source_of(compose(["data=adult"]).data).load_train().frame
+    rows = rows.sample(2 * people, random_state=rng).rename(columns=lambda n: n.replace("-", "_"))
+    return rows.assign(rich=(rows.pop("income") == ">50K").astype(int))
+
+
+def credit(rng: np.random.Generator, people: int) -> pd.DataFrame:
+    path = Path(os.environ["FEDGEN_DATA"], "credit_default", "credit_default.csv")
+    return pd.read_csv(path).sample(2 * people, random_state=rng)
+
+
 _RISKS = "hospital + age + sex + bmi + smoker + mutation + arm"
 _OF_TRIAL = (f"ols: pressure ~ {_RISKS}", f"logit: relapse ~ {_RISKS}", f"cox: days ~ {_RISKS}")
 _SIGNS = "age + sex + C(cp) + trestbps + thalach + exang + oldpeak + hospital"
+_OF_ADULT = (
+    "logit: rich ~ age + sex + education_num + hours_per_week + I(race == 'White')",
+    "ols: hours_per_week ~ age + sex + education_num + rich",
+)
+_OF_CREDIT = (
+    "logit: default_payment_next_month ~ LIMIT_BAL + SEX + AGE + PAY_0 + PAY_3 + BILL_AMT1",
+    "ols: LIMIT_BAL ~ SEX + AGE + EDUCATION + MARRIAGE + PAY_0",
+)
 STUDIES = {
     "trial300": Study(partial(trial, patients=300), _OF_TRIAL),
     "trial2000": Study(partial(trial, patients=2_000), _OF_TRIAL),
@@ -90,23 +111,27 @@ STUDIES = {
     "survey": Study(survey, ("ols: q15 ~ q0 + q10 + q1", "ols: q36 ~ q6 + q21 + q31 + q3")),
     "heart": Study(heart, (f"logit: ill ~ {_SIGNS}", "ols: thalach ~ age + sex + exang + ill")),
     "abalone": Study(abalone, ("ols: rings ~ sex + diameter + shucked + shell",)),
+    "adult1500": Study(partial(adult, people=1_500), _OF_ADULT),
+    "adult16000": Study(partial(adult, people=16_000), _OF_ADULT),
+    "credit1500": Study(partial(credit, people=1_500), _OF_CREDIT),
 }
 
 
-def regress(regression: str, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the coefficients and their standard errors, without the intercept."""
+def regress(regression: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Each term's coefficient and standard error, without the intercept."""
     kind, formula = regression.split(": ")
     if kind == "cox":
         fit = smf.phreg(formula, rows, status=rows["died"].to_numpy()).fit()
-        return fit.params, fit.bse
-    fit = getattr(smf, kind)(formula, rows).fit(disp=False)
-    return fit.params.to_numpy()[1:], fit.bse.to_numpy()[1:]
+    else:
+        fit = getattr(smf, kind)(formula, rows).fit(disp=False)
+    terms = pd.DataFrame({"size": fit.params, "error": fit.bse}, index=fit.model.exog_names)
+    return terms.drop(index="Intercept", errors="ignore")
 
 
 def nearer(seen: pd.DataFrame, unseen: pd.DataFrame, samples: pd.DataFrame) -> float:
     rows = pd.concat([seen, unseen, samples[:_QUERIES]], ignore_index=True)
     numbers = rows.select_dtypes("number")
-    categories = pd.get_dummies(rows.drop(columns=numbers.columns)) / 2
+    categories = pd.get_dummies(rows).drop(columns=numbers.columns) / 2
     points = np.hstack([numbers.rank(pct=True).fillna(-0.5), categories])
     *references, queries = np.split(points, [len(seen), len(seen) + len(unseen)])
     to_seen, to_unseen = (
@@ -125,10 +150,14 @@ def halves(study: Study, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def compare(study: Study, seen: pd.DataFrame, samples: pd.DataFrame) -> dict[str, float]:
-    real, errors = np.hstack([regress(text, seen) for text in study.regressions])
-    sampled = np.hstack([regress(text, samples)[0] for text in study.regressions])
-    kept = (sampled / real)[np.abs(real) > _CLEAR * errors]
-    error = np.mean(np.abs(sampled - real) / errors)
+    real, sampled = (
+        pd.concat({text: regress(text, rows) for text in study.regressions})
+        for rows in (seen, samples)
+    )
+    # A group that is too rare to leave any site is in no sample, so its effect is lost.
+    sizes = sampled["size"].reindex(real.index, fill_value=0)
+    kept = (sizes / real["size"])[real["size"].abs() > _CLEAR * real["error"]]
+    error = ((sizes - real["size"]).abs() / real["error"]).mean()
     return {"error": error, "kept": kept.mean(), "least": kept.min()}
 
 
