@@ -96,7 +96,9 @@ def main() -> None:
 
     sources = {"fashion": ["data=fashion_mnist"]}
     if args.cifar:
-        sources["cifar"] = ["data=image_folder", f"data.path={args.cifar}", "data.holdout=0"]
+        folder_of_images = ["data=image_folder", f"data.path={args.cifar}", "data.holdout=0"]
+        # The rounds that fit into 1 GB. The control sets its own.
+        sources["cifar"] = [*folder_of_images, "downstream.augment=[flip]", "downstream.rounds=19"]
     for data, seed, method in product(sources, args.seeds, METHODS):
         folder = args.out / f"{data}-{method}-{seed}"
         if fnmatch(folder.name, args.only) and not (folder / "metrics.json").exists():
