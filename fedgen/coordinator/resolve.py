@@ -10,7 +10,7 @@ from fedgen.progress import log
 from fedgen.tables.columns import NumberColumn
 from fedgen.tables.generators.marginals import MAX_COLUMNS
 from fedgen.tables.models.base import SMALL_TABLE
-from fedgen.tables.models.mixture import MAX_SPIKES
+from fedgen.tables.models.spikes import MAX_SPIKES
 from fedgen.tables.schema import TableSchema
 
 _MAX_DEFAULT_EPOCHS = 10

@@ -22,15 +22,16 @@ from fedgen.tables.models.direct import DirectPath
 from fedgen.tables.models.histograms import coarse_histogram, match_histograms
 from fedgen.tables.models.layers import ALL, ColumnLinear, keep, only
 from fedgen.tables.models.lookalikes import category_sources
-from fedgen.tables.models.mixture import MAX_SPIKES, MixtureHead
+from fedgen.tables.models.mixture import MixtureHead
 from fedgen.tables.models.sequential import Prediction, SequentialGenerator, State
+from fedgen.tables.models.spikes import MAX_SPIKES, is_frequent_value, is_peak
 from fedgen.tables.schema import TableSchema
 from fedgen.tensors import Tensors
 
 # The width of the vector that each code has for itself.
 _CODE_WIDTH = 8
 # With this many rows for each input, the prior's precision is the option `shrinkage`.
-_ROWS_AN_INPUT = 700
+_ROWS_AN_INPUT = 500
 # One of several related tables gets this multiple of the shallow network's prior.
 _RELATED_SCALE = 3.0
 # A table is narrow if its last column has fewer before it.
@@ -79,7 +80,7 @@ class DeepNade(SequentialGenerator):
         }
         self.direct: DirectPath | None = None
         if options.direct:
-            self.direct = DirectPath(self.columns, self.reader, schema.row_count)
+            self.direct = DirectPath(self.columns, context, self.reader, schema.row_count)
             for head, positions in zip(self.heads, groups.values(), strict=True):
                 cast(AnyHead, head).connect(self.direct, positions, self.reader)
         kept = torch.ones(width, 1)
@@ -106,7 +107,10 @@ class DeepNade(SequentialGenerator):
         if group == _MIXTURES:
             numbers: dict[int, Any] = {p: c for p, c in enumerate(columns) if _group(c) == group}
             sharpening = _MOST_SHARPENING * (1 - self.breadth)
-            return MixtureHead(numbers, self.context, width, self.schema.row_count, sharpening)
+            # The direct path moves a number best where its Gaussians hold most of it.
+            spikes = is_peak if self.options.direct else is_frequent_value
+            rows = self.schema.row_count
+            return MixtureHead(numbers, self.context, width, rows, sharpening, spikes)
         sources = category_sources(columns)
         return CodeHead(columns, {position: sources[position] for position in positions}, width)
 

@@ -17,12 +17,13 @@ from torch import Tensor, nn
 from fedgen.tables.columns import Column, NumberColumn
 from fedgen.tables.models.cells import FEATURES, PIECES, CellReader, EncodedCells
 from fedgen.tables.models.layers import ALL, keep
+from fedgen.tables.models.spikes import is_frequent_value, is_peak
 
 # A number's two smooth terms, in the place of a code. As inputs they are its first two features.
 # As outputs of a mixture, the first moves it and the second widens it.
 SCORE, SIZE = -1, -2
-# A number's own terms are for values that hold a share of more than one in this many, or for all
-# values if it has no more.
+# A number's own terms are for its peaks and for values that hold more than one in this many
+# rows, or for all values if it has no more.
 _FEW_VALUES = 8
 # A smaller group has no term, so that no weight describes a few people.
 _MIN_ROWS = 10
@@ -33,10 +34,14 @@ _MAX_TERMS = 512
 _CHANCE_GAIN = 0.15
 # Over this many standard errors, the pull towards zero falls by a factor of e.
 _REACH = 1.5
+# A long step can carry a chance weight out of that reach for good, so thresholds get a margin.
+_MARGIN = 1.15
 # A size says little that the score does not, so it needs more evidence.
 _SIZE_THRESHOLD = 3.0
 # Scale the optimiser's steps: long enough to reach a large effect, and shorter for many inputs.
 _GAIN, _FEW_INPUTS = 4.0, 8
+# On fewer rows the network helps less and standard errors are wider, so steps grow as those do.
+_MANY_ROWS = 8_000
 
 
 class DirectTerm(NamedTuple):
@@ -58,7 +63,9 @@ class DirectPath(nn.Module):
     scale: Tensor
     thresholds: Tensor
 
-    def __init__(self, columns: Sequence[Column], reader: CellReader, rows: float) -> None:
+    def __init__(
+        self, columns: Sequence[Column], context: int, reader: CellReader, rows: float
+    ) -> None:
         super().__init__()
         terms = [*_smooth_terms(columns, reader), *_code_terms(columns, rows)]
         terms = sorted(sorted(terms, key=lambda term: -term.deviation)[:_MAX_TERMS])
@@ -67,19 +74,20 @@ class DirectPath(nn.Module):
             (term.position, term.code): place for place, term in enumerate(terms)
         }
         positions, codes, means, deviations = torch.tensor(terms).view(self.size, 4, 1).unbind(1)
-        # The last input is the intercept, which has no prior.
-        is_input = F.pad(positions > positions.T, (0, 1), value=True)
+        # The last input is the intercept, which has no prior. A context is never predicted.
+        is_input = F.pad(positions > positions.T, (0, 1), value=True) & (positions >= context)
         inputs = is_input.sum(1, keepdim=True)
         doubt = torch.where(codes == SIZE, _SIZE_THRESHOLD, 1)
         weights = int((is_input[:, :-1] & (doubt * doubt.T == 1)).sum())
-        thresholds = _threshold(weights, rows) * doubt * doubt.T
+        thresholds = _MARGIN * _threshold(weights, rows) * doubt * doubt.T
+        gain = _GAIN * max(1, _MANY_ROWS / rows) ** 0.5
         keep(
             self,
             positions=positions[:, 0].long(),
             codes=codes.long(),
             means=means,
             deviations=deviations,
-            scale=is_input * _GAIN / (inputs + _FEW_INPUTS).sqrt(),
+            scale=is_input * gain / (inputs + _FEW_INPUTS).sqrt(),
             thresholds=thresholds,
         )
         self.weight = nn.Parameter(torch.zeros(is_input.shape))
@@ -144,7 +152,7 @@ def _code_terms(columns: Sequence[Column], rows: float) -> Iterator[DirectTerm]:
         shares = np.array(column.counts) / sum(column.counts)
         has_term = np.minimum(shares, 1 - shares) * rows >= _MIN_ROWS
         if isinstance(column, NumberColumn) and column.missing > _FEW_VALUES:
-            has_term[:-1] &= np.equal(column.lows, column.highs) & (shares[:-1] > 1 / _FEW_VALUES)
+            has_term[:-1] &= is_peak(column) | is_frequent_value(column, _FEW_VALUES)
         # Where all codes have terms, one that stands out is the reference of the others.
         if shares[has_term].sum() > 1 - _MIN_ROWS / rows and shares.max() > 1 / _FEW_VALUES:
             has_term[shares.argmax()] = False

@@ -7,6 +7,7 @@
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedgen.tables.columns import NumberColumn
-from fedgen.tables.models.cells import CellReader, EncodedCells, Seen
+from fedgen.tables.models.cells import PIECES, CellReader, EncodedCells, Seen
 from fedgen.tables.models.direct import SCORE, SIZE, DirectPath
 from fedgen.tables.models.layers import ALL, NEVER, ColumnLinear, keep, only, padded, running_sums
 from fedgen.tables.models.lookalikes import NONE, number_sources
 from fedgen.tables.models.sequential import Prediction
+from fedgen.tables.models.spikes import MAX_SPIKES
 
 # How many of the numbers before it a number can copy, or follow in a straight line.
 WINDOW = 8
-# A single value is a spike if it has more than one in this many rows.
-MAX_SPIKES = 24
 _GAUSSIANS = 6
 # Unless they are sharpened, their sum starts near the standard normal: the schema's counts.
 _SPREAD, _LOG_DEVIATION = 1.2, -0.5
@@ -60,6 +60,7 @@ class MixtureHead(nn.Module):
     centres: Tensor
     sources: Tensor
     terms: Tensor
+    tilts: Tensor
 
     def __init__(
         self,
@@ -68,6 +69,7 @@ class MixtureHead(nn.Module):
         width: int,
         rows: float,
         sharpening: float,
+        find_spikes: Callable[[NumberColumn], np.ndarray],
     ) -> None:
         """`numbers` are by position. Those in the context serve only as sources.
 
@@ -78,8 +80,7 @@ class MixtureHead(nn.Module):
         spikes, priors, log_shares, log_rest = [], [], [], []
         for column in columns:
             shares = np.array(column.counts) / sum(column.counts)
-            is_single = np.equal(column.lows, column.highs)
-            is_spike = np.append(is_single & (shares[:-1] > 1 / MAX_SPIKES), True)
+            is_spike = np.append(find_spikes(column), True)
             logs = np.log(shares.clip(min=math.exp(NEVER)))
             spikes.append(np.flatnonzero(is_spike))
             priors.append(logs[is_spike])
@@ -108,19 +109,25 @@ class MixtureHead(nn.Module):
         self.widths = nn.Parameter(torch.zeros(*self.log_shares.shape, 1))
 
     def connect(self, direct: DirectPath, positions: list[int], reader: CellReader) -> None:
-        """The direct path moves the odds of the spikes, and shifts and scales all Gaussians."""
-        terms = []
-        for position, spikes in zip(positions, self.spikes[:, :, 0].tolist(), strict=True):
-            codes = [code for code in spikes if code >= 0]
+        """The direct path moves the odds of the spikes, and shifts and scales all Gaussians.
+
+        The shift also favours the spikes on its side, so that a rounded reading follows too.
+        """
+        terms, tilts = [], torch.zeros(len(positions), sum(self.sizes), 1)
+        for number, position in enumerate(positions):
+            codes = [code for code in self.spikes[number, :, 0].tolist() if code >= 0]
             others = [None] * (sum(self.sizes) - len(codes) - 2)
             terms.append(direct.find(position, [*codes, *others, SCORE, SIZE]))
-        keep(self, terms=terms)
+            tilts[number, : len(codes), 0] = reader.features_of(position)[::PIECES][codes, 0]
+        keep(self, terms=terms, tilts=tilts)
 
     def slots(self, hidden: Tensor, seen: Seen, columns: slice = ALL) -> Slots:
         scores = seen.scores[self.sources[columns]]
         outputs = self.linear(torch.cat([hidden, scores], dim=1), columns)
         if seen.effects is not None:
-            outputs = outputs + F.embedding(self.terms[columns], seen.effects)
+            effects = F.embedding(self.terms[columns], seen.effects)
+            direct_shift = effects[:, -2, None]
+            outputs = (outputs + effects).addcmul(self.tilts[columns], direct_shift)
         logits, means, log_scales, shift, log_scale = outputs.split(self.sizes, dim=1)
         means = (means + shift).addcmul(log_scale.clamp(max=2).exp(), self.centres)
         sharpness = (-_LOG_DEVIATION - log_scale - log_scales).clamp(-2, self.max_log_sharpness)

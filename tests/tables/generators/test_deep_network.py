@@ -202,6 +202,32 @@ def test_a_small_group_and_a_treatment_keep_their_effects():
         assert effects(drawn, cause) == pytest.approx(effects(frame, cause), rel=0.15)
 
 
+def test_a_count_and_a_rounded_reading_follow_their_cause_in_their_common_values_too():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(800, 7)).round(1)).add_prefix("x")
+    frame["visits"] = rng.poisson(np.exp(2.2 + 0.25 * frame["x0"]))
+    pressure = rng.normal(130 + 5 * frame["x0"], 15)
+    frame["pressure"] = np.where(rng.random(800) < 0.7, pressure.round(-1), pressure.round())
+    schema = agree(frame, find_rules=False)
+    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(10_000, seed=0)
+    outcomes = ["visits", "pressure"]
+    real, sampled = (np.polyfit(rows["x0"], rows[outcomes], 1)[0] for rows in (frame, drawn))
+    assert sampled == pytest.approx(real, rel=0.12)
+
+
+def test_a_small_wide_table_keeps_a_relation_that_nearly_always_holds():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.choice(list("abcd"), (400, 15))).add_prefix("noise")
+    frame["ward"] = rng.choice(["heart", "other"], 400)
+    frame["scan"] = np.where((frame["ward"] == "heart") ^ (rng.random(400) < 0.02), "yes", "no")
+    schema = agree(frame, find_rules=False)
+    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(5000, seed=0)
+    real, sampled = (
+        ((t["ward"] == "heart") == (t["scan"] == "yes")).mean() for t in (frame, drawn)
+    )
+    assert sampled == pytest.approx(real, abs=0.02)
+
+
 def test_chance_pairs_of_two_columns_with_many_values_are_not_learned():
     rng = np.random.default_rng(0)
     part, quantity = rng.integers(100, size=1500), rng.integers(1, 20, 1500)
