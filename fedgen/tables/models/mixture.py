@@ -21,7 +21,7 @@ from fedgen.tables.models.direct import SCORE, SIZE, DirectPath
 from fedgen.tables.models.layers import ALL, NEVER, ColumnLinear, keep, only, padded, running_sums
 from fedgen.tables.models.lookalikes import NONE, number_sources
 from fedgen.tables.models.sequential import Prediction
-from fedgen.tables.models.spikes import MAX_SPIKES
+from fedgen.tables.models.spikes import MAX_SPIKES, round_values
 
 # How many of the numbers before it a number can copy, or follow in a straight line.
 WINDOW = 8
@@ -111,14 +111,16 @@ class MixtureHead(nn.Module):
     def connect(self, direct: DirectPath, positions: list[int], reader: CellReader) -> None:
         """The direct path moves the odds of the spikes, and shifts and scales all Gaussians.
 
-        The shift also favours the spikes on its side, so that a rounded reading follows too.
+        Where a reading is often rounded, the shift also favours the round values on its side.
         """
         terms, tilts = [], torch.zeros(len(positions), sum(self.sizes), 1)
         for number, position in enumerate(positions):
             codes = [code for code in self.spikes[number, :, 0].tolist() if code >= 0]
             others = [None] * (sum(self.sizes) - len(codes) - 2)
             terms.append(direct.find(position, [*codes, *others, SCORE, SIZE]))
-            tilts[number, : len(codes), 0] = reader.features_of(position)[::PIECES][codes, 0]
+            scores = reader.features_of(position)[::PIECES, 0]
+            for code in round_values(self.columns[number]):
+                tilts[number, codes.index(code)] = scores[code]
         keep(self, terms=terms, tilts=tilts)
 
     def slots(self, hidden: Tensor, seen: Seen, columns: slice = ALL) -> Slots:

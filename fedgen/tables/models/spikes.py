@@ -26,3 +26,12 @@ def is_peak(column: NumberColumn) -> np.ndarray:
     padded = np.pad(rows_a_value, 1)
     beside = np.maximum(padded[:-2], padded[2:])
     return is_frequent_value(column) & (rows_a_value > _TIMES_NEIGHBOUR * beside)
+
+
+def round_values(column: NumberColumn) -> list[int]:
+    """The codes of peaks that come from rounding, as in blood pressures of 120, 130 and 140.
+
+    A lone peak, or one at an end, may have other causes than the rest: a cost of 0, or a 999.
+    """
+    inner = np.flatnonzero(is_peak(column)[1:-1]) + 1
+    return inner.tolist() if len(inner) > 1 else []

@@ -215,6 +215,16 @@ def test_a_count_and_a_rounded_reading_follow_their_cause_in_their_common_values
     assert sampled == pytest.approx(real, rel=0.12)
 
 
+def test_what_raises_an_amount_does_not_make_its_zero_rarer():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(150, 7)).round(1)).add_prefix("x")
+    amounts = rng.lognormal(5 + frame["x0"], 0.5).round(2)
+    frame["cost"] = np.where(rng.random(150) < 0.3, 0, amounts)
+    schema = agree(frame, find_rules=False)
+    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(5000, seed=0)
+    assert abs(drawn["x0"].corr(drawn["cost"] == 0)) < 0.1
+
+
 def test_a_small_wide_table_keeps_a_relation_that_nearly_always_holds():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.choice(list("abcd"), (400, 15))).add_prefix("noise")
