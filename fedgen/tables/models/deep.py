@@ -107,9 +107,9 @@ class DeepNade(SequentialGenerator):
         if group == _MIXTURES:
             numbers: dict[int, Any] = {p: c for p, c in enumerate(columns) if _group(c) == group}
             sharpening = _MOST_SHARPENING * (1 - self.breadth)
-            # The direct path moves a number best where its Gaussians hold most of it.
-            spikes = is_peak if self.options.direct else is_frequent_value
             rows = self.schema.row_count
+            # Few rows leave most to the direct path, which moves Gaussians better than spikes.
+            spikes = is_peak if self.options.direct and rows < SMALL_TABLE else is_frequent_value
             return MixtureHead(numbers, self.context, width, rows, sharpening, spikes)
         sources = category_sources(columns)
         return CodeHead(columns, {position: sources[position] for position in positions}, width)

@@ -21,7 +21,7 @@ from fedgen.tables.models.direct import SCORE, SIZE, DirectPath
 from fedgen.tables.models.layers import ALL, NEVER, ColumnLinear, keep, only, padded, running_sums
 from fedgen.tables.models.lookalikes import NONE, number_sources
 from fedgen.tables.models.sequential import Prediction
-from fedgen.tables.models.spikes import MAX_SPIKES, round_values
+from fedgen.tables.models.spikes import MAX_SPIKES, on_the_scale
 
 # How many of the numbers before it a number can copy, or follow in a straight line.
 WINDOW = 8
@@ -111,7 +111,7 @@ class MixtureHead(nn.Module):
     def connect(self, direct: DirectPath, positions: list[int], reader: CellReader) -> None:
         """The direct path moves the odds of the spikes, and shifts and scales all Gaussians.
 
-        Where a reading is often rounded, the shift also favours the round values on its side.
+        The shift also favours the spikes on its side, such as blood pressures of 140 and 150.
         """
         terms, tilts = [], torch.zeros(len(positions), sum(self.sizes), 1)
         for number, position in enumerate(positions):
@@ -119,7 +119,7 @@ class MixtureHead(nn.Module):
             others = [None] * (sum(self.sizes) - len(codes) - 2)
             terms.append(direct.find(position, [*codes, *others, SCORE, SIZE]))
             scores = reader.features_of(position)[::PIECES, 0]
-            for code in round_values(self.columns[number]):
+            for code in on_the_scale(self.columns[number], codes):
                 tilts[number, codes.index(code)] = scores[code]
         keep(self, terms=terms, tilts=tilts)
 

@@ -28,10 +28,10 @@ def is_peak(column: NumberColumn) -> np.ndarray:
     return is_frequent_value(column) & (rows_a_value > _TIMES_NEIGHBOUR * beside)
 
 
-def round_values(column: NumberColumn) -> list[int]:
-    """The codes of peaks that come from rounding, as in blood pressures of 120, 130 and 140.
+def on_the_scale(column: NumberColumn, spikes: list[int]) -> list[int]:
+    """The codes of those spikes that are ordinary values, though rounded or common ones.
 
-    A lone peak, or one at an end, may have other causes than the rest: a cost of 0, or a 999.
+    A lone spike, or one at an end, may have other causes than the rest: a cost of 0, or a 999.
     """
-    inner = np.flatnonzero(is_peak(column)[1:-1]) + 1
-    return inner.tolist() if len(inner) > 1 else []
+    inner = [code for code in spikes if 0 < code < column.missing - 1]
+    return inner if len(inner) > 1 else []
