@@ -41,6 +41,8 @@ class AsOnAGpu(TorchDispatchMode):
         # A GPU takes single numbers and indices from the CPU.
         devices = {tensor.device for tensor in tensors if tensor.is_meta or tensor.dim()}
         is_indexed = operation is aten.index.Tensor and args[0].is_meta
+        # The gradient of an index puts values back by the same indices.
+        is_indexed |= operation is aten.index_put.default and args[0].is_meta and args[2].is_meta
         if len(devices) > 1 and not is_indexed and operation is not aten.copy_.default:
             raise RuntimeError(f"{operation} mixes devices")
         return operation(*args, **kwargs)
@@ -105,7 +107,9 @@ def test_a_model_makes_its_tensors_on_its_own_device(gpu, choice):
     model = built(choice).train()
     batch = examples().batch(torch.arange(4), model.device)
     for objective in model.objectives():
-        assert objective.loss(batch).is_meta
+        loss = objective.loss(batch).mean()
+        gradients = torch.autograd.grad(loss, objective.parameters, materialize_grads=True)
+        assert loss.is_meta and all(gradient.is_meta for gradient in gradients)
 
 
 def test_a_batch_reaches_a_gpu_without_a_wait(monkeypatch):
