@@ -55,6 +55,11 @@ def trained(schema, rows, context=0, stage=STAGE, seed=0):
     return model
 
 
+def samples_of(frame, count):
+    schema = agree(frame, find_rules=False)
+    return wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(count, seed=0)
+
+
 @pytest.fixture(scope="module")
 def model(schema_and_rows):
     return trained(*schema_and_rows)
@@ -191,8 +196,7 @@ def test_a_small_group_and_a_treatment_keep_their_effects():
     risk = 1.5 * (frame["rare"] == "yes") - 0.6 * (frame["arm"] == "yes")
     frame["days"] = (500 * rng.exponential(np.exp(-risk))).round()
     frame["died"] = 1 * (rng.logistic(size=1500) < risk)
-    schema = agree(frame, find_rules=False)
-    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(20_000, seed=0)
+    drawn = samples_of(frame, 20_000)
 
     def effects(rows, cause):
         outcomes = rows[["days", "died"]].rank(pct=True)
@@ -208,8 +212,7 @@ def test_a_count_and_a_rounded_reading_follow_their_cause_in_their_common_values
     frame["visits"] = rng.poisson(np.exp(2.2 + 0.25 * frame["x0"]))
     pressure = rng.normal(130 + 5 * frame["x0"], 15)
     frame["pressure"] = np.where(rng.random(800) < 0.7, pressure.round(-1), pressure.round())
-    schema = agree(frame, find_rules=False)
-    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(10_000, seed=0)
+    drawn = samples_of(frame, 10_000)
     outcomes = ["visits", "pressure"]
     real, sampled = (np.polyfit(rows["x0"], rows[outcomes], 1)[0] for rows in (frame, drawn))
     assert sampled == pytest.approx(real, rel=0.12)
@@ -220,8 +223,7 @@ def test_what_raises_an_amount_does_not_make_its_zero_rarer():
     frame = pd.DataFrame(rng.normal(size=(150, 7)).round(1)).add_prefix("x")
     amounts = rng.lognormal(5 + frame["x0"], 0.5).round(2)
     frame["cost"] = np.where(rng.random(150) < 0.3, 0, amounts)
-    schema = agree(frame, find_rules=False)
-    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(5000, seed=0)
+    drawn = samples_of(frame, 5000)
     assert abs(drawn["x0"].corr(drawn["cost"] == 0)) < 0.1
 
 
@@ -230,8 +232,7 @@ def test_a_small_wide_table_keeps_a_relation_that_nearly_always_holds():
     frame = pd.DataFrame(rng.choice(list("abcd"), (400, 15))).add_prefix("noise")
     frame["ward"] = rng.choice(["heart", "other"], 400)
     frame["scan"] = np.where((frame["ward"] == "heart") ^ (rng.random(400) < 0.02), "yes", "no")
-    schema = agree(frame, find_rules=False)
-    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(5000, seed=0)
+    drawn = samples_of(frame, 5000)
     real, sampled = (
         ((t["ward"] == "heart") == (t["scan"] == "yes")).mean() for t in (frame, drawn)
     )
@@ -242,8 +243,7 @@ def test_chance_pairs_of_two_columns_with_many_values_are_not_learned():
     rng = np.random.default_rng(0)
     part, quantity = rng.integers(100, size=1500), rng.integers(1, 20, 1500)
     frame = pd.DataFrame({"part": [f"P{number}" for number in part], "quantity": quantity})
-    schema = agree(frame, find_rules=False)
-    drawn = wrap(SPEC, trained(schema, schema.encode(read_table(frame)))).sample(5000, seed=0)
+    drawn = samples_of(frame, 5000)
     shuffled = drawn.assign(quantity=rng.permutation(drawn["quantity"]))
     copies, by_chance = (len(rows.merge(frame.drop_duplicates())) for rows in (drawn, shuffled))
     assert copies < 1.08 * by_chance
